@@ -1,0 +1,84 @@
+// Installs conda-forge packages into the cache, with whichever conda client is at hand.
+import { createHash } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { cached, cachePath } from './cache.mjs';
+import { run, say, which } from './process.mjs';
+
+const MICROMAMBA_RELEASE = 'https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0';
+
+/**
+ * The release's programs are those of conda-forge's micromamba 2.9.0 packages, whose manifests give these SHA-256 sums.
+ * Where none is pinned here, the sum published beside the program is used.
+ * @type {Record<string, { subdir: string, sha256?: string }>}
+ */
+const MICROMAMBA = {
+  'linux-x64': { subdir: 'linux-64', sha256: '366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3' },
+  'linux-arm64': {
+    subdir: 'linux-aarch64',
+    sha256: '9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7',
+  },
+  'darwin-x64': { subdir: 'osx-64' },
+  'darwin-arm64': { subdir: 'osx-arm64' },
+};
+
+/**
+ * @param {string} url
+ * @returns {Promise<Buffer>}
+ */
+async function download(url) {
+  try {
+    const response = await fetch(url);
+    if (!response.ok) throw new Error(`HTTP ${response.status}`);
+    return Buffer.from(await response.arrayBuffer());
+  } catch (cause) {
+    const reason = cause.cause?.message ?? cause.message;
+    throw new Error(`cannot download ${url} (${reason}): put micromamba, mamba or conda on PATH instead`, { cause });
+  }
+}
+
+/** @returns {Promise<string>} */
+async function ensureMicromamba() {
+  const platform = `${process.platform}-${process.arch}`;
+  const release = MICROMAMBA[platform];
+  if (!release) throw new Error(`building needs Linux or macOS (on Windows, WSL), but this is ${platform}`);
+  const url = `${MICROMAMBA_RELEASE}/micromamba-${release.subdir}`;
+  const dir = await cached('micromamba', url, async (target) => {
+    say(`found no micromamba, mamba or conda on PATH; downloading ${url}`);
+    const program = await download(url);
+    const expected = release.sha256 ?? String(await download(`${url}.sha256`)).slice(0, 64);
+    const actual = createHash('sha256').update(program).digest('hex');
+    if (actual !== expected) throw new Error(`${url} has SHA-256 ${actual}, but ${expected} was expected`);
+    mkdirSync(target);
+    writeFileSync(join(target, 'micromamba'), program, { mode: 0o755 });
+  });
+  return join(dir, 'micromamba');
+}
+
+/**
+ * Creates a conda prefix from conda-forge alone.
+ * @param {string} prefix
+ * @param {string[]} args package specifications, and any further options
+ */
+export async function createPrefix(prefix, args) {
+  const client = which('micromamba') ?? which('mamba') ?? which('conda') ?? (await ensureMicromamba());
+  const options = ['--yes', '--quiet', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
+  await run(client, ['create', ...options, ...args], {
+    env: { ...process.env, MAMBA_ROOT_PREFIX: cachePath('mamba') },
+    stdio: ['ignore', 2, 2],
+  });
+}
+
+/**
+ * Returns a prefix in the cache that holds these packages, installing them if need be.
+ * @param {string} name
+ * @param {string} description what to tell the user that it is
+ * @param {string[]} args package specifications, and any further options
+ * @returns {Promise<string>}
+ */
+export function ensurePrefix(name, description, args) {
+  return cached(name, args.join(' '), (prefix) => {
+    say(`installing ${description} from conda-forge into ${prefix} (once)`);
+    return createPrefix(prefix, args);
+  });
+}
