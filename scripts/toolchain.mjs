@@ -73,6 +73,19 @@ export async function ensureToolchain() {
   return { env, prefix, node: join(prefix, 'bin', 'node'), wasmOpt: join(binaryen, 'bin', 'wasm-opt') };
 }
 
+/**
+ * As `main`, but the program is first started again on the toolchain's Node if it is running on another.
+ * @param {string} moduleUrl
+ * @param {(args: string[]) => Promise<number | undefined>} body
+ */
+export function mainOnCurrentNode(moduleUrl, body) {
+  return main(moduleUrl, async (args) => {
+    const { env, node } = await ensureToolchain();
+    if (realpathSync(node) === realpathSync(process.execPath)) return body(args);
+    return (await attempt(node, process.argv.slice(1), { env, cwd: process.cwd() })).status;
+  });
+}
+
 await main(import.meta.url, async ([command, ...args]) => {
   const { env } = await ensureToolchain();
   return command ? (await attempt(command, args, { env, cwd: process.cwd() })).status : 0;

@@ -1,0 +1,22 @@
+// Runs Jest on the toolchain's Node, without building: node scripts/jest.mjs [JEST ARGUMENTS]
+import { join } from 'node:path';
+import { ensureOnnxPackage } from './onnx-package.mjs';
+import { attempt, main, root } from './process.mjs';
+import { ensureToolchain } from './toolchain.mjs';
+
+/**
+ * @param {string[]} args
+ * @param {NodeJS.ProcessEnv} [settings] further environment variables
+ * @returns {Promise<number>} Jest's exit status
+ */
+export async function runJest(args, settings = {}) {
+  const { env, node } = await ensureToolchain();
+  await ensureOnnxPackage();
+  const flags = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
+  const jest = join(root, 'node_modules', 'jest', 'bin', 'jest.js');
+  // The tests of the package also run it on the Node that the user has.
+  const testEnv = { WEFTNN_HOST_NODE: process.execPath, ...env, ...settings };
+  return (await attempt(node, [...flags, jest, ...args], { env: testEnv })).status;
+}
+
+await main(import.meta.url, runJest);
