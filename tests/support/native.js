@@ -7,6 +7,12 @@ import { storageOf } from './dtypes.js';
 const host = runInThisContext('globalThis');
 const ort = host.process.getBuiltinModule('node:module').createRequire(import.meta.url)('onnxruntime-node');
 
+/**
+ * On x86 without VNNI, onnxruntime's uint8 by int8 products saturate, and so are no oracle. These session options
+ * make them exact, but only where the int8 operand is a constant. Otherwise keep it in [-64, 63].
+ */
+export const EXACT_INT8 = { graphOptimizationLevel: 'extended', extra: { session: { x64quantprecision: '1' } } };
+
 function toNative({ dtype, shape, data }) {
   return { type: dtype, dims: shape, data, location: 'cpu' };
 }
@@ -26,8 +32,6 @@ export async function loadNative(source, sessionOptions = {}) {
     graphOptimizationLevel: 'disabled',
     intraOpNumThreads: 1,
     logSeverityLevel: 4,
-    // Without this, 8-bit products saturate on x86 processors that lack VNNI.
-    extra: { session: { x64quantprecision: '1' } },
     ...sessionOptions,
   });
   return {

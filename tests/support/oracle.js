@@ -4,7 +4,7 @@ import { runNative } from './native.js';
 import { operatorModel } from './onnx.js';
 import { runWeft } from './weft.js';
 
-export { loadNative, runNative } from './native.js';
+export { EXACT_INT8, loadNative, runNative } from './native.js';
 export { loadWeft, runWeft } from './weft.js';
 
 /** Runs `body`, and puts `context` before the message of whatever it throws. */
@@ -18,10 +18,10 @@ export async function inContext(context, body) {
 
 /**
  * Runs a model with and without optimisation, and compares each with onnxruntime. Returns the optimised results.
- * Options are those of `expectClose`, or `scale` for `expectCloseToScale`, and `load` for further load options.
+ * Options are those of `expectClose`, or `scale` for `expectCloseToScale`; `load` and `native` go to the two runtimes.
  */
-export async function checkModel(bytes, feeds, { scale, load, ...tolerances } = {}) {
-  const expected = await inContext('onnxruntime', () => runNative(bytes, feeds));
+export async function checkModel(bytes, feeds, { scale, load, native, ...tolerances } = {}) {
+  const expected = await inContext('onnxruntime', () => runNative(bytes, feeds, native));
   const check = (optimize) =>
     inContext(`optimize: ${optimize}`, async () => {
       const actual = await runWeft(bytes, feeds, { ...load, optimize });
