@@ -35,7 +35,7 @@ export async function loadNative(source, sessionOptions = {}) {
     ...sessionOptions,
   });
   return {
-    inputNames: [...session.inputNames],
+    inputs: session.inputMetadata.map(({ name, type, shape }) => ({ name, dtype: type, shape })),
     async run(feeds, { outputs = session.outputNames } = {}) {
       return mapValues(await session.run(mapValues(feeds, toNative), [...outputs]), fromNative);
     },

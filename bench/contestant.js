@@ -1,0 +1,62 @@
+// One runtime with one model, in a process or page of its own. This file runs in Node and in browsers.
+
+const isNode = typeof process !== 'undefined';
+
+const mapValues = (object, convert) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, convert(value)]));
+
+async function openOnnxRuntime(ort, source, feeds, options) {
+  const session = await ort.InferenceSession.create(source, { logSeverityLevel: 3, ...options });
+  const tensors = mapValues(feeds, ({ dtype, data, shape }) => new ort.Tensor(dtype, data, shape));
+  return {
+    run: () => session.run(tensors),
+    plain: (results) => mapValues(results, ({ type, dims, data }) => ({ dtype: type, shape: [...dims], data })),
+  };
+}
+
+/** Each opens a model with the runtime's default optimisations. `run` is what is timed; `plain` converts its result. */
+const RUNTIMES = {
+  async weftnn({ path, feeds, threads, binary }) {
+    const { load } = await import(isNode ? 'weftnn' : '/dist/index.js');
+    const model = await load(path, { threads, binary, worker: false });
+    return { run: () => model.run(feeds), plain: (results) => results };
+  },
+
+  async web({ path, feeds, threads, externalData }) {
+    const ort = await import(isNode ? 'onnxruntime-web' : '/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs');
+    ort.env.wasm.numThreads = threads;
+    return openOnnxRuntime(ort, path, feeds, { executionProviders: ['wasm'], externalData });
+  },
+
+  async native({ path, feeds, threads }) {
+    return openOnnxRuntime(await import('onnxruntime-node'), path, feeds, { intraOpNumThreads: threads });
+  },
+};
+
+let current;
+
+/** Loads the model and runs it once. */
+export async function open({ runtime, ...settings }) {
+  const start = performance.now();
+  current = await RUNTIMES[runtime](settings);
+  const loaded = performance.now();
+  await current.run();
+  return { loadMs: loaded - start, firstRunMs: performance.now() - loaded };
+}
+
+export const outputs = async () => current.plain(await current.run());
+
+/** Runs for at least `ms`, and returns the time of one run. Short runs are batched, to outlast the clock's grain. */
+export async function time(ms) {
+  const { run } = current;
+  const start = performance.now();
+  let runs = 0;
+  let elapsed = 0;
+  while (elapsed < ms) {
+    const batch = elapsed < ms / 16 ? runs + 1 : Math.ceil(runs / 4);
+    for (let i = 0; i < batch; i++) await run();
+    runs += batch;
+    elapsed = performance.now() - start;
+  }
+  return elapsed / runs;
+}

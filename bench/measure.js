@@ -1,0 +1,78 @@
+// Times the runtimes on one row, taking turns, so that a machine whose speed drifts is as unkind to each.
+import { existsSync } from 'node:fs';
+import { basename } from 'node:path';
+import { expectCloseToScale } from '../tests/support/compare.js';
+
+/** @param {number[]} samples */
+export function summarize(samples) {
+  const sorted = samples.toSorted((a, b) => a - b);
+  const quantile = (q) => {
+    const position = q * (sorted.length - 1);
+    return sorted[Math.floor(position)] + (sorted[Math.ceil(position)] - sorted[Math.floor(position)]) * (position % 1);
+  };
+  const median = quantile(0.5);
+  return { ms: median, spread: (quantile(0.75) - quantile(0.25)) / 2 / median };
+}
+
+/** onnxruntime-web must be told of a model's external data. Exporters name that file after the model. */
+function settingsFor(host, { path, feeds }) {
+  const data = `${path}.data`;
+  const externalData = existsSync(data) ? [{ path: basename(data), data: host.locate(data) }] : undefined;
+  return { path: host.locate(path), feeds, externalData };
+}
+
+/**
+ * Returns, by runtime, `{ ms, spread, loadMs, firstRunMs, peakBytes }`, or `{ error }` if it failed or was wrong.
+ * `work` is what a row's `prepare` gave, with its `tolerance` and the `expected` outputs.
+ */
+export async function measure(host, work, { runtimes, threads, binary, rounds, turnMs, warmUpMs }) {
+  const entries = [];
+  const eachInTurn = async (list, body) => {
+    for (const entry of list.filter(({ result }) => !result.error)) {
+      try {
+        await body(entry);
+        await entry.contestant.call('settle');
+      } catch (error) {
+        entry.result = { error: error.message };
+      }
+    }
+  };
+  try {
+    for (const runtime of runtimes)
+      entries.push({ runtime, contestant: await host.start(runtime), samples: [], result: {} });
+    await eachInTurn(entries, async ({ runtime, contestant, result }) => {
+      Object.assign(result, await contestant.call('open', { runtime, threads, binary, ...settingsFor(host, work) }));
+      await contestant.call('time', warmUpMs);
+    });
+    for (let round = 0; round < rounds; round++) {
+      await eachInTurn(round % 2 ? entries.toReversed() : entries, async ({ contestant, samples }) => {
+        samples.push(await contestant.call('time', turnMs));
+      });
+    }
+    await eachInTurn(entries, async ({ contestant, samples, result }) => {
+      Object.assign(result, summarize(samples), { peakBytes: await contestant.call('peakBytes') });
+      expectCloseToScale(await contestant.call('outputs'), work.expected, work.tolerance);
+    });
+  } finally {
+    for (const { contestant } of entries) await contestant.close();
+  }
+  return Object.fromEntries(entries.map(({ runtime, result }) => [runtime, result]));
+}
+
+/** The time from starting a process or page to its first result, by runtime. The model's file is on a local disk. */
+export async function measureColdStart(host, work, { runtimes, binary, rounds }) {
+  const samples = runtimes.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    for (const [i, runtime] of runtimes.entries()) {
+      const start = performance.now();
+      const contestant = await host.start(runtime);
+      try {
+        await contestant.call('open', { runtime, threads: 1, binary, ...settingsFor(host, work) });
+        samples[i].push(performance.now() - start);
+      } finally {
+        await contestant.close();
+      }
+    }
+  }
+  return Object.fromEntries(runtimes.map((runtime, i) => [runtime, summarize(samples[i])]));
+}

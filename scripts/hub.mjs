@@ -1,0 +1,75 @@
+// Downloads models from the Hugging Face hub into the cache, with a progress bar.
+import { createWriteStream, mkdirSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { cached } from './cache.mjs';
+import { say } from './process.mjs';
+
+const BAR_WIDTH = 30;
+
+/**
+ * Redraws one line on a terminal. In a log, it adds a line for each quarter.
+ * @param {string} label
+ * @param {number} total bytes, or 0 if unknown
+ * @returns {(loaded: number, isDone?: boolean) => void}
+ */
+function progressBar(label, total) {
+  const { isTTY } = process.stderr;
+  let lastStep = 0;
+  return (loaded, isDone = false) => {
+    const fraction = isDone ? 1 : Math.min(total ? loaded / total : 0, 0.999);
+    const step = Math.floor(fraction * (isTTY ? 100 : 4));
+    if (step === lastStep || (!isDone && total < 1e6)) return;
+    lastStep = step;
+    const bar = '#'.repeat(Math.floor(fraction * BAR_WIDTH)).padEnd(BAR_WIDTH, '-');
+    const percent = String(Math.floor(fraction * 100)).padStart(3);
+    const line = `  [${bar}] ${percent}% ${(loaded / 1e6).toFixed(1).padStart(6)} MB  ${label}`;
+    process.stderr.write(isTTY ? `\r${line}${isDone ? '\n' : ''}` : `${line}\n`);
+  };
+}
+
+/**
+ * @param {string} url
+ * @param {string} file
+ */
+async function download(url, file) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  if (response.headers.get('content-type')?.startsWith('text/html')) throw new Error('the answer is a web page');
+  const report = progressBar(basename(file), Number(response.headers.get('content-length')));
+  let loaded = 0;
+  async function* counted() {
+    for await (const chunk of response.body) {
+      loaded += chunk.length;
+      report(loaded);
+      yield chunk;
+    }
+  }
+  await pipeline(counted, createWriteStream(file));
+  report(loaded, true);
+}
+
+/**
+ * Returns the cache's folder `models/<name>`, with these files of a repository. HF_ENDPOINT names a mirror.
+ * @param {string} name
+ * @param {string} repo
+ * @param {Record<string, string>} files the path in the repository, by local name
+ * @returns {Promise<string>}
+ */
+export function ensureHubModel(name, repo, files) {
+  const endpoint = (process.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/$/, '');
+  return cached(join('models', name), JSON.stringify([repo, files]), async (dir) => {
+    say(`downloading ${repo} into ${dir} (once)`);
+    mkdirSync(dir, { recursive: true });
+    for (const [local, path] of Object.entries(files)) {
+      const url = `${endpoint}/${repo}/resolve/main/${path}`;
+      const attempt = () => download(url, join(dir, local));
+      // A long download is dropped often enough to deserve a second try.
+      await attempt()
+        .catch(attempt)
+        .catch((cause) => {
+          throw new Error(`cannot download ${url}: ${cause.cause?.message ?? cause.message}`, { cause });
+        });
+    }
+  });
+}

@@ -1,0 +1,64 @@
+// Real models by name. Each is downloaded or exported into the cache's models/<name>/ when first asked for.
+// `node tests/models/catalog.js [NAME...]` prepares some, or all, and prints their folders.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { cached } from '../../scripts/cache.mjs';
+import { ensureHubModel } from '../../scripts/hub.mjs';
+import { main, root, say } from '../../scripts/process.mjs';
+import { runPython } from '../../scripts/python.mjs';
+
+const TOKENIZER = { 'tokenizer.json': 'tokenizer.json', 'tokenizer_config.json': 'tokenizer_config.json' };
+const PIPER_VOICE = 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
+
+const downloaded = (repo, files) => (name) => ensureHubModel(name, repo, files);
+
+/** `prepare` may write into the folder, and returns further arguments. Raise `revision` to have a model exported again. */
+function exported(script, { revision = 1, prepare = () => [] } = {}) {
+  return (name) =>
+    cached(join('models', name), `${script} ${revision}`, async (dir) => {
+      mkdirSync(dir, { recursive: true });
+      const args = await prepare(dir);
+      say(`exporting ${name} into ${dir} (once)`);
+      await runPython([join(root, 'tests', 'models', 'export', script), name, dir, ...args]);
+    });
+}
+
+const fromMiniLm = { prepare: async () => [await ensureModel('minilm')] };
+
+async function writeSpeech(dir) {
+  const { speech } = await import('./feeds.js');
+  writeFileSync(join(dir, 'speech.f32'), await speech(await ensureModel('piper')));
+  return [];
+}
+
+const CATALOG = {
+  minilm: downloaded('Xenova/all-MiniLM-L6-v2', { 'model.onnx': 'onnx/model.onnx', ...TOKENIZER }),
+  'minilm-int8': downloaded('Xenova/all-MiniLM-L6-v2', { 'model.onnx': 'onnx/model_quantized.onnx', ...TOKENIZER }),
+  resnet50: exported('vision.py'),
+  mobilenetv2: exported('vision.py'),
+  piper: downloaded('rhasspy/piper-voices', { 'model.onnx': PIPER_VOICE, 'config.json': `${PIPER_VOICE}.json` }),
+  'smollm2-q4': exported('text.py'),
+  'silero-vad': exported('audio.py'),
+  'whisper-tiny': exported('audio.py', { prepare: writeSpeech }),
+  'sklearn-pipeline': exported('tabular.py'),
+  'boosted-classifier': exported('tabular.py'),
+  'boosted-regressor': exported('tabular.py'),
+  distilbert: exported('text.py'),
+  gpt2: exported('text.py'),
+  vit: exported('vision.py'),
+  'minilm-fused': exported('text.py', fromMiniLm),
+  'minilm-float16': exported('text.py', fromMiniLm),
+  'mobilenetv2-dynamo': exported('vision.py'),
+  'distilbert-dynamo': exported('text.py'),
+};
+
+/** Returns the model's folder. */
+export function ensureModel(name) {
+  if (!Object.hasOwn(CATALOG, name))
+    throw new Error(`no model is named ${name}; there are ${Object.keys(CATALOG).join(', ')}`);
+  return CATALOG[name](name);
+}
+
+await main(import.meta.url, async (names) => {
+  for (const name of names.length > 0 ? names : Object.keys(CATALOG)) console.log(await ensureModel(name));
+});
