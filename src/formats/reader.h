@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace weft {
+
+// The bytes of a file, which stay with the host: a reader pulls weights straight into their tensors, so the heap never
+// holds the file as well.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  virtual uint64_t size() const = 0;
+  // The range lies within size(). Throws kIo. Each call may cross into JavaScript, so read in large pieces.
+  virtual void read(uint64_t offset, std::span<std::byte> target) = 0;
+};
+
+class MemorySource final : public ByteSource {
+ public:
+  explicit MemorySource(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  uint64_t size() const override { return bytes_.size(); }
+  void read(uint64_t offset, std::span<std::byte> target) override;
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+// Bytes of another file that the host must copy to `target` before the model is finished.
+struct ExternalData {
+  std::string location;  // Relative, with forward slashes, and already known not to leave the model's folder.
+  uint64_t offset;
+  std::span<std::byte> target;
+};
+
+// A model in the course of being read. It takes two steps because a browser can only fetch external data
+// asynchronously. The source must outlive it.
+class ModelReader {
+ public:
+  virtual ~ModelReader() = default;
+  virtual std::span<const ExternalData> external_data() const { return {}; }
+  // The model, with every operator in its newest form. Call once.
+  virtual Model finish() = 0;
+};
+
+// Tells the format by content. Throws kInvalidModel, saying what the file seems to be, if it is truncated or foreign.
+std::unique_ptr<ModelReader> open_model(ByteSource& source);
+
+}  // namespace weft
