@@ -3,10 +3,11 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { readTokenizer } from '../examples/tokenizer.mjs';
 import { cached } from '../scripts/cache.mjs';
 import { ensureModel } from '../tests/models/catalog.js';
 import { emptyCache, nextCache, tokenFeeds } from '../tests/models/decoding.js';
-import { encoderFeeds, photographs, piperFeeds, proseTokens, savedTensor, tokenizerOf } from '../tests/models/feeds.js';
+import { encoderFeeds, photographs, piperFeeds, proseTokens, savedTensor } from '../tests/models/feeds.js';
 import { loadNative } from '../tests/support/native.js';
 import { model, node } from '../tests/support/onnx.js';
 import { rng } from '../tests/support/random.js';
@@ -35,7 +36,7 @@ function real(name, feedsOf, file = 'model.onnx') {
 /** Feeds that give a decoder `count` tokens, with the `past` before them in its cache. */
 function decoderFeeds(past, count) {
   return async (dir, path) => {
-    const ids = proseTokens(tokenizerOf(dir), past + count);
+    const ids = proseTokens(readTokenizer(dir), past + count);
     const decoder = await loadNative(path);
     let cache = emptyCache(decoder);
     if (past > 0)

@@ -7,6 +7,8 @@ import { say } from './process.mjs';
 
 const BAR_WIDTH = 30;
 
+export const TOKENIZER_FILES = { 'tokenizer.json': 'tokenizer.json', 'tokenizer_config.json': 'tokenizer_config.json' };
+
 /**
  * Redraws one line on a terminal. In a log, it adds a line for each quarter.
  * @param {string} label
@@ -72,4 +74,14 @@ export function ensureHubModel(name, repo, files) {
         });
     }
   });
+}
+
+/**
+ * The model of `npm start`, which the tests share.
+ * @param {string} [name] its folder
+ * @param {string} [file] which of the repository's variants
+ * @returns {Promise<string>}
+ */
+export function ensureMiniLm(name = 'minilm', file = 'model.onnx') {
+  return ensureHubModel(name, 'Xenova/all-MiniLM-L6-v2', { 'model.onnx': `onnx/${file}`, ...TOKENIZER_FILES });
 }

@@ -14,9 +14,7 @@ export async function runJest(args, settings = {}) {
   await ensureOnnxPackage();
   const flags = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
   const jest = join(root, 'node_modules', 'jest', 'bin', 'jest.js');
-  // The tests of the package also run it on the Node that the user has.
-  const testEnv = { WEFTNN_HOST_NODE: process.execPath, ...env, ...settings };
-  return (await attempt(node, [...flags, jest, ...args], { env: testEnv })).status;
+  return (await attempt(node, [...flags, jest, ...args], { env: { ...env, ...settings } })).status;
 }
 
 await main(import.meta.url, runJest);

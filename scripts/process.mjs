@@ -72,6 +72,16 @@ export async function run(command, args, options = {}) {
 }
 
 /**
+ * Runs scripts/build.mjs, with its output on stderr, which keeps stdout for whatever the build is for.
+ * @param {string[]} args
+ * @returns {Promise<number>} its exit status
+ */
+export async function build(args) {
+  return (await attempt(process.execPath, [join(root, 'scripts', 'build.mjs'), ...args], { stdio: ['ignore', 2, 2] }))
+    .status;
+}
+
+/**
  * Calls `body` if the module is the program that Node was started with. Its result is the exit status.
  * @param {string} moduleUrl
  * @param {(args: string[]) => Promise<number | undefined | void>} body

@@ -1,10 +1,11 @@
 import { jest } from '@jest/globals';
+import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { expectClose, expectCloseToScale } from '../support/compare.js';
 import { tensorOf } from '../support/dtypes.js';
 import { onBoth, SETUP_TIMEOUT } from './both.js';
 import { ensureModel } from './catalog.js';
 import { feedingBack, greedy } from './decoding.js';
-import { int64, piperFeeds, savedTensor, speech, tokenizerOf } from './feeds.js';
+import { int64, piperFeeds, savedTensor, speech } from './feeds.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 
@@ -17,7 +18,7 @@ test("whisper-tiny's encoder and merged decoder transcribe as onnxruntime does",
   const encoded = await onBoth('whisper-tiny', encode, { file: 'encoder_model.onnx' });
   expectCloseToScale(...encoded, 1e-3);
 
-  const tokenizer = tokenizerOf(await ensureModel('whisper-tiny'));
+  const tokenizer = readTokenizer(await ensureModel('whisper-tiny'));
   const prompt = tokenizer.encode('<|startoftranscript|><|en|><|transcribe|><|notimestamps|>', {
     add_special_tokens: false,
   }).ids;

@@ -3,14 +3,11 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cached } from '../../scripts/cache.mjs';
-import { ensureHubModel } from '../../scripts/hub.mjs';
+import { ensureHubModel, ensureMiniLm } from '../../scripts/hub.mjs';
 import { main, root, say } from '../../scripts/process.mjs';
 import { runPython } from '../../scripts/python.mjs';
 
-const TOKENIZER = { 'tokenizer.json': 'tokenizer.json', 'tokenizer_config.json': 'tokenizer_config.json' };
 const PIPER_VOICE = 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
-
-const downloaded = (repo, files) => (name) => ensureHubModel(name, repo, files);
 
 /** `prepare` may write into the folder, and returns further arguments. Raise `revision` to have a model exported again. */
 function exported(script, { revision = 1, prepare = () => [] } = {}) {
@@ -32,11 +29,12 @@ async function writeSpeech(dir) {
 }
 
 const CATALOG = {
-  minilm: downloaded('Xenova/all-MiniLM-L6-v2', { 'model.onnx': 'onnx/model.onnx', ...TOKENIZER }),
-  'minilm-int8': downloaded('Xenova/all-MiniLM-L6-v2', { 'model.onnx': 'onnx/model_quantized.onnx', ...TOKENIZER }),
+  minilm: ensureMiniLm,
+  'minilm-int8': (name) => ensureMiniLm(name, 'model_quantized.onnx'),
   resnet50: exported('vision.py'),
   mobilenetv2: exported('vision.py'),
-  piper: downloaded('rhasspy/piper-voices', { 'model.onnx': PIPER_VOICE, 'config.json': `${PIPER_VOICE}.json` }),
+  piper: (name) =>
+    ensureHubModel(name, 'rhasspy/piper-voices', { 'model.onnx': PIPER_VOICE, 'config.json': `${PIPER_VOICE}.json` }),
   'smollm2-q4': exported('text.py'),
   'silero-vad': exported('audio.py'),
   'whisper-tiny': exported('audio.py', { prepare: writeSpeech }),

@@ -1,15 +1,16 @@
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
+import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { loadWeft } from '../support/oracle.js';
 import { onBoth, SETUP_TIMEOUT, using } from './both.js';
 import { ensureModel } from './catalog.js';
 import { carryOf, emptyCache, feedingBack, greedy } from './decoding.js';
-import { proseTokens, tokenizerOf } from './feeds.js';
+import { proseTokens } from './feeds.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 
-const continueProse = (model, step, dir, count = 16) => greedy(model, step, proseTokens(tokenizerOf(dir), 23), count);
+const continueProse = (model, step, dir, count = 16) => greedy(model, step, proseTokens(readTokenizer(dir), 23), count);
 const byHand = (model, dir) => continueProse(model, feedingBack(model), dir);
 
 describe.each(['gpt2', 'smollm2-q4'])('%s', (name) => {

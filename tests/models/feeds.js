@@ -1,7 +1,7 @@
 // Realistic inputs for the models of the catalog: prose, photographs and speech.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Tokenizer } from '@huggingface/tokenizers';
+import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { tensorOf } from '../support/dtypes.js';
 import { runNative } from '../support/native.js';
 import { decodeTensor } from '../support/proto.js';
@@ -23,8 +23,6 @@ const readJson = (dir, file) => JSON.parse(readFileSync(join(dir, file), 'utf8')
 
 export const int64 = (values, shape) => tensorOf(values, shape, 'int64');
 export const savedTensor = (dir, name) => decodeTensor(readFileSync(join(dir, `${name}.pb`)));
-export const tokenizerOf = (dir) =>
-  new Tokenizer(readJson(dir, 'tokenizer.json'), readJson(dir, 'tokenizer_config.json'));
 
 /** The first `length` tokens of a text that starts at sentence `start`. */
 export function proseTokens(tokenizer, length, start = 0) {
@@ -34,7 +32,7 @@ export function proseTokens(tokenizer, length, start = 0) {
 
 /** A batch for a BERT. Each row is shorter than the one before, so all but the first are padded. */
 export function encoderFeeds(dir, batch, length, { tokenTypes = true } = {}) {
-  const tokenizer = tokenizerOf(dir);
+  const tokenizer = readTokenizer(dir);
   const separator = tokenizer.encode('').ids.at(-1);
   const rows = Array.from({ length: batch }, (_, row) => {
     const used = Math.max(2, Math.ceil((length * (batch - row)) / batch));

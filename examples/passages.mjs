@@ -1,0 +1,75 @@
+// Turns a text file, as editors and spreadsheets save them, into passages to search.
+import { readFileSync } from 'node:fs';
+
+/** @typedef {{ text: string, line: number }} Passage */
+
+/** About a hundred tokens of English. One embedding blurs a text that is much longer. */
+const MAX_LENGTH = 500;
+
+/** An editor that wraps lines does so no earlier than this. */
+const WRAPPED_LENGTH = 50;
+
+/**
+ * @param {Uint8Array} bytes
+ * @returns {string}
+ */
+function decode(bytes) {
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return new TextDecoder('utf-16le').decode(bytes);
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16be').decode(bytes);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    return new TextDecoder('windows-1252').decode(bytes);
+  }
+}
+
+/**
+ * Cuts a long text between sentences, or failing that between words, or failing that anywhere.
+ * @param {string} text
+ * @returns {string[]}
+ */
+function shorten(text) {
+  const piece = new RegExp(
+    `.{1,${MAX_LENGTH}}$|.{1,${MAX_LENGTH}}(?:[.!?] |[。！？])|.{1,${MAX_LENGTH}} |.{1,${MAX_LENGTH}}`,
+    'gsu',
+  );
+  return text.match(piece).map((part) => part.trim());
+}
+
+/**
+ * Each line is a passage, unless it carries on a sentence that the line before left open.
+ * @param {string} text
+ * @returns {Passage[]}
+ */
+export function splitPassages(text) {
+  const passages = [];
+  let previous = '';
+  for (const [index, raw] of text.split(/\r\n|\r|\n/).entries()) {
+    const line = raw.replace(/\s+/g, ' ').trim();
+    const carriesOn = previous.length >= WRAPPED_LENGTH && /[\p{L},;]$/u.test(previous) && /^\p{Ll}/u.test(line);
+    if (carriesOn) passages.at(-1).text += ` ${line}`;
+    else if (/[\p{L}\p{N}]/u.test(line)) passages.push({ text: line, line: index + 1 });
+    previous = line;
+  }
+  return passages.flatMap(({ text: whole, line }) => shorten(whole).map((part) => ({ text: part, line })));
+}
+
+/**
+ * @param {string} file
+ * @returns {Passage[]}
+ */
+export function readPassages(file) {
+  let bytes;
+  try {
+    bytes = readFileSync(file);
+  } catch (cause) {
+    const reason = { ENOENT: 'there is no such file', EISDIR: 'it is a folder' }[cause.code] ?? cause.message;
+    throw new Error(`cannot read ${file}: ${reason}`, { cause });
+  }
+  const text = decode(bytes);
+  if (text.includes('\0') || /^(%PDF-|\{\\rtf)/.test(text))
+    throw new Error(`${file} is not plain text: save it as .txt first`);
+  const passages = splitPassages(text);
+  if (passages.length === 0) throw new Error(`${file} has no text to search`);
+  return passages;
+}

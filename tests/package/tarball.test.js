@@ -1,0 +1,89 @@
+// What `npm pack` ships, installed in an empty project outside the checkout.
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { ensurePrefix } from '../../scripts/conda.mjs';
+import { npmTool } from '../../scripts/format.mjs';
+import { root, run } from '../../scripts/process.mjs';
+import { expectCloseToScale } from '../support/compare.js';
+import { bytes, expected, feeds, toJson } from '../support/sample.js';
+
+const project = mkdtempSync(join(tmpdir(), 'weftnn package '));
+const installed = join(project, 'node_modules', 'weftnn');
+
+// The time limit only ends a process that would otherwise never exit.
+const inProject = (command, args) =>
+  run(command, args, { cwd: project, stdio: ['ignore', 'pipe', 'pipe'], timeout: 100_000 });
+
+// It never disposes of its model: the process must exit all the same.
+const APP = `
+import { readFileSync, writeFileSync } from 'node:fs';
+import { load, tensor } from 'weftnn';
+const x = JSON.parse(readFileSync('x.json', 'utf8'));
+const model = await load('model.onnx', { threads: Number(process.argv[2]) });
+const { y } = await model.run({ x: tensor(Float32Array.from(x.data), x.shape) });
+writeFileSync('y.json', JSON.stringify({ ...y, data: Array.from(y.data) }));
+`;
+
+const TYPED_APP = `
+import { load, tensor, WeftError } from 'weftnn';
+const model = await load('model.onnx');
+export const names: string[] = model.inputs.map((input) => input.name);
+export const results = await model.run({ x: tensor([1, 2]) });
+export const isOurs = (error: unknown): boolean => error instanceof WeftError;
+// @ts-expect-error a number is no model
+await load(1);
+`;
+
+const nodes = { current: process.execPath };
+
+beforeAll(async () => {
+  nodes[20] = join(
+    await ensurePrefix('node20', 'Node 20, the oldest that the package supports,', ['nodejs=20']),
+    'bin',
+    'node',
+  );
+  const files = {
+    'package.json': '{ "private": true, "type": "module" }',
+    'model.onnx': bytes,
+    'x.json': JSON.stringify(toJson(feeds.x)),
+    'app.js': APP,
+    'typed.ts': TYPED_APP,
+  };
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(project, name), content);
+  await inProject('npm', ['pack', root, '--ignore-scripts']);
+  const tarball = readdirSync(project).find((file) => file.endsWith('.tgz'));
+  await inProject('npm', ['install', `./${tarball}`, '--offline', '--no-audit', '--no-fund']);
+}, 900_000);
+
+afterAll(() => rmSync(project, { recursive: true, force: true }));
+
+describe.each(['20', 'current'])('on Node %s', (version) => {
+  test.each([1, 2])('runs a model on %d threads, prints nothing, and exits by itself', async (threads) => {
+    rmSync(join(project, 'y.json'), { force: true });
+    expect(await inProject(nodes[version], ['app.js', String(threads)])).toBe('');
+    expectCloseToScale(JSON.parse(readFileSync(join(project, 'y.json'), 'utf8')), expected.y, 1e-5);
+  });
+});
+
+test('has no dependencies and no install script', () => {
+  const { dependencies, scripts } = JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8'));
+  expect(dependencies).toBeUndefined();
+  expect(Object.keys(scripts).filter((name) => name.endsWith('install'))).toEqual([]);
+});
+
+test.each(['nodenext', 'preserve'])('has types that a strict project accepts, with module %s', async (module) => {
+  expect(
+    await inProject(npmTool('tsc'), ['--noEmit', '--strict', '--target', 'esnext', '--module', module, 'typed.ts']),
+  ).toBe('');
+});
+
+test.each(['relaxed-threads', 'relaxed', 'plain-threads', 'plain'])(
+  '%s.wasm is within 1.5 MB, and 500 KB gzipped',
+  (name) => {
+    const wasm = readFileSync(join(installed, 'dist', 'engine', `${name}.wasm`));
+    expect(wasm.length).toBeLessThanOrEqual(1_500_000);
+    expect(gzipSync(wasm, { level: 9 }).length).toBeLessThanOrEqual(500_000);
+  },
+);
