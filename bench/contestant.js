@@ -2,7 +2,7 @@
 
 const isNode = typeof process !== 'undefined';
 
-const mapValues = (object, convert) =>
+export const mapValues = (object, convert) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, convert(value)]));
 
 async function openOnnxRuntime(ort, source, feeds, options) {
@@ -26,6 +26,23 @@ const RUNTIMES = {
     const ort = await import(isNode ? 'onnxruntime-web' : '/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs');
     ort.env.wasm.numThreads = threads;
     return openOnnxRuntime(ort, path, feeds, { executionProviders: ['wasm'], externalData });
+  },
+
+  async litert({ path, feeds, threads, outputName }) {
+    const { loadAndCompile, loadLiteRt, Tensor } = await import('/node_modules/@litertjs/core/dist/index.js');
+    await loadLiteRt('/node_modules/@litertjs/core/wasm/', { threads: threads > 1 });
+    const model = await loadAndCompile(path, { accelerator: 'wasm', cpuOptions: { numThreads: threads } });
+    const [feed] = Object.values(feeds);
+    // Its tensors live in its own heap, so the copies in and out that the others make inside `run` are made here.
+    async function run() {
+      const input = new Tensor(feed.data, feed.shape);
+      const [output] = await model.run(input);
+      const result = { dtype: 'float32', shape: [...output.type.layout.dimensions], data: output.toTypedArray() };
+      input.delete();
+      output.delete();
+      return result;
+    }
+    return { run, plain: (result) => ({ [outputName]: result }) };
   },
 
   async native({ path, feeds, threads }) {

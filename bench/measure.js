@@ -15,10 +15,11 @@ export function summarize(samples) {
 }
 
 /** onnxruntime-web must be told of a model's external data. Exporters name that file after the model. */
-function settingsFor(host, { path, feeds }) {
+function settingsFor(host, work, runtime) {
+  const { path, feeds, outputName } = runtime === 'litert' ? work.tflite : work;
   const data = `${path}.data`;
   const externalData = existsSync(data) ? [{ path: basename(data), data: host.locate(data) }] : undefined;
-  return { path: host.locate(path), feeds, externalData };
+  return { path: host.locate(path), feeds, externalData, outputName };
 }
 
 /**
@@ -41,7 +42,10 @@ export async function measure(host, work, { runtimes, threads, binary, rounds, t
     for (const runtime of runtimes)
       entries.push({ runtime, contestant: await host.start(runtime), samples: [], result: {} });
     await eachInTurn(entries, async ({ runtime, contestant, result }) => {
-      Object.assign(result, await contestant.call('open', { runtime, threads, binary, ...settingsFor(host, work) }));
+      Object.assign(
+        result,
+        await contestant.call('open', { runtime, threads, binary, ...settingsFor(host, work, runtime) }),
+      );
       await contestant.call('time', warmUpMs);
     });
     for (let round = 0; round < rounds; round++) {
@@ -67,7 +71,7 @@ export async function measureColdStart(host, work, { runtimes, binary, rounds })
       const start = performance.now();
       const contestant = await host.start(runtime);
       try {
-        await contestant.call('open', { runtime, threads: 1, binary, ...settingsFor(host, work) });
+        await contestant.call('open', { runtime, threads: 1, binary, ...settingsFor(host, work, runtime) });
         samples[i].push(performance.now() - start);
       } finally {
         await contestant.close();

@@ -1,5 +1,6 @@
 // What the benchmark runs. `prepare` gives a model's path and its feeds; `target` is the speed over onnxruntime-web
 // that we aim for on one thread; outputs must agree with native onnxruntime's within `tolerance` of their scale.
+// LiteRT.js runs the rows marked `tflite`.
 import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -67,9 +68,15 @@ const passage = (dir) => encoderFeeds(dir, 1, 128);
 const ROUNDED_ACTIVATIONS = 0.1;
 
 export const ROWS = [
-  { id: 'matmul', title: 'float MatMul 512×1024×1024', target: 1.7, prepare: synthetic('matmul', matMul) },
-  { id: 'resnet50', title: 'ResNet-50', target: 2, prepare: real('resnet50', photograph) },
-  { id: 'mobilenetv2', title: 'MobileNetV2', target: 2.2, prepare: real('mobilenetv2', photograph) },
+  {
+    id: 'matmul',
+    title: 'float MatMul 512×1024×1024',
+    target: 1.7,
+    tflite: true,
+    prepare: synthetic('matmul', matMul),
+  },
+  { id: 'resnet50', title: 'ResNet-50', target: 2, tflite: true, prepare: real('resnet50', photograph) },
+  { id: 'mobilenetv2', title: 'MobileNetV2', target: 2.2, tflite: true, prepare: real('mobilenetv2', photograph) },
   { id: 'minilm-float', title: 'MiniLM, 128 tokens', target: 1.7, prepare: real('minilm', passage) },
   {
     id: 'minilm-int8',

@@ -38,6 +38,7 @@ async function benchmark(host, rows, options) {
   const { measure, measureColdStart } = await import('./measure.js');
   const { printReport, RUNTIME_NAMES } = await import('./report.js');
   const { engineSizes } = await import('./sizes.js');
+  const { asTflite } = await import('./tflite.js');
 
   const runtimes = options.runtimes?.split(',') ?? host.runtimes;
   if (!runtimes.every((runtime) => host.runtimes.includes(runtime)))
@@ -46,13 +47,19 @@ async function benchmark(host, rows, options) {
   if (!threadCounts.every((count) => Number.isInteger(count) && count > 0))
     throw new Error('--threads takes whole numbers, such as 1,2');
 
-  const settings = { ...(options.quick ? QUICK : THOROUGH), runtimes, binary: options.binary };
+  const pace = options.quick ? QUICK : THOROUGH;
   const runs = threadCounts.map((threads) => ({ threads, rows: [] }));
   const failures = [];
   let coldStart;
   for (const { prepare, ...row } of rows) {
     const work = { ...row, ...(await prepare()) };
     work.expected = await runNative(work.path, work.feeds, EXACT_INT8);
+    if (row.tflite && runtimes.includes('litert')) work.tflite = await asTflite(work);
+    const settings = {
+      ...pace,
+      binary: options.binary,
+      runtimes: runtimes.filter((name) => name !== 'litert' || row.tflite),
+    };
     say(`timing ${row.title}`);
     const failuresBefore = failures.length;
     for (const run of runs) {

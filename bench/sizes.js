@@ -3,7 +3,10 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { root } from '../scripts/process.mjs';
 
-const PEERS = { 'onnxruntime-web': 'onnxruntime-web/dist/ort-wasm-simd-threaded.wasm' };
+const PEERS = {
+  'onnxruntime-web': 'onnxruntime-web/dist/ort-wasm-simd-threaded.wasm',
+  'LiteRT.js': '@litertjs/core/wasm/litert_wasm_internal.wasm',
+};
 
 /** The raw and gzipped bytes of each engine binary that is built, and of the peers' if asked. */
 export function engineSizes({ peers }) {

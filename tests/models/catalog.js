@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { cached } from '../../scripts/cache.mjs';
 import { ensureHubModel, ensureMiniLm } from '../../scripts/hub.mjs';
 import { main, root, say } from '../../scripts/process.mjs';
-import { runPython } from '../../scripts/python.mjs';
+import { EXPORTERS, runPython } from '../../scripts/python.mjs';
 
 const PIPER_VOICE = 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
 
@@ -16,7 +16,7 @@ function exported(script, { revision = 1, prepare = () => [] } = {}) {
       mkdirSync(dir, { recursive: true });
       const args = await prepare(dir);
       say(`exporting ${name} into ${dir} (once)`);
-      await runPython([join(root, 'tests', 'models', 'export', script), name, dir, ...args]);
+      await runPython(EXPORTERS, [join(root, 'tests', 'models', 'export', script), name, dir, ...args], dir);
     });
 }
 

@@ -1,0 +1,84 @@
+// Gives each contestant a cross-origin isolated page of its own in Chromium, and a worker there, where it may block.
+import { relative } from 'node:path';
+import { cachePath } from '../scripts/cache.mjs';
+import { launchChromium, serve, startWorker } from '../tests/support/browser.js';
+import { storageOf } from '../tests/support/dtypes.js';
+import { mapValues } from './contestant.js';
+import { settle } from './settle.js';
+
+const IMPORTS = { '@litertjs/wasm-utils': '/node_modules/@litertjs/wasm-utils/dist/index.js' };
+const PAGE = `<!doctype html><link rel="icon" href="data:,"><script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`;
+
+/** The CPU seconds that all of the browser's processes have used. */
+async function cpuTime(session) {
+  const { processInfo } = await session.send('SystemInfo.getProcessInfo');
+  return processInfo.reduce((sum, process) => sum + process.cpuTime, 0);
+}
+
+/** Runs in the browser. Playwright copies arrays slowly, element by element, so tensors travel as base64. */
+async function callContestant([name, argument]) {
+  const contestant = await import('/bench/contestant.js');
+  for (const feed of Object.values(argument?.feeds ?? {})) {
+    feed.data = new globalThis[feed.array](Uint8Array.fromBase64(feed.data).buffer);
+  }
+  const result = await contestant[name](argument);
+  if (name !== 'outputs') return result;
+  const base64 = (view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength).toBase64();
+  return contestant.mapValues(result, (tensor) => ({ ...tensor, data: base64(tensor.data) }));
+}
+
+function encodeFeed({ dtype, shape, data }) {
+  return {
+    dtype,
+    shape,
+    array: data.constructor.name,
+    data: Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString('base64'),
+  };
+}
+
+const decodeOutput = ({ dtype, shape, data }) => ({
+  dtype,
+  shape,
+  data: storageOf(dtype, Buffer.from(data, 'base64')),
+});
+
+export async function openBrowserHost() {
+  const browser = await launchChromium();
+  const session = await browser.newBrowserCDPSession();
+  const routes = { '/': PAGE };
+  const server = await serve({ folders: ['dist', 'bench', 'node_modules'], routes, isolated: true });
+  return {
+    title: `Chromium ${browser.version()}`,
+    runtimes: ['weftnn', 'web', 'litert'],
+
+    locate(file) {
+      const path = `/${relative(cachePath(), file)}`;
+      routes[path] = { file };
+      // Runtimes look for external data beside the model.
+      routes[`${path}.data`] = { file: `${file}.data` };
+      return server.url + path;
+    },
+
+    async start(runtime) {
+      const page = await browser.newPage();
+      await page.goto(server.url);
+      // LiteRT.js loads its engine as a classic script, which a module worker cannot.
+      const place = runtime === 'litert' ? page : await startWorker(page);
+      return {
+        async call(name, argument) {
+          if (name === 'peakBytes') return undefined;
+          if (name === 'settle') return settle(() => cpuTime(session), 50);
+          const encoded = argument?.feeds ? { ...argument, feeds: mapValues(argument.feeds, encodeFeed) } : argument;
+          const result = await place.evaluate(callContestant, [name, encoded]);
+          return name === 'outputs' ? mapValues(result, decodeOutput) : result;
+        },
+        close: () => page.close(),
+      };
+    },
+
+    async close() {
+      await browser.close();
+      await server.close();
+    },
+  };
+}
