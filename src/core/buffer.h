@@ -55,8 +55,7 @@ class Buffer {
   Block* block_ = nullptr;
 };
 
-// While one of these lives, dropped buffers go to a pool from which later ones are taken. The pool outlasts the
-// scope, but gives up what recent runs did not use.
+// While one of these lives, dropped buffers go to a pool from which later ones are taken. The pool outlasts the scope.
 class PoolScope {
  public:
   PoolScope();
@@ -65,6 +64,8 @@ class PoolScope {
   PoolScope& operator=(const PoolScope&) = delete;
 };
 
+// Marks the end of a run, and returns to the heap what recent runs did not use.
+void age_pool();
 // Returns every idle buffer to the heap.
 void drain_pool();
 

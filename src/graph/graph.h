@@ -110,7 +110,7 @@ class Graph {
   // Grows the list with omitted inputs if needed.
   void set_input(NodeId id, size_t index, ValueId value);
   Attributes& edit_attributes(NodeId id);
-  // Makes every input, capture and graph output that reads `from` read `to`, which stops being feedable.
+  // Makes every input, capture and graph output that reads `from` read `to`; neither stays feedable.
   void replace_uses(ValueId from, ValueId to);
 
   const Node& node(NodeId id) const { return *nodes_[id]; }
@@ -130,9 +130,12 @@ class Graph {
 
  private:
   struct Index;
+  void link_use(NodeId id, size_t slot);
+  void unlink_use(NodeId id, size_t slot);
   void link(NodeId id);
   void unlink(NodeId id);
   void check_node(const Node& node, NodeId replacing) const;
+  void check_ports(const std::vector<Port>& ports) const;
 
   std::vector<std::unique_ptr<GraphValue>> values_;
   std::vector<std::unique_ptr<Node>> nodes_;

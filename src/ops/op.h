@@ -104,6 +104,9 @@ std::span<const OpDef* const> all_ops();
 // The attribute as given, or else the operator's default, or null.
 const Attribute* find_attribute(const OpDef& op, const Attributes& given, std::string_view name);
 
+// The position of `wanted` among words with spaces between, each read up to any "=", or -1.
+int find_word(std::string_view words, std::string_view wanted);
+
 // Throws kInvalidModel for a wrong number of inputs or outputs, and kUnsupported for an attribute that the operator
 // does not have.
 void check_signature(const OpDef& op, const Attributes& attributes, size_t input_count, size_t output_count);

@@ -1,0 +1,67 @@
+# The WebAssembly engine. Only the kernels differ with relaxed SIMD and only the thread pool differs with threads, so
+# everything else is compiled once and linked into all four binaries.
+
+# Emscripten must not see the prefix's other headers, which are for the build machine.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
+foreach(library nlohmann flatbuffers)
+  file(CREATE_LINK ${WEFT_PREFIX}/include/${library} ${PROJECT_BINARY_DIR}/include/${library} SYMBOLIC COPY_ON_ERROR)
+endforeach()
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
+
+add_compile_options(-msimd128 -fwasm-exceptions -fno-threadsafe-statics -Oz)
+add_compile_definitions(NDEBUG _LIBCPP_REMOVE_TRANSITIVE_INCLUDES)
+
+set(common)
+foreach(layer IN LISTS WEFT_LAYERS)
+  if(NOT layer STREQUAL "kernels")
+    weft_add_layer(${layer} ${layer})
+    list(APPEND common ${layer})
+  endif()
+endforeach()
+
+file(GLOB binding_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bindings/*.cpp)
+add_library(bindings OBJECT ${binding_sources})
+
+# Kernels vectorise and unroll by hand: LLVM's own attempts add size, and spill registers under V8.
+set(kernel_options -O3 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops)
+weft_add_layer(kernels_plain kernels)
+weft_add_layer(kernels_relaxed kernels)
+target_compile_options(kernels_plain PRIVATE ${kernel_options})
+target_compile_options(kernels_relaxed PRIVATE ${kernel_options} -mrelaxed-simd)
+
+add_library(pool_single OBJECT src/core/parallel.cpp)
+add_library(pool_threads OBJECT src/core/parallel.cpp)
+target_compile_definitions(pool_threads PRIVATE WEFT_THREADS)
+
+# Links `host`/`name`.js and .wasm. At -O1 Emscripten leaves the module to scripts/build.mjs, which runs wasm-opt, and
+# does not rename imports, so one script of each host serves both the relaxed and the plain binary.
+function(weft_add_engine host name)
+  string(REGEX MATCH "relaxed|plain" simd ${name})
+  set(target ${host}-${name})
+  add_executable(${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${host})
+  target_link_libraries(${target} PRIVATE ${common} bindings kernels_${simd} embind)
+  target_link_options(${target} PRIVATE
+    -O1 -msimd128 -fwasm-exceptions --no-entry --profiling-funcs
+    -sMODULARIZE -sEXPORT_ES6 -sEMBIND_AOT -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0 -sASSERTIONS=0
+    -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB
+    -sSTACK_SIZE=1MB
+    "-sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,mainScriptUrlOrBlob,printErr")
+  if(host STREQUAL "node")
+    target_link_options(${target} PRIVATE -sENVIRONMENT=node)
+  else()
+    target_link_options(${target} PRIVATE "-sENVIRONMENT=web,worker")
+  endif()
+  if(name MATCHES "threads")
+    target_link_libraries(${target} PRIVATE pool_threads)
+    target_link_options(${target} PRIVATE -pthread -Wno-pthreads-mem-growth -sDEFAULT_PTHREAD_STACK_SIZE=256KB)
+  else()
+    target_link_libraries(${target} PRIVATE pool_single)
+  endif()
+endfunction()
+
+foreach(name relaxed-threads relaxed plain-threads plain)
+  weft_add_engine(node ${name})
+endforeach()
+weft_add_engine(web relaxed-threads)
+weft_add_engine(web relaxed)

@@ -1,0 +1,19 @@
+# The same core for the build machine, with its tests, under sanitizers.
+set(WEFT_SANITIZERS "address,undefined" CACHE STRING "Passed to -fsanitize")
+
+find_package(GTest REQUIRED CONFIG PATHS ${WEFT_PREFIX} NO_DEFAULT_PATH)
+include_directories(SYSTEM ${WEFT_PREFIX}/include)
+
+add_compile_options(-O0 -gline-tables-only -fsanitize=${WEFT_SANITIZERS} -fno-sanitize-recover=all)
+add_link_options(-pthread -fsanitize=${WEFT_SANITIZERS} -fuse-ld=lld)
+
+foreach(layer IN LISTS WEFT_LAYERS)
+  weft_add_layer(${layer} ${layer})
+endforeach()
+target_compile_options(kernels PRIVATE -O1)
+target_sources(core PRIVATE src/core/parallel.cpp)
+target_compile_definitions(core PRIVATE WEFT_THREADS)
+
+file(GLOB test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cpp/*.cpp)
+add_executable(weft_tests ${test_sources})
+target_link_libraries(weft_tests PRIVATE ${WEFT_LAYERS} GTest::gtest_main)

@@ -1,0 +1,110 @@
+#include "core/value.h"
+
+#include "core/error.h"
+
+namespace weft {
+
+ValueType ValueType::tensor(DType dtype, const Shape& shape) {
+  return {.kind = ValueKind::kTensor, .dtype = dtype, .shape = shape};
+}
+
+ValueType ValueType::sequence(DType dtype, const Shape& shape) {
+  return {.kind = ValueKind::kSequence, .dtype = dtype, .shape = shape};
+}
+
+void append_to(std::string& out, const ValueType& type) {
+  if (type.optional) out += "optional ";
+  if (type.kind == ValueKind::kSequence) out += "sequence of ";
+  if (type.key != DType::kUnknown) out += format("map from {} to ", type.key);
+  append_to(out, type.dtype);
+  if (type.shape.has_rank()) out += format(" {}", type.shape);
+}
+
+Value::Value() = default;
+Value::Value(Tensor tensor) : kind_(tensor ? ValueKind::kTensor : ValueKind::kNone), tensor_(std::move(tensor)) {}
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept { *this = std::move(other); }
+Value& Value::operator=(const Value& other) = default;
+Value::~Value() = default;
+
+Value& Value::operator=(Value&& other) noexcept {
+  if (this == &other) return *this;
+  kind_ = std::exchange(other.kind_, ValueKind::kNone);
+  item_dtype_ = other.item_dtype_;
+  tensor_ = std::move(other.tensor_);
+  items_ = std::move(other.items_);
+  return *this;
+}
+
+Value Value::sequence(DType dtype, std::vector<Value> items) {
+  Value value;
+  value.kind_ = ValueKind::kSequence;
+  value.item_dtype_ = dtype;
+  value.items_ = std::make_shared<std::vector<Value>>(std::move(items));
+  return value;
+}
+
+Value Value::map(Tensor keys, Tensor values) {
+  std::vector<Value> pair(2);
+  pair[0] = std::move(keys);
+  pair[1] = std::move(values);
+  const DType dtype = pair[1].tensor().dtype();
+  Value value = sequence(dtype, std::move(pair));
+  value.kind_ = ValueKind::kMap;
+  return value;
+}
+
+ValueType Value::type() const {
+  if (kind_ == ValueKind::kTensor) return ValueType::tensor(tensor_.dtype(), tensor_.shape());
+  if (kind_ == ValueKind::kNone) return {.optional = true};
+  ValueType type = {.kind = kind_, .dtype = item_dtype_};
+  const Value& first = kind_ == ValueKind::kSequence && !items_->empty() ? items_->front() : *this;
+  if (first.kind_ == ValueKind::kMap) type.key = first.map_keys().dtype();
+  return type;
+}
+
+void Value::require(ValueKind kind) const {
+  static constexpr const char* kNames[] = {"nothing", "a tensor", "a sequence", "a map"};
+  if (kind_ != kind) {
+    fail(ErrorCode::kOperatorFailed, "expected {}, but got {}", kNames[static_cast<size_t>(kind)],
+         kNames[static_cast<size_t>(kind_)]);
+  }
+}
+
+const Tensor& Value::tensor() const {
+  require(ValueKind::kTensor);
+  return tensor_;
+}
+
+Tensor& Value::tensor() {
+  require(ValueKind::kTensor);
+  return tensor_;
+}
+
+std::span<const Value> Value::items() const {
+  require(ValueKind::kSequence);
+  return *items_;
+}
+
+const Tensor& Value::map_keys() const {
+  require(ValueKind::kMap);
+  return items_->front().tensor_;
+}
+
+const Tensor& Value::map_values() const {
+  require(ValueKind::kMap);
+  return items_->back().tensor_;
+}
+
+std::vector<Value> Value::take_items() {
+  require(ValueKind::kSequence);
+  std::vector<Value> items = items_.use_count() == 1 ? std::move(*items_) : *items_;
+  reset();
+  return items;
+}
+
+void Value::reset() {
+  if (kind_ != ValueKind::kNone) *this = Value();
+}
+
+}  // namespace weft

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "ops/op.h"
+
+namespace weft {
+namespace {
+
+constinit const OpRegistration* registrations = nullptr;
+
+// Takes the next word off a list of words with spaces between.
+std::string_view next_word(std::string_view& text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  const std::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(word.size());
+  return word;
+}
+
+Attribute parse_default(std::string_view name, std::string_view text) {
+  const std::string value(text);
+  char* end = nullptr;
+  const int64_t integer = std::strtoll(value.c_str(), &end, 10);
+  if (!value.empty() && *end == 0) return Attribute::of_int(name, integer);
+  const float real = std::strtof(value.c_str(), &end);
+  if (!value.empty() && *end == 0) return Attribute::of_float(name, real);
+  return Attribute::of_string(name, text);
+}
+
+const Attributes& defaults_of(const OpDef& op) {
+  static std::unordered_map<const void*, Attributes> parsed;
+  const auto [entry, added] = parsed.try_emplace(&op);
+  if (!added) return entry->second;
+  std::string_view rest = op.attributes;
+  for (std::string_view word = next_word(rest); !word.empty(); word = next_word(rest)) {
+    const size_t equals = word.find('=');
+    if (equals != std::string_view::npos) entry->second.set(parse_default(word.substr(0, equals), word.substr(equals + 1)));
+  }
+  return entry->second;
+}
+
+void check_count(const char* what, size_t count, Arity arity) {
+  if (count >= arity.min && (arity.max == kVariadic || count <= arity.max)) return;
+  const char* pattern = arity.min == arity.max ? "{}" : (arity.max == kVariadic ? "at least {}" : "{} to {}");
+  fail(ErrorCode::kInvalidModel, "has {} {}: expected {}", count, what, format(pattern, arity.min, arity.max));
+}
+
+}  // namespace
+
+struct Registry {
+  static std::vector<const OpDef*> sorted() {
+    std::vector<const OpDef*> ops;
+    for (const OpRegistration* group = registrations; group != nullptr; group = group->next_) {
+      for (const OpDef& op : group->ops_) ops.insert(position(ops, op.name), &op);
+    }
+    return ops;
+  }
+
+  static std::vector<const OpDef*>::const_iterator position(const std::vector<const OpDef*>& ops, std::string_view name) {
+    return std::lower_bound(ops.begin(), ops.end(), name, [](const OpDef* op, std::string_view key) { return op->name < key; });
+  }
+
+  static const std::vector<const OpDef*>& ops() {
+    static const std::vector<const OpDef*> list = sorted();
+    return list;
+  }
+};
+
+OpRegistration::OpRegistration(std::span<const OpDef> ops) noexcept : ops_(ops), next_(registrations) {
+  registrations = this;
+}
+
+std::span<const OpDef* const> all_ops() { return Registry::ops(); }
+
+const OpDef* find_op(std::string_view name) {
+  const auto found = Registry::position(Registry::ops(), name);
+  return found != Registry::ops().end() && (*found)->name == name ? *found : nullptr;
+}
+
+const OpDef& require_op(std::string_view name) {
+  const OpDef* op = find_op(name);
+  if (op == nullptr) fail(ErrorCode::kUnsupported, "the operator {} is not supported", name);
+  return *op;
+}
+
+const Attribute* find_attribute(const OpDef& op, const Attributes& given, std::string_view name) {
+  const Attribute* attribute = given.find(name);
+  return attribute != nullptr ? attribute : defaults_of(op).find(name);
+}
+
+int find_word(std::string_view words, std::string_view wanted) {
+  int position = 0;
+  for (std::string_view word = next_word(words); !word.empty(); word = next_word(words), ++position) {
+    if (word.substr(0, word.find('=')) == wanted) return position;
+  }
+  return -1;
+}
+
+void check_signature(const OpDef& op, const Attributes& attributes, size_t input_count, size_t output_count) {
+  check_count("inputs", input_count, op.inputs);
+  check_count("outputs", output_count, op.outputs);
+  for (const Attribute& attribute : attributes) {
+    if (find_word(op.attributes, attribute.name()) < 0) {
+      fail(ErrorCode::kUnsupported, "the attribute \"{}\" is not supported", attribute.name());
+    }
+  }
+}
+
+Tensor Packed::unpack(size_t input) const { fail(ErrorCode::kEngineFailed, "input {} cannot be unpacked", input); }
+
+}  // namespace weft
