@@ -1,0 +1,330 @@
+// From names to ids: scopes, captures and function calls.
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "core/limits.h"
+#include "formats/spec.h"
+#include "formats/upgrade.h"
+#include "graph/algorithms.h"
+
+namespace weft {
+namespace {
+
+// A graph under construction.
+struct Frame {
+  Graph& graph;
+  Frame* outer = nullptr;
+  std::vector<ValueId>* node_captures = nullptr;  // Of the node in `outer` that will hold this graph.
+  std::vector<ValueId> captures = {};
+};
+
+// The names of one graph or of one inlined call. A function's body sees none of its caller's names, while a graph that
+// is passed to it does, so scopes do not nest as frames do.
+struct Scope {
+  Frame& frame;
+  const Scope* enclosing = nullptr;
+  // The call that these nodes are part of, if any.
+  const FunctionSpec* function = nullptr;
+  const NodeSpec* call = nullptr;
+  const Scope* caller = nullptr;
+  std::string prefix = {};
+  NameIndex values = {};
+};
+
+// A value of `owner` as `frame`, which lies inside it, sees it.
+ValueId capture(Frame& frame, const Frame& owner, ValueId id) {
+  if (&frame == &owner || id == kNoId) return id;
+  const ValueId outer = capture(*frame.outer, owner, id);
+  std::vector<ValueId>& shared = *frame.node_captures;
+  const auto index = static_cast<size_t>(std::find(shared.begin(), shared.end(), outer) - shared.begin());
+  if (index == shared.size()) shared.push_back(outer);
+  frame.captures.resize(shared.size(), kNoId);
+  if (frame.captures[index] == kNoId) {
+    const std::string& name = frame.outer->graph.value(outer).name;
+    frame.captures[index] = frame.graph.add_value(frame.graph.find_value(name) == kNoId ? name : std::string_view());
+  }
+  return frame.captures[index];
+}
+
+ValueId resolve(const Scope& scope, const std::string& name) {
+  if (name.empty()) return kNoId;
+  for (const Scope* s = &scope; s != nullptr; s = s->enclosing) {
+    if (const auto found = s->values.find(name); found != s->values.end()) {
+      return capture(scope.frame, s->frame, found->second);
+    }
+  }
+  fail(ErrorCode::kInvalidModel, "\"{}\" is read, but is not an input, a constant or the output of a node", name);
+}
+
+ValueId declare(Scope& scope, const std::string& name) {
+  if (name.empty()) fail(ErrorCode::kInvalidModel, "an input or a constant has no name");
+  if (scope.values.contains(name)) fail(ErrorCode::kInvalidModel, "\"{}\" is defined more than once", name);
+  Graph& graph = scope.frame.graph;
+  const std::string full = scope.prefix + name;
+  return scope.values[name] = graph.add_value(graph.find_value(full) == kNoId ? full : std::string_view());
+}
+
+void trim(std::vector<ValueId>& ids) {
+  while (!ids.empty() && ids.back() == kNoId) ids.pop_back();
+}
+
+// For these the number of outputs is part of the meaning, so an unused one cannot be left out.
+bool counts_outputs(std::string_view op) {
+  return op == "Split" || op == "If" || op == "Loop" || op == "Scan" || op == "SequenceMap";
+}
+
+Tensor constant_value(const Attributes& attributes) {
+  if (attributes.end() - attributes.begin() != 1) fail(ErrorCode::kInvalidModel, "expected exactly one attribute");
+  const Attribute& value = *attributes.begin();
+  const std::string& name = value.name();
+  if (name == "value" || name == "sparse_value") return value.as_tensor();
+  if (name == "value_ints") return Tensor::from_ints(value.as_ints());
+  if (name == "value_floats") return Tensor::from_floats(value.as_floats());
+  if (name == "value_float") return Tensor::scalar(DType::kFloat32, value.as_float());
+  if (name == "value_int") {
+    const int64_t number = value.as_int();
+    return Tensor::from_data(DType::kInt64, {}, &number);
+  }
+  if (name == "value_string") {
+    const std::string text(value.as_string());
+    return Tensor::from_strings({}, {&text, 1});
+  }
+  if (name != "value_strings") fail(ErrorCode::kUnsupported, "unknown attribute \"{}\"", name);
+  return Tensor::from_strings({static_cast<Dim>(value.as_strings().size())}, value.as_strings());
+}
+
+std::string function_key(const NodeSpec& node) { return format("{}:{}", node.op, node.overload); }
+
+class Builder {
+ public:
+  explicit Builder(const ModelSpec& model) : model_(model), sizes_(model.functions.size(), kUnmeasured) {
+    for (size_t i = 0; i < model.functions.size(); ++i) {
+      functions_[function_key(model.functions[i].signature)] = static_cast<int32_t>(i);
+    }
+  }
+
+  void build(Graph& graph) {
+    measure(model_.graph.nodes, 0);
+    Frame frame{graph};
+    Scope scope{frame};
+    add_graph(model_.graph, scope, 0);
+  }
+
+ private:
+  static constexpr int32_t kUnmeasured = -1;
+  static constexpr int32_t kMeasuring = -2;
+
+  static void check_node_count(size_t count) {
+    if (count > kMaxNodes) fail(ErrorCode::kLimit, "the model has more than {} nodes, functions included", kMaxNodes);
+  }
+
+  int32_t function_index(const NodeSpec& node) const {
+    if (functions_.empty()) return kNoId;
+    const auto found = functions_.find(function_key(node));
+    return found == functions_.end() ? kNoId : found->second;
+  }
+
+  // Counts the nodes that inlining will make, so that a small file that stands for billions is refused at once.
+  int32_t measure(const std::vector<NodeSpec>& nodes, size_t depth) {
+    check_nesting(depth);
+    size_t count = 0;
+    for (const NodeSpec& node : nodes) {
+      for (const GraphSpec& subgraph : node.subgraphs) check_node_count(count += measure(subgraph.nodes, depth + 1));
+      if (const int32_t index = function_index(node); index != kNoId) {
+        if (sizes_[index] == kMeasuring) fail(ErrorCode::kInvalidModel, "function {} calls itself", node.op);
+        if (sizes_[index] == kUnmeasured) {
+          sizes_[index] = kMeasuring;
+          sizes_[index] = measure(model_.functions[index].nodes, depth + 1);
+        }
+        count += sizes_[index];
+      }
+      check_node_count(++count);
+    }
+    return static_cast<int32_t>(count);
+  }
+
+  int64_t opset_of(const Scope& scope, std::string_view op) const {
+    int64_t version = kNewestOpset;
+    const auto look = [&](const std::vector<Opset>& opsets) {
+      for (const Opset& opset : opsets) {
+        if (opset.domain == domain_of(op)) version = opset.version;
+      }
+    };
+    look(model_.opsets);
+    if (scope.function != nullptr) look(scope.function->opsets);
+    return version;
+  }
+
+  void add_graph(const GraphSpec& spec, Scope& scope, size_t depth) {
+    Graph& graph = scope.frame.graph;
+    graph.name = spec.name;
+    std::vector<Port> inputs;
+    for (const PortSpec& port : spec.inputs) inputs.push_back({declare(scope, port.name), port.name, port.type, {}});
+    for (const auto& [name, constant] : spec.constants) {
+      const auto found = scope.values.find(name);
+      const ValueId id = found == scope.values.end() ? declare(scope, name) : found->second;
+      // The inputs have the first ids. Of two constants with one name the last counts, as in onnxruntime.
+      if (static_cast<size_t>(id) < inputs.size()) {
+        inputs[id].fallback = constant;
+      } else {
+        graph.set_constant(id, constant);
+      }
+    }
+    graph.set_inputs(std::move(inputs));
+    declare_outputs(spec.nodes, scope);
+    add_nodes(spec.nodes, scope, depth);
+    std::vector<Port> outputs;
+    for (const PortSpec& port : spec.outputs) {
+      const ValueId id = resolve(scope, port.value.empty() ? port.name : port.value);
+      if (id == kNoId)
+        fail(ErrorCode::kInvalidModel, "output {} of graph \"{}\" has no value", outputs.size(), spec.name);
+      outputs.push_back({id, port.name, port.type, {}});
+    }
+    graph.set_outputs(std::move(outputs));
+  }
+
+  // Names are declared before any is read, because nodes may come in any order.
+  static void declare_outputs(const std::vector<NodeSpec>& nodes, Scope& scope, NameIndex given = {}) {
+    for (const NodeSpec& node : nodes) {
+      for (const std::string& name : node.outputs) {
+        if (name.empty()) continue;
+        const auto found = given.find(name);
+        if (found == given.end() || scope.values.contains(name)) {
+          declare(scope, name);
+        } else {
+          scope.values[name] = found->second;
+        }
+      }
+    }
+  }
+
+  void add_nodes(const std::vector<NodeSpec>& nodes, const Scope& scope, size_t depth) {
+    check_nesting(depth);
+    check_node_count(node_count_ += nodes.size() + 1);
+    // Constants go first, so that upgrades can see them.
+    for (const bool constants : {true, false}) {
+      for (const NodeSpec& node : nodes) {
+        if ((node.op == "Constant") != constants) continue;
+        try {
+          add_node(node, scope, depth);
+        } catch (Error& error) {
+          if (error.node.empty()) {
+            error.node = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+            error.message = format("node \"{}\" ({}): {}", error.node, node.op, error.message);
+          }
+          throw;
+        }
+      }
+    }
+  }
+
+  void add_node(const NodeSpec& spec, const Scope& scope, size_t depth) {
+    Graph& graph = scope.frame.graph;
+    Node node;
+    node.op = spec.op;
+    if (!spec.name.empty()) node.name = scope.prefix + spec.name;
+    for (const std::string& name : spec.inputs) node.inputs.push_back(resolve(scope, name));
+    for (const std::string& name : spec.outputs) {
+      node.outputs.push_back(name.empty() && counts_outputs(spec.op) ? graph.add_value() : resolve(scope, name));
+    }
+    trim(node.inputs);
+    trim(node.outputs);
+    if (const int32_t index = function_index(spec); index != kNoId) {
+      return inline_call(model_.functions[index], spec, node, scope, depth + 1);
+    }
+    if (spec.op.empty()) fail(ErrorCode::kInvalidModel, "it has no operator");
+    require_portable(spec.op);
+
+    node.attributes = spec.attributes;
+    for (const GraphSpec& subgraph : spec.subgraphs) {
+      add_subgraph(node, subgraph.attribute, subgraph, scope, scope.frame, depth + 1);
+    }
+    for (const auto& [name, target] : spec.references) add_reference(node, name, target, scope, scope.frame, depth + 1);
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.kind() != AttributeKind::kGraph) continue;
+      std::vector<ValueId> captures = attribute.as_graph().captures();
+      captures.resize(node.captures.size(), kNoId);
+      attribute.edit_graph().set_captures(std::move(captures));
+    }
+
+    if (node.op != "Constant") return add_upgraded(graph, std::move(node), opset_of(scope, spec.op));
+    if (node.outputs.size() != 1) fail(ErrorCode::kInvalidModel, "expected one output, got {}", node.outputs.size());
+    graph.set_constant(node.output(), std::make_shared<Constant>(constant_value(node.attributes)));
+  }
+
+  // `scope` is where the subgraph was written, and `outer` is where its node goes.
+  void add_subgraph(Node& node, const std::string& name, const GraphSpec& spec, const Scope& scope, Frame& outer,
+                    size_t depth) {
+    auto graph = std::make_shared<Graph>();
+    Frame frame{*graph, &outer, &node.captures};
+    Scope inner{frame, &scope, scope.function, scope.call, scope.caller};
+    add_graph(spec, inner, depth);
+    graph->set_captures(std::move(frame.captures));
+    node.attributes.set(Attribute::of_graph(name, std::move(graph)));
+  }
+
+  // Gives `node` the attribute `target` of the call that `scope` is part of, or its default. Returns whether it did.
+  bool add_reference(Node& node, const std::string& name, const std::string& target, const Scope& scope, Frame& outer,
+                     size_t depth) {
+    if (scope.function == nullptr)
+      fail(ErrorCode::kInvalidModel, "attribute \"{}\" is a reference outside a function", name);
+    const auto take = [&](const NodeSpec& source, const Scope& home) {
+      if (const Attribute* attribute = source.attributes.find(target)) {
+        node.attributes.set(attribute->renamed(name));
+        return true;
+      }
+      for (const GraphSpec& subgraph : source.subgraphs) {
+        if (subgraph.attribute != target) continue;
+        add_subgraph(node, name, subgraph, home, outer, depth);
+        return true;
+      }
+      return false;
+    };
+    for (const auto& [own, next] : scope.call->references) {
+      if (own == target && add_reference(node, name, next, *scope.caller, outer, depth)) return true;
+    }
+    return take(*scope.call, *scope.caller) || take(scope.function->signature, scope);
+  }
+
+  void inline_call(const FunctionSpec& function, const NodeSpec& spec, const Node& call, const Scope& caller,
+                   size_t depth) {
+    const NodeSpec& formal = function.signature;
+    if (call.inputs.size() > formal.inputs.size() || call.outputs.size() > formal.outputs.size()) {
+      fail(ErrorCode::kInvalidModel, "the function has {} inputs and {} outputs, but the call has {} and {}",
+           formal.inputs.size(), formal.outputs.size(), call.inputs.size(), call.outputs.size());
+    }
+    Graph& graph = caller.frame.graph;
+    Scope scope{caller.frame, nullptr, &function, &spec, &caller, format("{}/", node_label(graph, call))};
+    for (size_t i = 0; i < formal.inputs.size(); ++i) scope.values[formal.inputs[i]] = call.input(i);
+    NameIndex results;
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i] != kNoId) results[formal.outputs[i]] = call.outputs[i];
+    }
+    declare_outputs(function.nodes, scope, std::move(results));
+    add_nodes(function.nodes, scope, depth);
+    // An output that is also an input, or another output, has no node of its own.
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i] == kNoId) continue;
+      const ValueId result = resolve(scope, formal.outputs[i]);
+      if (result != call.outputs[i]) graph.add_node({"Identity", {}, {result}, {call.outputs[i]}, {}, {}});
+    }
+  }
+
+  const ModelSpec& model_;
+  NameIndex functions_;
+  std::vector<int32_t> sizes_;
+  size_t node_count_ = 0;
+};
+
+}  // namespace
+
+Model build_model(const ModelSpec& spec) {
+  Model model;
+  model.metadata = spec.metadata;
+  Builder(spec).build(model.graph);
+  validate(model.graph);
+  return model;
+}
+
+}  // namespace weft

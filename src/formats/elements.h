@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/tensor.h"
+
+// Shapes and elements as every format stores them.
+namespace weft {
+
+// The shape of a stored tensor. Throws unless the type is known and the dimensions are sizes.
+Shape stored_shape(DType dtype, std::span<const int64_t> dims);
+
+// A dimension of an input or an output. Exporters write "any size" as a negative number, or as no name or "?".
+Dim declared_dim(int64_t size, std::string_view symbol);
+
+}  // namespace weft

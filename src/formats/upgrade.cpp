@@ -1,0 +1,401 @@
+// Every change of meaning in the history of ONNX's operators. A version that only added types, or an attribute whose
+// default is the old behaviour, needs no row.
+#include "formats/upgrade.h"
+
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "core/error.h"
+#include "core/limits.h"
+
+namespace weft {
+namespace {
+
+// A node on its way into a graph, with shorthand for the nodes and constants that it needs around it.
+class Upgrade {
+ public:
+  Graph& graph;
+  Node& node;
+  int64_t opset;
+  Attributes& attributes = node.attributes;
+
+  ValueId input(size_t index) const {
+    if (node.input(index) == kNoId) fail(ErrorCode::kInvalidModel, "input {} is missing", index);
+    return node.inputs[index];
+  }
+  void set_input(size_t index, ValueId value) {
+    if (node.inputs.size() <= index) node.inputs.resize(index + 1, kNoId);
+    node.inputs[index] = value;
+  }
+
+  // Removes an attribute that must be there.
+  Attribute take(const char* name) {
+    if (!attributes.has(name)) fail(ErrorCode::kInvalidModel, "attribute \"{}\" is missing", name);
+    Attribute attribute = *attributes.find(name);
+    attributes.erase(name);
+    return attribute;
+  }
+  int64_t take_int(const char* name, int64_t fallback) { return attributes.has(name) ? take(name).as_int() : fallback; }
+  float take_float(const char* name, float fallback) { return attributes.has(name) ? take(name).as_float() : fallback; }
+  ValueId take_ints(const char* name) { return graph.add_constant(Tensor::from_ints(take(name).as_ints())); }
+  // An empty list meant the same as none.
+  void ints_to_input(const char* name, size_t index) {
+    if (!attributes.get_ints(name).empty()) set_input(index, take_ints(name));
+    attributes.erase(name);
+  }
+  void rename_mode(const char* from, const char* to) {
+    if (attributes.get_string("mode", "") == from) attributes.set_string("mode", to);
+  }
+
+  ValueId ints(std::initializer_list<int64_t> values) { return graph.add_constant(Tensor::from_ints(values)); }
+  ValueId scalar(DType dtype, double value) { return graph.add_constant(Tensor::scalar(dtype, value)); }
+  // A number of the first input's type.
+  ValueId number(float value) { return emit("CastLike", {scalar(DType::kFloat32, value), input(0)}); }
+  ValueId emit(const char* op, std::initializer_list<ValueId> inputs) { return graph.emit(op, inputs); }
+  ValueId emit(const char* op, std::initializer_list<ValueId> inputs, const char* attribute, int64_t value) {
+    return graph.emit(op, inputs, Attributes().set_int(attribute, value));
+  }
+  ValueId to_int64(ValueId value) { return emit("Cast", {value}, "to", static_cast<int64_t>(DType::kInt64)); }
+  ValueId shape(ValueId value, int64_t start, int64_t end) {
+    return graph.emit("Shape", {value}, Attributes().set_int("start", start).set_int("end", end));
+  }
+  ValueId flat(ValueId value) { return emit("Reshape", {value, ints({-1})}); }
+
+  // Makes the node another operator altogether.
+  void become(const char* op, std::initializer_list<ValueId> inputs) {
+    node.op = op;
+    node.inputs = inputs;
+  }
+  // Gives the node a new output, and lets `op` make the old one from that and `other`.
+  void follow(size_t index, const char* op, ValueId other, Attributes settings = {}) {
+    if (node.output(index) == kNoId) return;
+    const ValueId result = std::exchange(node.outputs[index], graph.add_value());
+    followers_.push_back({op, {}, {node.outputs[index], other}, {result}, {}, std::move(settings)});
+  }
+  // Runs the node on its first input as a matrix that is split at `axis`.
+  void as_matrix(int64_t axis) {
+    follow(0, "Reshape", emit("Shape", {input(0)}), Attributes().set_int("allowzero", 1));
+    set_input(0, emit("Flatten", {input(0)}, "axis", axis));
+  }
+  // Appends ones to the shape of input 1, so that its first axis meets `axis` of input 0.
+  void align_operand(int64_t axis) {
+    const ValueId ones = graph.add_constant(Tensor::from_ints(Shape::filled(kMaxRank, 1).dims()));
+    const ValueId padded =
+        emit("Concat", {emit("Shape", {input(1)}), emit("Slice", {ones, rank(input(1)), ints({kMaxRank})})}, "axis", 0);
+    const ValueId length = emit("Shape", {emit("Shape", {input(0)}, "start", axis)});
+    set_input(1, emit("Reshape", {input(1), emit("Slice", {padded, ints({0}), length})}, "allowzero", 1));
+  }
+  ValueId rank(ValueId value) { return emit("Shape", {emit("Shape", {value})}); }
+
+  void finish() {
+    while (!node.inputs.empty() && node.inputs.back() == kNoId) node.inputs.pop_back();
+    graph.add_node(std::move(node));
+    for (Node& follower : followers_) graph.add_node(std::move(follower));
+  }
+
+  std::vector<Node> followers_ = {};
+};
+
+void legacy_broadcast(Upgrade& u) {
+  const bool broadcast = u.take_int("broadcast", 0) != 0;
+  if (broadcast && u.attributes.has("axis")) u.align_operand(u.take("axis").as_int());
+  u.attributes.erase("axis");
+}
+
+// A vector of slopes had one per channel.
+void prelu_6(Upgrade& u) {
+  const Tensor* slope = u.graph.constant(u.input(1));
+  if (slope == nullptr || (slope->rank() == 1 && slope->count() > 1)) u.align_operand(1);
+}
+
+void softmax_11(Upgrade& u) {
+  const int64_t axis = u.take_int("axis", 1);
+  if (axis != -1) u.as_matrix(axis);
+}
+
+void cast_1(Upgrade& u) {
+  std::string name(u.take("to").as_string());
+  for (char& c : name) c = static_cast<char>(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+  const DType dtype = dtype_from_name(name == "float" ? "float32" : name == "double" ? "float64" : name.c_str());
+  if (dtype == DType::kUnknown) fail(ErrorCode::kUnsupported, "cannot cast to \"{}\"", name);
+  u.attributes.set_int("to", static_cast<int64_t>(dtype));
+}
+
+void clip_6(Upgrade& u) {
+  if (u.attributes.has("min")) u.set_input(1, u.number(u.take("min").as_float()));
+  if (u.attributes.has("max")) u.set_input(2, u.number(u.take("max").as_float()));
+}
+
+void lp_pool_1(Upgrade& u) {
+  const float p = u.take_float("p", 2);
+  if (!(p >= 1 && p <= 1e6F) || p != std::floor(p))
+    fail(ErrorCode::kUnsupported, "p is {}, but must be a whole number", p);
+  u.attributes.set_int("p", static_cast<int64_t>(p));
+}
+
+void pad_2(Upgrade& u) {
+  u.set_input(1, u.take_ints(u.attributes.has("paddings") ? "paddings" : "pads"));
+  if (const float value = u.take_float("value", 0); value != 0) u.set_input(2, u.number(value));
+}
+
+void slice_1(Upgrade& u) {
+  u.set_input(1, u.take_ints("starts"));
+  u.set_input(2, u.take_ints("ends"));
+  u.ints_to_input("axes", 3);
+}
+
+void split_13(Upgrade& u) {
+  if (u.opset == 1 && u.node.input(1) != kNoId) u.set_input(1, u.to_int64(u.input(1)));
+  if (u.opset < 13) u.ints_to_input("split", 1);
+  if (u.node.input(1) == kNoId) u.attributes.set_int("num_outputs", static_cast<int64_t>(u.node.outputs.size()));
+}
+
+// One count and one axis, where later there is a count for each axis.
+void tile_1(Upgrade& u) {
+  if (u.node.inputs.size() != 3) return;
+  const ValueId ones = u.emit("Expand", {u.ints({1}), u.rank(u.input(0))});
+  const ValueId repeats =
+      u.emit("ScatterElements", {ones, u.flat(u.to_int64(u.input(2))), u.flat(u.to_int64(u.input(1)))});
+  u.become("Tile", {u.input(0), repeats});
+}
+
+// A negative index was out of range, and did not count from the end.
+void one_hot_9(Upgrade& u) {
+  const ValueId indices = u.to_int64(u.input(0));
+  const ValueId negative = u.emit("Less", {indices, u.scalar(DType::kInt64, 0)});
+  u.set_input(0, u.emit("Where", {negative, u.scalar(DType::kInt64, std::numeric_limits<int32_t>::max()), indices}));
+}
+
+void dropout_10(Upgrade& u) {
+  const float ratio = u.take_float("ratio", 0.5F);
+  if (u.opset < 7 && u.take_int("is_test", 0) == 0) {
+    u.set_input(1, u.scalar(DType::kFloat32, ratio));
+    u.set_input(2, u.scalar(DType::kBool, 1));
+  }
+  if (u.opset < 10) u.follow(1, "CastLike", u.input(0));
+}
+
+// Statistics among the outputs asked for training.
+void batch_normalization_9(Upgrade& u) {
+  Node& node = u.node;
+  const bool is_test = u.take_int("is_test", 0) != 0;
+  const Tensor* scale = u.graph.constant(u.input(1));
+  // Without `spatial`, each position has parameters of its own. MXNet writes it with one per channel all the same.
+  if (u.take_int("spatial", 1) == 0 && (scale == nullptr || scale->rank() > 1)) {
+    for (size_t i = 1; i < node.outputs.size(); ++i) u.follow(i, "Reshape", u.emit("Shape", {u.input(1)}));
+    for (size_t i = 1; i < node.inputs.size(); ++i) u.set_input(i, u.flat(u.input(i)));
+    u.as_matrix(1);
+  }
+  if (is_test && node.outputs.size() > 1) node.outputs.resize(1);
+  if (node.outputs.size() <= 1) return;
+  u.attributes.set_int("training_mode", 1);
+  if (node.outputs.size() > 3) {
+    // With no momentum, the running statistics are those of the batch.
+    Node batch = node;
+    batch.name.clear();
+    batch.attributes.set_float("momentum", 0);
+    batch.outputs = {u.graph.add_value(), node.output(3), node.output(4)};
+    u.graph.add_node(std::move(batch));
+  }
+  node.outputs.resize(3, kNoId);
+}
+
+// Scale and bias had one element per group.
+void group_normalization_18(Upgrade& u) {
+  const ValueId size = u.emit("Div", {u.shape(u.input(0), 1, 2), u.ints({u.attributes.get_int("num_groups", 1)})});
+  for (const size_t i : {size_t{1}, size_t{2}}) {
+    u.set_input(i, u.flat(u.emit("Expand", {u.emit("Unsqueeze", {u.input(i), u.ints({1})}), size})));
+  }
+}
+
+void as_asymmetric_resize(Upgrade& u, ValueId scales) {
+  u.become("Resize", {u.input(0), kNoId, scales});
+  u.rename_mode("bilinear", "linear");
+  u.attributes.set_string("coordinate_transformation_mode", "asymmetric").set_string("nearest_mode", "floor");
+}
+
+void upsample(Upgrade& u) {
+  if (u.attributes.has("height_scale")) {
+    const float scales[] = {1, 1, u.take("height_scale").as_float(), u.take("width_scale").as_float()};
+    u.set_input(1, u.graph.add_constant(Tensor::from_floats(scales)));
+  } else if (u.attributes.has("scales")) {
+    u.set_input(1, u.graph.add_constant(Tensor::from_floats(u.take("scales").as_floats())));
+  }
+  as_asymmetric_resize(u, u.input(1));
+}
+
+// The nearest element is the one below on an axis that grows, and the one above on an axis that shrinks.
+void resize_10(Upgrade& u) {
+  const ValueId scales = u.input(1);
+  as_asymmetric_resize(u, scales);
+  const Tensor* known = u.graph.constant(scales);
+  bool may_shrink = known == nullptr;
+  for (size_t i = 0; known != nullptr && i < known->count(); ++i) may_shrink |= known->real_at(i) < 1;
+  if (!may_shrink || u.attributes.get_string("mode", "nearest") != "nearest") return;
+  const ValueId one = u.scalar(DType::kFloat32, 1);
+  const ValueId shrunk = u.graph.emit("Resize", {u.input(0), kNoId, u.emit("Min", {scales, one})},
+                                      Attributes(u.attributes).set_string("nearest_mode", "ceil"));
+  u.become("Resize", {shrunk, kNoId, u.emit("Max", {scales, one})});
+}
+
+void resize_11(Upgrade& u) {
+  // These inputs could not be omitted, and so were empty.
+  for (const size_t i : {size_t{1}, size_t{2}}) {
+    const Tensor* tensor = u.graph.constant(u.node.input(i));
+    if (tensor != nullptr && tensor->count() == 0) u.set_input(i, kNoId);
+  }
+  // This mode is half_pixel plus one half, which the rounding can add instead.
+  Attributes& a = u.attributes;
+  const std::string_view rounding = a.get_string("nearest_mode", "round_prefer_floor");
+  if (a.get_string("coordinate_transformation_mode", "") == "tf_half_pixel_for_nn" &&
+      a.get_string("mode", "nearest") == "nearest" && rounding.ends_with("floor")) {
+    a.set_string("nearest_mode", rounding == "floor" ? "round_prefer_ceil" : "ceil");
+    a.erase("coordinate_transformation_mode");
+  }
+}
+
+// Every input and output had a batch axis in front, so the scan goes inside another, along that axis.
+void scan_8(Upgrade& u) {
+  Node& outer = u.node;
+  const int64_t scanned = u.attributes.get_int("num_scan_inputs", 0);
+  if (scanned < 1 || scanned >= static_cast<int64_t>(outer.inputs.size())) {
+    fail(ErrorCode::kInvalidModel, "num_scan_inputs is {}, with {} inputs", scanned, outer.inputs.size());
+  }
+  const size_t states = outer.inputs.size() - 1 - static_cast<size_t>(scanned);
+  auto body = std::make_shared<Graph>();
+  Node inner{"Scan", {}, {}, {}, {}, std::exchange(outer.attributes, {})};
+  Upgrade in{*body, inner, u.opset};
+  if (in.attributes.has("directions")) in.attributes.set(in.take("directions").renamed("scan_input_directions"));
+  for (size_t i = 0; i < outer.captures.size(); ++i) inner.captures.push_back(body->add_value());
+  body->set_captures(inner.captures);
+
+  const bool has_lengths = outer.inputs[0] != kNoId;
+  if (!has_lengths) outer.inputs.erase(outer.inputs.begin());
+  std::vector<Port> ports(outer.inputs.size());
+  for (Port& port : ports) inner.inputs.push_back(port.value = body->add_value());
+  body->set_inputs(std::move(ports));
+  ports = std::vector<Port>(outer.outputs.size());
+  for (Port& port : ports) inner.outputs.push_back(port.value = body->add_value());
+
+  if (has_lengths) {
+    const ValueId length = in.flat(inner.inputs[0]);
+    inner.inputs.erase(inner.inputs.begin());
+    const ValueId zero = in.ints({0});
+    const ValueId rest = in.emit("Sub", {in.shape(inner.inputs[states], 0, 1), length});
+    const ValueId pads = in.emit("Concat", {zero, rest}, "axis", 0);
+    for (size_t i = states; i < inner.inputs.size(); ++i)
+      in.set_input(i, in.emit("Slice", {in.input(i), zero, length}));
+    for (size_t i = states; i < ports.size(); ++i) ports[i].value = in.emit("Pad", {ports[i].value, pads, kNoId, zero});
+  }
+  in.finish();
+  body->set_outputs(std::move(ports));
+  outer.attributes.set(Attribute::of_graph("body", std::move(body)));
+  outer.attributes.set_int("num_scan_inputs", static_cast<int64_t>(outer.inputs.size()));
+}
+
+// It mapped either way, by the type of its input, as CategoryMapper does.
+void label_encoder_1(Upgrade& u) {
+  if (!u.attributes.has("classes_strings")) return;
+  const Attribute classes = u.take("classes_strings");
+  std::vector<int64_t> indices(classes.as_strings().size());
+  for (size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<int64_t>(i);
+  u.node.op = "ai.onnx.ml.CategoryMapper";
+  u.attributes.set(classes.renamed("cats_strings")).set_ints("cats_int64s", indices);
+}
+
+void image_scaler(Upgrade& u) {
+  const Tensor bias = Tensor::from_floats(u.take("bias").as_floats());
+  const ValueId offsets = u.graph.add_constant(bias.view({bias.shape()[0], 1, 1}));
+  const ValueId scaled = u.emit("Mul", {u.input(0), u.number(u.take_float("scale", 1))});
+  u.become("Add", {scaled, u.emit("CastLike", {offsets, u.input(0)})});
+}
+
+void affine(Upgrade& u) {
+  const ValueId scaled = u.emit("Mul", {u.input(0), u.number(u.take_float("alpha", 1))});
+  u.become("Add", {scaled, u.number(u.take_float("beta", 0))});
+}
+
+struct Row {
+  const char* ops;
+  int64_t before;  // The first version that does not need it.
+  void (*apply)(Upgrade&);
+};
+
+constexpr int64_t kRemoved = std::numeric_limits<int64_t>::max();
+
+// A node takes the first row that fits it.
+constexpr Row kUpgrades[] = {
+    {"Add Sub Mul Div Pow And Or Xor Equal Greater Less", 7, legacy_broadcast},
+    {"Gemm", 7, [](Upgrade& u) { u.attributes.erase("broadcast"); }},
+    {"PRelu", 7, prelu_6},
+    {"Softmax LogSoftmax Hardmax", 13, softmax_11},
+    {"ReduceSum Squeeze", 13, [](Upgrade& u) { u.ints_to_input("axes", 1); }},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare", 18,
+     [](Upgrade& u) { u.ints_to_input("axes", 1); }},
+    {"Unsqueeze", 13, [](Upgrade& u) { u.set_input(1, u.take_ints("axes")); }},
+    {"Reshape", 5, [](Upgrade& u) { u.set_input(1, u.take_ints("shape")); }},
+    {"Concat", 4, [](Upgrade& u) { u.attributes.set_int("axis", u.attributes.get_int("axis", 1)); }},
+    {"TopK", 10, [](Upgrade& u) { u.set_input(1, u.ints({u.take("k").as_int()})); }},
+    {"Cast", 6, cast_1},
+    {"Clip", 11, clip_6},
+    {"Pad", 11, pad_2},
+    {"Slice", 10, slice_1},
+    {"Split", 18, split_13},
+    {"Tile", 6, tile_1},
+    {"OneHot", 11, one_hot_9},
+    {"Dropout", 12, dropout_10},
+    {"BatchNormalization", 14, batch_normalization_9},
+    {"GroupNormalization", 21, group_normalization_18},
+    {"LpPool GlobalLpPool", 2, lp_pool_1},
+    {"Resize", 11, resize_10},
+    {"Resize", 13, resize_11},
+    {"Scan", 9, scan_8},
+    {"RNN GRU LSTM", 7, [](Upgrade& u) { u.attributes.erase("output_sequence"); }},
+    {"Selu", 6,
+     [](Upgrade& u) {
+       u.attributes.set_float("alpha", u.take_float("alpha", 1.6732F));
+       u.attributes.set_float("gamma", u.take_float("gamma", 1.0507F));
+     }},
+    {"GridSample", 20,
+     [](Upgrade& u) {
+       u.rename_mode("bilinear", "linear");
+       u.rename_mode("bicubic", "cubic");
+     }},
+    {"RoiAlign", 16,
+     [](Upgrade& u) { u.attributes.set_string("coordinate_transformation_mode", "output_half_pixel"); }},
+    {"DFT", 20,
+     [](Upgrade& u) { u.set_input(2, u.scalar(DType::kInt64, static_cast<double>(u.take_int("axis", 1)))); }},
+    {"ai.onnx.ml.LabelEncoder", 2, label_encoder_1},
+    {"Upsample", kRemoved, upsample},
+    {"Scatter", kRemoved, [](Upgrade& u) { u.node.op = "ScatterElements"; }},
+    // Experimental operators of the first opsets that published models still hold.
+    {"ImageScaler", kRemoved, image_scaler},
+    {"Affine", kRemoved, affine},
+    {"DynamicSlice", kRemoved, [](Upgrade& u) { u.node.op = "Slice"; }},
+};
+
+}  // namespace
+
+bool has_word(std::string_view words, std::string_view word) {
+  for (size_t at = words.find(word); at < words.size(); at = words.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' ')) return true;
+  }
+  return false;
+}
+
+void add_upgraded(Graph& graph, Node node, int64_t opset) {
+  Upgrade upgrade{graph, node, opset};
+  if (opset < 6) node.attributes.erase("consumed_inputs");
+  for (const Row& row : kUpgrades) {
+    if (opset < row.before && has_word(row.ops, node.op)) {
+      row.apply(upgrade);
+      break;
+    }
+  }
+  upgrade.finish();
+}
+
+}  // namespace weft
