@@ -1,0 +1,160 @@
+// Operators that read or change only a shape.
+#include <algorithm>
+
+#include "kernels/copy.h"
+#include "ops/context.h"
+#include "ops/movement/int_list.h"
+
+namespace weft {
+namespace {
+
+void run_view(RunContext& ctx) { ctx.set_output(0, ctx.input(0).view(ctx.output_type(0).shape)); }
+
+void infer_identity(InferContext& ctx) { ctx.set_output(0, ctx.input(0)); }
+
+void run_identity(RunContext& ctx) { ctx.set_output(0, std::move(ctx.input_value(0))); }
+
+Shape reported_dims(const OpContext& ctx, const Shape& shape) {
+  const auto rank = static_cast<int64_t>(shape.rank());
+  const auto bound = [&](int64_t axis) {
+    return static_cast<size_t>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+  };
+  const size_t start = bound(ctx.attributes().get_int("start", 0));
+  return shape.slice(start, std::max(start, bound(ctx.attributes().get_int("end", rank))));
+}
+
+void infer_shape(InferContext& ctx) {
+  const Shape& x = ctx.shape(0);
+  ctx.set_output(0, DType::kInt64, {x.has_rank() ? static_cast<Dim>(reported_dims(ctx, x).rank()) : kUnknownDim});
+}
+
+void run_shape(RunContext& ctx) {
+  const Shape dims = reported_dims(ctx, ctx.input(0).shape());
+  kernels::copy_bytes(dims.begin(), ctx.output(0).data(), dims.rank() * sizeof(Dim));
+}
+
+void infer_size(InferContext& ctx) { ctx.set_output(0, DType::kInt64, {}); }
+
+void run_size(RunContext& ctx) { *ctx.output(0).data<int64_t>() = static_cast<int64_t>(ctx.input(0).count()); }
+
+// What -1 stands for: the product of `have` over that of `want`, once the symbols that they share have cancelled.
+Dim remaining_dim(Shape have, const Shape& want) {
+  Dim divisor = 1;
+  for (const Dim dim : want) {
+    if (is_known(dim)) {
+      divisor = checked_mul(divisor, dim);
+      continue;
+    }
+    size_t match = 0;
+    while (match < have.rank() && !dims_equal(have[match], dim)) ++match;
+    if (match == have.rank()) return kUnknownDim;
+    have.erase(match);
+  }
+  if (divisor == 0) reject("the shape has both a size of 0 and -1, which could then stand for any size");
+  Dim number = 1;
+  Dim symbolic = 1;
+  for (const Dim dim : have) {
+    Dim& factor = is_known(dim) ? number : symbolic;
+    factor = mul_dims(factor, dim);
+  }
+  // A remainder is not yet an error: a symbol may make up for it, and the caller checks the element count.
+  if (number % divisor != 0) return symbolic == 1 && want.is_static() && have.is_static() ? 0 : kUnknownDim;
+  return mul_dims(symbolic, number / divisor);
+}
+
+void infer_reshape(InferContext& ctx) {
+  const Shape& x = ctx.shape(0);
+  const Shape asked = IntList(ctx, 1).to_shape();
+  Shape shape = asked;
+  // The factors of the two element counts, but for those that a 0 copies across.
+  Shape have = x;
+  Shape want;
+  size_t free_axis = kMaxRank;
+  for (size_t i = 0; i < asked.rank(); ++i) {
+    if (asked[i] == 0 && !ctx.attr_flag("allowzero")) {
+      if (!x.has_rank()) {
+        shape[i] = kUnknownDim;
+        continue;
+      }
+      if (i >= x.rank()) reject("cannot reshape {} to {}: there is no axis {} for the 0 to copy", x, asked, i);
+      shape[i] = x[i];
+      have[i] = 1;
+    } else if (asked[i] == -1 && free_axis == kMaxRank) {
+      free_axis = i;
+    } else if (is_known(asked[i]) && asked[i] < 0) {
+      reject("cannot reshape {} to {}: expected no negative size but a single -1", x, asked);
+    } else {
+      want.push_back(asked[i]);
+    }
+  }
+  if (free_axis != kMaxRank) shape[free_axis] = x.has_rank() ? remaining_dim(have, want) : kUnknownDim;
+  if (x.is_static() && shape.is_static() && x.product() != shape.product()) {
+    reject("cannot reshape {} to {}: its {} elements do not fit", x, asked, x.product());
+  }
+  ctx.set_output(0, ctx.dtype(0), shape);
+}
+
+void infer_flatten(InferContext& ctx) {
+  const Shape& x = ctx.shape(0);
+  const int64_t axis = ctx.attr_int("axis");
+  Shape shape = {axis == 0 ? 1 : kUnknownDim, kUnknownDim};
+  if (x.has_rank()) {
+    const size_t split = axis == static_cast<int64_t>(x.rank()) ? x.rank() : resolve_axis(axis, x.rank());
+    shape = {x.product(0, split), x.product(split)};
+  }
+  ctx.set_output(0, ctx.dtype(0), shape);
+}
+
+uint32_t axis_mask(const Shape& axes, size_t rank) {
+  uint32_t mask = 0;
+  for (const Dim axis : resolve_axes(axes.dims(), rank)) mask |= uint32_t{1} << axis;
+  return mask;
+}
+
+Shape squeezed(const Shape& x, const IntList& list) {
+  const Shape axes = list.to_shape();
+  if (!x.has_rank() || (list.present() ? !axes.has_rank() : !x.is_static())) return Shape::unknown_rank();
+  if (axes.rank() > x.rank()) reject("cannot remove {} axes from {}", axes.rank(), x);
+  if (list.present() && !axes.is_static()) return Shape::filled(x.rank() - axes.rank(), kUnknownDim);
+  const uint32_t mask = axis_mask(axes, x.rank());
+  Shape shape;
+  for (size_t i = 0; i < x.rank(); ++i) {
+    const bool removed = list.present() ? (mask >> i & 1) != 0 : x[i] == 1;
+    if (removed && dims_conflict(x[i], 1)) reject("cannot remove axis {} of {}: expected its size to be 1", i, x);
+    if (!removed) shape.push_back(x[i]);
+  }
+  return shape;
+}
+
+void infer_squeeze(InferContext& ctx) { ctx.set_output(0, ctx.dtype(0), squeezed(ctx.shape(0), IntList(ctx, 1))); }
+
+void infer_unsqueeze(InferContext& ctx) {
+  const Shape& x = ctx.shape(0);
+  const Shape axes = IntList(ctx, 1).to_shape();
+  Shape shape = Shape::unknown_rank();
+  if (x.has_rank() && axes.has_rank()) shape = Shape::filled(x.rank() + axes.rank(), kUnknownDim);
+  if (shape.has_rank() && axes.is_static()) {
+    const uint32_t mask = axis_mask(axes, shape.rank());
+    for (size_t i = 0, next = 0; i < shape.rank(); ++i) shape[i] = (mask >> i & 1) != 0 ? 1 : x[next++];
+  }
+  ctx.set_output(0, ctx.dtype(0), shape);
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Identity", .infer = infer_identity, .run = run_identity, .traits = kView | kAnyValues},
+    {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end"},
+    {.name = "Size", .infer = infer_size, .run = run_size},
+    {.name = "Reshape",
+     .infer = infer_reshape,
+     .run = run_view,
+     .inputs = {2},
+     .attributes = "allowzero=0",
+     .traits = kView},
+    {.name = "Flatten", .infer = infer_flatten, .run = run_view, .attributes = "axis=1", .traits = kView},
+    {.name = "Squeeze", .infer = infer_squeeze, .run = run_view, .inputs = {1, 2}, .traits = kView},
+    {.name = "Unsqueeze", .infer = infer_unsqueeze, .run = run_view, .inputs = {2}, .traits = kView},
+};
+const OpRegistration kRegistered(kOps);
+
+}  // namespace
+}  // namespace weft
