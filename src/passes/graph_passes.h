@@ -7,8 +7,21 @@
 namespace weft {
 
 // Portable.
+
+// Infers types again, and on the way folds constants and shape arithmetic and inlines an If whose condition is known.
+// Unlike the others it covers subgraphs, whose types depend on what it finds outside them.
+void fold_constants(Graph& graph);
+void remove_no_ops(Graph& graph);
+void merge_common_subexpressions(Graph& graph);
+// BatchNormalization, arithmetic with one constant per channel, and zero padding.
+void fold_into_convolutions(Graph& graph);
 void remove_dead_code(Graph& graph);
 
 // For this engine only.
+
+// Transposes and casts of weights that have other uses. The portable graph leaves them, so as to hold each weight once.
+void fold_tied_weights(Graph& graph);
+// Gelu, LayerNormalization, RMSNormalization, Swish, HardSwish, HardSigmoid and Softmax.
+void fuse_decompositions(Graph& graph);
 
 }  // namespace weft

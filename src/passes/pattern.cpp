@@ -11,15 +11,6 @@ namespace {
 
 using Kind = PatternTerm::Kind;
 
-bool names_op(std::string_view choices, std::string_view op) {
-  for (;;) {
-    const size_t slash = choices.find('/');
-    if (choices.substr(0, slash) == op) return true;
-    if (slash == std::string_view::npos) return false;
-    choices.remove_prefix(slash + 1);
-  }
-}
-
 // One rounding error of the type. Exporters write float32 constants into float64 models too.
 double precision_of(DType dtype) {
   return dtype == DType::kFloat16 ? 0x1p-11 : dtype == DType::kBfloat16 ? 0x1p-8 : 0x1p-23;
@@ -98,7 +89,7 @@ class Matcher : public Match {
     const GraphValue& value = graph.value(goal.value);
     if (value.producer == kNoId || (value.kept && goal.reader != nullptr)) return false;
     const Node& node = graph.node(value.producer);
-    if (term.text == "*" ? has_subgraphs(node) : !names_op(term.text, node.op)) return false;
+    if (term.text == "*" ? has_subgraphs(node) : !is_one_of(node.op, term.text)) return false;
     if (node.output(term.output) != goal.value) return false;
     const size_t arity = term.children.size();
     for (size_t i = arity; i < node.inputs.size() && !term.more_inputs; ++i) {

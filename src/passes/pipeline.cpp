@@ -1,6 +1,6 @@
-#include "graph/algorithms.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace weft {
 namespace {
@@ -8,12 +8,16 @@ namespace {
 using Pass = void (*)(Graph&);
 
 constexpr Pass kSimplifyPasses[] = {
+    remove_no_ops,
+    merge_common_subexpressions,
+    fold_into_convolutions,
     remove_dead_code,
 };
 
 // Larger patterns come before the smaller ones that would break them up.
 constexpr Pass kSpecializePasses[] = {
-    // Operators that exporters spell out.
+    fold_tied_weights,
+    fuse_decompositions,
 
     // Attention.
 
@@ -26,15 +30,20 @@ constexpr Pass kSpecializePasses[] = {
     remove_dead_code,
 };
 
-void run_passes(Graph& root, std::span<const Pass> passes) {
-  edit_each_graph(root, [&](Graph& graph) {
-    for (const Pass pass : passes) pass(graph);
-  });
+// Subgraphs come first, so that their node can drop the captures that they no longer read.
+void run_passes(Graph& graph, std::span<const Pass> passes) {
+  for (const NodeId id : graph.node_ids()) {
+    edit_subgraphs(graph, id, [&](Graph& subgraph) { run_passes(subgraph, passes); });
+  }
+  for (const Pass pass : passes) pass(graph);
 }
 
 }  // namespace
 
-void simplify(Graph& graph) { run_passes(graph, kSimplifyPasses); }
+void simplify(Graph& graph) {
+  fold_constants(graph);
+  run_passes(graph, kSimplifyPasses);
+}
 
 void specialize(Graph& graph) { run_passes(graph, kSpecializePasses); }
 

@@ -35,6 +35,15 @@ NodeId only_consumer(const Graph& graph, ValueId id) {
   return graph.value(id).consumers[0];
 }
 
+bool is_one_of(std::string_view op, std::string_view choices) {
+  for (;;) {
+    const size_t slash = choices.find('/');
+    if (choices.substr(0, slash) == op) return true;
+    if (slash == std::string_view::npos) return false;
+    choices.remove_prefix(slash + 1);
+  }
+}
+
 bool has_subgraphs(const Node& node) {
   return std::any_of(node.attributes.begin(), node.attributes.end(),
                      [](const Attribute& attribute) { return attribute.kind() == AttributeKind::kGraph; });
@@ -65,12 +74,17 @@ Shape permutation_of(const Graph& graph, const Node& transpose) {
   return permutation;
 }
 
-bool infer_node(Graph& graph, NodeId id) {
-  const Node& node = graph.node(id);
+std::vector<Operand> operands_of(const Graph& graph, const Node& node) {
   std::vector<Operand> inputs;
   for (const ValueId input : node.inputs) {
     inputs.push_back({.present = input != kNoId, .type = type_of(graph, input), .tensor = graph.constant(input)});
   }
+  return inputs;
+}
+
+bool infer_node(Graph& graph, NodeId id) {
+  const Node& node = graph.node(id);
+  const std::vector<Operand> inputs = operands_of(graph, node);
   std::vector<ValueType> outputs(node.outputs.size());
   try {
     const OpDef& op = require_op(node.op);
@@ -133,12 +147,29 @@ void remove_unused(Graph& graph, std::vector<ValueId> values) {
   }
 }
 
+void edit_subgraphs(Graph& graph, NodeId id, FunctionRef<void(Graph&)> edit) {
+  for (Attribute& attribute : graph.edit_attributes(id)) {
+    if (attribute.kind() == AttributeKind::kGraph) edit(attribute.edit_graph());
+  }
+}
+
 Tensor evaluate(std::string_view op, std::initializer_list<Tensor> inputs, const Attributes& attributes) {
   std::vector<Value> values(inputs.begin(), inputs.end());
   Value output;
   RunState state;
   Invoker().invoke(require_op(op), attributes, values, {&output, 1}, nullptr, state);
   return output.tensor();
+}
+
+std::vector<Value> try_evaluate(const Node& node, std::span<Value> inputs) {
+  std::vector<Value> outputs(node.outputs.size());
+  RunState state;
+  try {
+    Invoker().invoke(require_op(node.op), node.attributes, inputs, outputs, nullptr, state);
+  } catch (const Error&) {
+    outputs.clear();
+  }
+  return outputs;
 }
 
 }  // namespace weft

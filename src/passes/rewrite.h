@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "graph/graph.h"
-#include "ops/op.h"
+#include "ops/context.h"
 
 // What passes share: questions about a graph, and edits that leave its types valid. All accept kNoId for a value.
 namespace weft {
@@ -20,6 +21,8 @@ bool is_used(const Graph& graph, ValueId id);
 // The node that reads it, if that is its only use and it is not exposed. Otherwise kNoId.
 NodeId only_consumer(const Graph& graph, ValueId id);
 
+// Whether `op` is among `choices`, "Add/Sub".
+bool is_one_of(std::string_view op, std::string_view choices);
 bool has_subgraphs(const Node& node);
 bool has_trait(const Node& node, Trait trait);
 // The attribute as given, or else the operator's default. It must have one or the other.
@@ -28,6 +31,8 @@ float float_attribute(const Node& node, const char* name);
 // A Transpose's permutation, spelled out. Without a rank if it is not known or not valid.
 Shape permutation_of(const Graph& graph, const Node& transpose);
 
+// The node's inputs, as `infer` takes them.
+std::vector<Operand> operands_of(const Graph& graph, const Node& node);
 // Sets the types of the node's outputs from those of its inputs. Returns false, and leaves them, if the operator
 // refuses its inputs.
 bool infer_node(Graph& graph, NodeId id);
@@ -46,7 +51,12 @@ bool forward_value(Graph& graph, ValueId from, ValueId to);
 // only those nodes read. Values that are gone already are skipped.
 void remove_unused(Graph& graph, std::vector<ValueId> values);
 
+// Visits the node's own subgraphs, but not those inside them.
+void edit_subgraphs(Graph& graph, NodeId id, FunctionRef<void(Graph&)> edit);
+
 // Runs an operator on tensors, and returns its first output.
 Tensor evaluate(std::string_view op, std::initializer_list<Tensor> inputs, const Attributes& attributes = {});
+// Runs a node's operator, and returns all its outputs, or none if it fails.
+std::vector<Value> try_evaluate(const Node& node, std::span<Value> inputs);
 
 }  // namespace weft

@@ -1,0 +1,232 @@
+#include <algorithm>
+
+#include "core/checked.h"
+#include "graph/algorithms.h"
+#include "passes/captures.h"
+#include "passes/graph_passes.h"
+#include "passes/inference.h"
+#include "passes/pattern.h"
+
+namespace weft {
+namespace {
+
+// A result larger than this is folded only if it is at most kMaxGrowth times the size of the constants that it
+// replaces, which is what widening int8 to float32 takes. A broadcast is left for run time, and so is the transposed
+// copy of a weight that has other uses.
+constexpr int64_t kSmallBytes = int64_t{1} << 20;
+constexpr int64_t kMaxGrowth = 4;
+// All folds together may add this much, and what kMaxGrowth allows for the weights that the model came with.
+constexpr int64_t kSpareBytes = int64_t{64} << 20;
+
+int64_t bytes_of(DType dtype, const Shape& shape) {
+  return checked_mul(shape.product(), static_cast<int64_t>(width_of(dtype)));
+}
+
+// The target as a constant, in which 0 copies a dimension and -1 takes what is left. Without a rank unless that means
+// the same for every input, empty ones too.
+Shape constant_target(const Shape& input, std::span<const Dim> target, bool allow_zero) {
+  if (!input.has_rank() || target.size() > kMaxRank) return Shape::unknown_rank();
+  Shape result(target);
+  Dim* moved = nullptr;
+  for (size_t i = 0; i < result.rank(); ++i) {
+    Dim& dim = result[i];
+    if (dim == 0 && allow_zero) return Shape::unknown_rank();
+    if (is_known(dim)) continue;
+    if (i < input.rank() && dims_equal(dim, input[i])) {
+      dim = 0;
+    } else if (moved == nullptr && is_symbol(dim)) {
+      moved = &dim;
+    } else {
+      return Shape::unknown_rank();
+    }
+  }
+  if (moved == nullptr) return result;
+
+  // One dimension changes place. It is what is left if all the others, on both sides, are numbers with one product.
+  Shape rest = input;
+  Dim* source = std::find(rest.begin(), rest.end(), *moved);
+  if (source == rest.end()) return Shape::unknown_rank();
+  *source = *moved = 1;
+  const bool positive = std::all_of(result.begin(), result.end(), [](Dim dim) { return dim > 0; });
+  if (!positive || !rest.is_static() || rest.product() != result.product()) return Shape::unknown_rank();
+  *moved = -1;
+  return result;
+}
+
+// One walk over a graph that infers each node again, with what folding has revealed so far, and then folds it.
+class Folder {
+ public:
+  Folder(Graph& graph, int64_t& budget) : graph_(graph), contents_(graph), budget_(budget) {}
+
+  void run() {
+    remove_dead_code(graph_);
+    schedule(topological_order(graph_));
+    while (!pending_.empty()) {
+      const NodeId id = pending_.back();
+      pending_.pop_back();
+      if (graph_.has_node(id)) visit(id);
+    }
+  }
+
+ private:
+  void schedule(const std::vector<NodeId>& nodes) { pending_.insert(pending_.end(), nodes.rbegin(), nodes.rend()); }
+
+  void visit(NodeId id) {
+    if (inline_branch(id)) return;
+    sink_captured_constants(graph_, id);
+    edit_subgraphs(graph_, id, [&](Graph& subgraph) {
+      type_captures(graph_, graph_.node(id), subgraph);
+      Folder(subgraph, budget_).run();
+    });
+    resolve_cast_like(id);
+    if (!infer_outputs(graph_, id, contents_, false)) return;
+    std::vector<ValueId> inputs = graph_.node(id).inputs;
+    try {
+      if (!fold_contents(id) && !fold_node(id) && !fold_reshape_target(id)) return;
+    } catch (const Error&) {
+      return;  // A size overflowed. The run reports it, if it gets there.
+    }
+    for (const ValueId input : inputs) {
+      if (graph_.constant(input) != nullptr) graph_.set_unfeedable(input);
+    }
+    remove_unused(graph_, std::move(inputs));
+  }
+
+  bool inline_branch(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (node.op != "If" || type_of(graph_, node.input(0)).dtype != DType::kBool) return false;
+    const std::optional<double> condition = scalar_of(graph_, node.input(0));
+    if (!condition) return false;
+    const Attribute* branch = node.attributes.find(*condition != 0 ? "then_branch" : "else_branch");
+    if (branch == nullptr) return false;
+    const Graph& subgraph = branch->as_graph();
+    if (!subgraph.inputs().empty() || subgraph.outputs().size() != node.outputs.size()) return false;
+    graph_.set_unfeedable(node.input(0));
+    schedule(inline_subgraph(graph_, id, subgraph));
+    return true;
+  }
+
+  // Its second input is rarely a constant, but only its type matters.
+  void resolve_cast_like(NodeId id) {
+    const Node& node = graph_.node(id);
+    const DType to = type_of(graph_, node.input(1)).dtype;
+    if (node.op != "CastLike" || to == DType::kUnknown) return;
+    replace_op(graph_, id, "Cast", std::span(node.inputs).first(1),
+               Attributes(node.attributes).set_int("to", static_cast<int64_t>(to)));
+  }
+
+  bool fold_contents(NodeId id) {
+    const ValueId output = graph_.node(id).output();
+    if (contents_.find(output) == nullptr) return false;
+    // Later nodes may be rewritten on the strength of these contents, and would then ignore a feed.
+    graph_.set_unfeedable(output);
+    Tensor tensor = contents_.exact(output);
+    if (!tensor) return false;
+    graph_.remove_node(id);
+    graph_.set_constant(output, std::make_shared<Constant>(std::move(tensor)));
+    return true;
+  }
+
+  bool is_foldable(const Node& node) const {
+    // Quantised weights stay quantised, for the operators that can use them so.
+    if (has_subgraphs(node) || has_trait(node, kRandom) || node.op.ends_with("DequantizeLinear")) return false;
+    for (const ValueId input : node.inputs) {
+      if (input != kNoId && graph_.constant(input) == nullptr) return false;
+    }
+    return std::all_of(node.outputs.begin(), node.outputs.end(), [&](ValueId output) {
+      const ValueType& type = type_of(graph_, output);
+      return output == kNoId || (type.kind == ValueKind::kTensor && !type.optional && !graph_.value(output).kept);
+    });
+  }
+
+  bool fold_node(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (!is_foldable(node)) return false;
+    if (node.op == "Identity") {
+      // One weight under two names must stay one Constant, to be packed once.
+      const ValueId output = node.output();
+      if (!forward_value(graph_, output, node.input(0))) return false;
+      graph_.remove_node(id);
+      graph_.remove_value(output);
+      return true;
+    }
+
+    std::vector<Value> inputs(node.inputs.size());
+    int64_t freed = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Tensor* tensor = graph_.constant(node.inputs[i]);
+      if (tensor == nullptr) continue;
+      inputs[i] = *tensor;
+      if (only_consumer(graph_, node.inputs[i]) == id) freed += static_cast<int64_t>(tensor->bytes());
+    }
+    const auto affordable = [&](int64_t bytes) {
+      return has_trait(node, kView) || (bytes <= std::max(kSmallBytes, kMaxGrowth * freed) && bytes - freed <= budget_);
+    };
+    int64_t bytes = 0;
+    for (const ValueId output : node.outputs) {
+      const ValueType& type = type_of(graph_, output);
+      if (type.shape.is_static()) bytes = checked_add(bytes, bytes_of(type.dtype, type.shape));
+    }
+    if (!affordable(bytes)) return false;
+
+    const std::vector<Value> results = try_evaluate(node, inputs);
+    // Some sizes are known only now.
+    bytes = 0;
+    for (const Value& result : results) {
+      if (result.kind() == ValueKind::kTensor) bytes += static_cast<int64_t>(result.tensor().bytes());
+    }
+    if (results.empty() || !affordable(bytes)) return false;
+    if (!has_trait(node, kView)) budget_ -= bytes - freed;
+
+    const Node folded = graph_.remove_node(id);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (folded.outputs[i] == kNoId) continue;
+      graph_.set_constant(folded.outputs[i], std::make_shared<Constant>(results[i].tensor()));
+    }
+    return true;
+  }
+
+  bool fold_reshape_target(NodeId id) {
+    const Node& node = graph_.node(id);
+    const Tensor* dims = node.op == "Reshape" ? contents_.find(node.input(1)) : nullptr;
+    if (dims == nullptr) return false;
+    const Shape target = constant_target(type_of(graph_, node.input(0)).shape, dims->span<Dim>(),
+                                         node.attributes.get_int("allowzero", 0) != 0);
+    if (!target.has_rank()) return false;
+    graph_.edit_attributes(id).erase("allowzero");
+    graph_.set_input(id, 1, add_ints(graph_, target.dims()));
+    infer_outputs(graph_, id, contents_, false);
+    return true;
+  }
+
+  Graph& graph_;
+  Contents contents_;
+  int64_t& budget_;
+  std::vector<NodeId> pending_;
+};
+
+// The copy lasts only until its reader has packed it, whereas leaving the node would make it again in every run.
+bool fold_tied_weight(Match& m) {
+  const ValueId output = m.root().output();
+  Value weight = *m.constant("weight");
+  if (m.graph.value(output).kept) return false;
+  const std::vector<Value> results = try_evaluate(m.root(), {&weight, 1});
+  if (results.empty()) return false;
+  m.graph.remove_node(m.root_id());
+  m.graph.set_constant(output, std::make_shared<Constant>(results[0].tensor()));
+  return true;
+}
+
+}  // namespace
+
+void fold_constants(Graph& graph) {
+  int64_t budget = kSpareBytes + (kMaxGrowth - 1) * parameter_count(graph);
+  Folder(graph, budget).run();
+}
+
+void fold_tied_weights(Graph& graph) {
+  static constexpr Fusion kFolds[] = {{"Transpose/Cast(#weight)", fold_tied_weight}};
+  fuse(graph, kFolds);
+}
+
+}  // namespace weft
