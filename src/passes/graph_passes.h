@@ -21,6 +21,8 @@ void remove_dead_code(Graph& graph);
 
 // Transposes and casts of weights that have other uses. The portable graph leaves them, so as to hold each weight once.
 void fold_tied_weights(Graph& graph);
+// Runs connected float16 operators in float32. It covers subgraphs, since they share weights.
+void widen_half_regions(Graph& graph);
 // Gelu, LayerNormalization, RMSNormalization, Swish, HardSwish, HardSigmoid and Softmax.
 void fuse_decompositions(Graph& graph);
 

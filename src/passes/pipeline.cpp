@@ -14,11 +14,14 @@ constexpr Pass kSimplifyPasses[] = {
     remove_dead_code,
 };
 
-// Larger patterns come before the smaller ones that would break them up.
-constexpr Pass kSpecializePasses[] = {
+// These see a float16 model as it was written. The rest see it in float32.
+constexpr Pass kPreparePasses[] = {
     fold_tied_weights,
     fuse_decompositions,
+};
 
+// Larger patterns come before the smaller ones that would break them up.
+constexpr Pass kSpecializePasses[] = {
     // Attention.
 
     // Quantised operators.
@@ -45,6 +48,10 @@ void simplify(Graph& graph) {
   run_passes(graph, kSimplifyPasses);
 }
 
-void specialize(Graph& graph) { run_passes(graph, kSpecializePasses); }
+void specialize(Graph& graph) {
+  run_passes(graph, kPreparePasses);
+  widen_half_regions(graph);
+  run_passes(graph, kSpecializePasses);
+}
 
 }  // namespace weft
