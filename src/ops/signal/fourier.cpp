@@ -1,0 +1,183 @@
+// DFT and STFT. The last axis of a signal holds a real part and, if it has size 2, an imaginary one.
+#include <algorithm>
+
+#include "core/parallel.h"
+#include "kernels/fft.h"
+#include "ops/context.h"
+
+namespace weft {
+namespace {
+
+void require_signal_parts(Dim parts) {
+  if (is_known(parts) && parts != 1 && parts != 2) reject("expected a last axis of size 1 or 2, got {}", parts);
+}
+
+// kUnknownDim if the input is not constant.
+Dim positive_scalar(const InferContext& ctx, size_t index, const char* name) {
+  ctx.require_type(index, kIndexTypes);
+  ctx.require_scalar(index);
+  const std::optional<int64_t> value = ctx.constant_int(index);
+  if (value && *value < 1) reject("expected a positive {}, got {}", name, *value);
+  return value.value_or(kUnknownDim);
+}
+
+Dim bin_count(Dim length, bool onesided) {
+  if (!onesided) return length;
+  return is_known(length) ? length / 2 + 1 : kUnknownDim;
+}
+
+// A batch of transforms. Each reads a line of x and writes a line of y, with `inner` lines interleaved in both.
+struct Transforms {
+  const Tensor& x;
+  Tensor& y;
+  size_t length;       // Of a transform.
+  size_t given, bins;  // Elements of a line in x, and in y.
+  size_t inner = 1;
+  size_t frames = 1, hop = 0;  // How many transforms start in one line of x, and how far apart.
+  size_t parts;
+  const double* window = nullptr;
+  bool inverse = false, hermitian = false;
+
+  // The inverse is the forward transform between two conjugations.
+  void load(size_t line, double* z) const {
+    const size_t outer = line / inner, stride = inner * parts;
+    const double* source =
+        x.data<double>() + (outer / frames * given + outer % frames * hop) * stride + line % inner * parts;
+    const size_t used = std::min(given, hermitian ? length / 2 + 1 : length);
+    for (size_t i = 0; i < used; ++i, source += stride) {
+      const double weight = window == nullptr ? 1 : window[i];
+      z[2 * i] = source[0] * weight;
+      z[2 * i + 1] = parts == 1 ? 0 : source[1] * (inverse ? -weight : weight);
+    }
+    std::fill(z + 2 * used, z + 2 * length, 0);
+    for (size_t i = 1; hermitian && 2 * i < length; ++i) {
+      z[2 * (length - i)] = z[2 * i];
+      z[2 * (length - i) + 1] = -z[2 * i + 1];
+    }
+  }
+
+  void store(size_t line, const double* z) const {
+    const size_t out_parts = hermitian ? 1 : 2;
+    const double scale = inverse ? 1 / static_cast<double>(length) : 1;
+    double* target = y.data<double>() + (line / inner * bins * inner + line % inner) * out_parts;
+    for (size_t i = 0; i < bins; ++i, target += inner * out_parts) {
+      target[0] = z[2 * i] * scale;
+      if (!hermitian) target[1] = z[2 * i + 1] * (inverse ? -scale : scale);
+    }
+  }
+
+  void run() const {
+    const kernels::Fft fft(length);
+    const Scratch scratch = Scratch::of<double>(fft.memory_size());
+    parallel_for(y.count() / y.size(-1) / bins, 16 * length, [&](size_t begin, size_t end, size_t thread) {
+      auto* memory = scratch.get<double>(thread);
+      for (size_t line = begin; line < end; ++line) {
+        load(line, memory);
+        store(line, fft.transform(memory));
+      }
+    });
+  }
+};
+
+size_t signal_axis(int64_t axis, size_t rank) {
+  const size_t resolved = resolve_axis(axis, rank);
+  if (resolved + 1 == rank) reject("axis {} holds the parts of complex numbers, and cannot be transformed", axis);
+  return resolved;
+}
+
+Dim default_length(const OpContext& ctx, Dim given) {
+  if (!ctx.attr_flag("inverse") || !ctx.attr_flag("onesided")) return given;
+  return is_known(given) ? 2 * (given - 1) : kUnknownDim;
+}
+
+void infer_dft(InferContext& ctx) {
+  ctx.require_type(0, kFloatTypes);
+  ctx.require_rank(0, 2, kMaxRank);
+  ctx.require_type(2, kIndexTypes);
+  ctx.require_scalar(2);
+  Dim length = positive_scalar(ctx, 1, "dft_length");
+  Shape shape = ctx.shape(0);
+  require_signal_parts(shape.dim(-1));
+  if (shape.has_rank()) {
+    const bool onesided = ctx.attr_flag("onesided"), inverse = ctx.attr_flag("inverse");
+    if (onesided && !inverse && shape.dim(-1) == 2) reject("a one-sided transform needs a real signal");
+    if (const auto given = ctx.has_input(2) ? ctx.constant_int(2) : -2) {
+      Dim& dim = shape[signal_axis(*given, shape.rank())];
+      if (!ctx.has_input(1)) length = default_length(ctx, dim);
+      if (is_known(length) && length < 1) reject("a signal of length {} is too short to transform", dim);
+      dim = bin_count(length, onesided && !inverse);
+    } else if (onesided || ctx.has_input(1)) {
+      shape = Shape::filled(shape.rank(), kUnknownDim);
+    }
+    shape[shape.rank() - 1] = onesided && inverse ? 1 : 2;
+  }
+  ctx.set_output(0, ctx.dtype(0), shape);
+}
+
+void run_dft(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  Tensor& y = ctx.output(0);
+  const size_t axis = signal_axis(ctx.has_input(2) ? ctx.input(2).int_at(0) : -2, x.rank());
+  Transforms{.x = x,
+             .y = y,
+             .length = to_size(ctx.has_input(1) ? ctx.input(1).int_at(0) : default_length(ctx, x.shape()[axis])),
+             .given = to_size(x.shape()[axis]),
+             .bins = to_size(y.shape()[axis]),
+             .inner = x.shape().count(axis + 1, x.rank() - 1),
+             .parts = x.size(-1),
+             .inverse = ctx.attr_flag("inverse"),
+             .hermitian = y.size(-1) == 1}
+      .run();
+}
+
+// PyTorch's exporter leaves out the last axis of a real signal.
+void infer_stft(InferContext& ctx) {
+  ctx.require_type(0, kFloatTypes);
+  ctx.require_type(2, kFloatTypes);
+  ctx.require_rank(0, 2, 3);
+  const Shape& x = ctx.shape(0);
+  require_signal_parts(x.dim(2));
+  const Dim samples = x.dim(1), hop = positive_scalar(ctx, 1, "frame_step");
+  Dim length = positive_scalar(ctx, 3, "frame_length");
+  ctx.require_shape(2, {length});
+  length = ctx.has_input(2) || ctx.has_input(3) ? merge_dims(length, ctx.shape(2).dim(0)) : samples;
+  const bool is_sized = is_known(length) && is_known(samples);
+  if (length == 0 || (is_sized && length > samples)) reject("cannot cut frames of {} from {} samples", length, samples);
+  const Dim frames = is_sized && is_known(hop) ? (samples - length) / hop + 1 : kUnknownDim;
+  ctx.set_output(0, ctx.dtype(0), {x.dim(0), frames, bin_count(length, ctx.attr_flag("onesided")), 2});
+}
+
+void run_stft(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  Tensor& y = ctx.output(0);
+  const size_t implied = ctx.has_input(2) ? ctx.input(2).count() : x.size(1);
+  Transforms{.x = x,
+             .y = y,
+             .length = ctx.has_input(3) ? to_size(ctx.input(3).int_at(0)) : implied,
+             .given = x.size(1),
+             .bins = y.size(2),
+             .frames = y.size(1),
+             .hop = to_size(std::min(ctx.input(1).int_at(0), x.shape()[1])),
+             .parts = x.shape().count(2),
+             .window = ctx.optional_data<double>(2)}
+      .run();
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "DFT",
+     .infer = infer_dft,
+     .run = run_dft,
+     .inputs = {1, 3},
+     .attributes = "inverse=0 onesided=0",
+     .widen = kWidenFloats},
+    {.name = "STFT",
+     .infer = infer_stft,
+     .run = run_stft,
+     .inputs = {2, 4},
+     .attributes = "onesided=1",
+     .widen = kWidenFloats},
+};
+const OpRegistration kRegistered(kOps);
+
+}  // namespace
+}  // namespace weft
