@@ -122,7 +122,6 @@ WEFT_INLINE f32x4 log(f32x4 x) {
 // y[i] = f(x[i]). The tail goes through the same instructions, so a result does not depend on its position.
 template <class F>
 WEFT_INLINE void map(const float* x, float* y, size_t count, F f) {
-#pragma clang loop unroll(disable)
   for (; count >= 4; count -= 4, x += 4, y += 4) store(y, f(load(x)));
   if (count != 0) store_partial(y, f(load_partial(x, count)), count);
 }
@@ -130,7 +129,6 @@ WEFT_INLINE void map(const float* x, float* y, size_t count, F f) {
 // The same for an `f` so cheap that the loop's own instructions would count.
 template <class F>
 WEFT_INLINE void map_unrolled(const float* x, float* y, size_t count, F f) {
-#pragma clang loop unroll(disable)
   for (; count >= 16; count -= 16, x += 16, y += 16) {
     const f32x4 a = load(x), b = load(x + 4), c = load(x + 8), d = load(x + 12);
     store(y, f(a));

@@ -16,7 +16,6 @@ constexpr size_t kColumnBlock = 64;
 [[gnu::noinline]] float exp_and_sum_piece(const float* x, float* y, size_t n, float shift) {
   const f32x4 offset = splat(shift);
   f32x4 sum = {};
-#pragma clang loop unroll(disable)
   for (; n >= 4; n -= 4, x += 4, y += 4) {
     const f32x4 e = exp_bounded(load(x) - offset);
     store(y, e);
@@ -66,14 +65,12 @@ WEFT_INLINE void store_some(float* p, f32x4 v, size_t n) { n >= 4 ? store(p, v) 
 
 float row_max(const float* x, size_t n) {
   f32x4 a = constant<-kInfinity>(), b = a, c = a, d = a;
-#pragma clang loop unroll(disable)
   for (; n >= 16; n -= 16, x += 16) {
     a = max(a, load(x));
     b = max(b, load(x + 4));
     c = max(c, load(x + 8));
     d = max(d, load(x + 12));
   }
-#pragma clang loop unroll(disable)
   for (; n >= 4; n -= 4, x += 4) a = max(a, load(x));
   if (n != 0) b = max(b, load_partial(x, n, -kInfinity));
   return max_lanes(max(max(a, b), max(c, d)));

@@ -1,0 +1,218 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/parallel.h"
+#include "kernels/binary.h"
+#include "kernels/normalize.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/invoke.h"
+#include "ops/normalization/statistics.h"
+
+// Normalisation of [batch, channels, ...], and the rare kinds that are built from other operators.
+namespace weft {
+namespace {
+
+void infer_like_input(InferContext& ctx) {
+  ctx.require_type(0, kFloatTypes);
+  ctx.set_output(0, ctx.dtype(0), ctx.shape(0));
+}
+
+// Every input after the first has one float for each channel.
+void infer_per_channel(InferContext& ctx, Dim channels) {
+  for (size_t i = 1; i < ctx.input_count(); ++i) {
+    ctx.require_type(i, kFloatTypes);
+    ctx.require_shape(i, {channels});
+  }
+  infer_like_input(ctx);
+}
+
+void infer_instance_norm(InferContext& ctx) {
+  ctx.require_rank(0, 2, kMaxRank);
+  ctx.require_same_type(0, 3, kFloatTypes);
+  infer_per_channel(ctx, ctx.shape(0).dim(1));
+}
+
+void infer_group_norm(InferContext& ctx) {
+  const Dim groups = ctx.attr_int("num_groups"), channels = ctx.shape(0).dim(1);
+  if (groups < 1) reject("num_groups must be positive, not {}", groups);
+  if (is_known(channels) && channels % groups != 0) reject("{} channels do not split into {} groups", channels, groups);
+  infer_instance_norm(ctx);
+}
+
+void normalize_groups_from_parts(RunContext& ctx, Dim groups) {
+  const Shape& shape = ctx.input(0).shape();
+  const Shape per_channel = {groups, shape[1] / groups, 1};
+  constexpr int64_t kAxes[] = {2, 3};
+  const Statistics statistics =
+      statistics_over(ctx, ctx.input(0).view({shape[0], groups, per_channel[1], shape.product(2)}), kAxes);
+  const Tensor y = rescale(ctx, statistics.deviations, inverse_deviation(ctx, statistics.variance),
+                           ctx.input(1).view(per_channel), ctx.input(2).view(per_channel));
+  ctx.set_output(0, y.view(shape));
+}
+
+void normalize_groups(RunContext& ctx, Dim group_count) {
+  const Tensor& input = ctx.input(0);
+  if (input.dtype() != DType::kFloat32) return normalize_groups_from_parts(ctx, group_count);
+  const auto groups = static_cast<size_t>(group_count);
+  const size_t channels = input.size(1) / groups, area = input.shape().count(2), length = channels * area;
+  const float *x = input.data<float>(), *scale = ctx.input(1).data<float>(), *bias = ctx.input(2).data<float>();
+  float* y = ctx.output(0).data<float>();
+  const float epsilon = ctx.attr_float("epsilon");
+  parallel_for(input.size(0) * groups, 2 * length + 16, [&](size_t begin, size_t end) {
+    for (size_t group = begin; group < end; ++group) {
+      const auto [mean, variance] = kernels::moments(x + group * length, length);
+      const float inverse = 1 / std::sqrt(variance + epsilon);
+      for (size_t c = 0; c < channels; ++c) {
+        const size_t start = group * length + c * area, channel = group % groups * channels + c;
+        kernels::normalize_channel(x + start, y + start, area, mean, inverse * scale[channel], bias[channel]);
+      }
+    }
+  });
+}
+
+void infer_batch_norm(InferContext& ctx) {
+  ctx.require_rank(0, 1, kMaxRank);
+  if (ctx.output_count() > 1 && !ctx.attr_flag("training_mode"))
+    reject("only training_mode=1 gives running statistics");
+  infer_per_channel(ctx, ctx.shape(0).rank() == 1 ? 1 : ctx.shape(0).dim(1));
+  for (const size_t i : {1, 2}) ctx.set_output(i, ctx.dtype(i + 2), ctx.shape(i + 2));
+}
+
+// Output 1 or 2, from the input two places later and the batch's own statistic.
+void set_running(RunContext& ctx, size_t output, const Tensor& current) {
+  const Tensor& previous = ctx.input(output + 2);
+  const DType dtype = previous.dtype();
+  const double momentum = ctx.attr_float("momentum");
+  const Tensor kept = ctx.apply("Mul", {previous, Tensor::scalar(dtype, momentum)});
+  const Tensor added =
+      ctx.apply("Mul", {convert_fast(current, dtype).view(previous.shape()), Tensor::scalar(dtype, 1 - momentum)});
+  ctx.set_output(output, ctx.apply("Add", {kept, added}));
+}
+
+void run_batch_norm(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  Shape per_channel = Shape::filled(x.rank(), 1);
+  if (x.rank() > 1) per_channel[1] = x.shape()[1];
+  const auto parameter = [&](size_t index) { return convert_fast(ctx.input(index), x.dtype()).view(per_channel); };
+  Tensor mean = parameter(3), variance = parameter(4);
+  if (ctx.attr_flag("training_mode")) {
+    Shape axes = {0};
+    for (size_t axis = 2; axis < x.rank(); ++axis) axes.push_back(static_cast<Dim>(axis));
+    const Statistics batch = statistics_over(ctx, x, axes.dims());
+    mean = batch.mean;
+    variance = batch.variance;
+    set_running(ctx, 1, mean);
+    set_running(ctx, 2, variance);
+  }
+  const Tensor scale = parameter(1), bias = parameter(2);
+  if (x.dtype() != DType::kFloat32) {
+    return ctx.set_output(0, rescale(ctx, ctx.apply("Sub", {x, mean}), inverse_deviation(ctx, variance), scale, bias));
+  }
+  Tensor gain(DType::kFloat32, per_channel);
+  const float epsilon = ctx.attr_float("epsilon");
+  const float *scales = scale.data<float>(), *variances = variance.data<float>();
+  float* gains = gain.data<float>();
+  for (size_t c = 0, n = gain.count(); c < n; ++c) gains[c] = scales[c] / std::sqrt(variances[c] + epsilon);
+  const Tensor* const inputs[] = {&x, &mean, &gain, &bias};
+  map_tensors(kernels::shift_and_scale_floats, inputs, ctx.output(0));
+}
+
+void infer_lp_norm(InferContext& ctx) {
+  const int64_t p = ctx.attr_int("p");
+  if (p != 1 && p != 2) reject("p must be 1 or 2, not {}", p);
+  if (ctx.shape(0).has_rank()) resolve_axis(ctx.attr_int("axis"), ctx.shape(0).rank());
+  infer_like_input(ctx);
+}
+
+void run_lp_norm(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  const int64_t axis = ctx.attr_int("axis");
+  const Tensor norm = ctx.apply(ctx.attr_int("p") == 1 ? "ReduceL1" : "ReduceL2", {x, Tensor::from_ints({&axis, 1})});
+  // A line of zeros stays zero.
+  const Tensor is_zero = ctx.apply("Equal", {norm, Tensor::scalar(x.dtype(), 0)});
+  ctx.set_output(0, ctx.apply("Div", {x, ctx.apply("Where", {is_zero, Tensor::scalar(x.dtype(), 1), norm})}));
+}
+
+void run_mean_variance_norm(RunContext& ctx) {
+  static constexpr int64_t kDefaultAxes[] = {0, 2, 3};
+  const Statistics statistics =
+      statistics_over(ctx, ctx.input(0), ctx.has_attr("axes") ? ctx.attr_ints("axes") : kDefaultAxes);
+  const Tensor epsilon = Tensor::scalar(ctx.input(0).dtype(), 1e-9);
+  const Tensor deviation = ctx.apply("Add", {ctx.apply("Sqrt", {statistics.variance}), epsilon});
+  ctx.set_output(0, ctx.apply("Div", {statistics.deviations, deviation}));
+}
+
+void infer_lrn(InferContext& ctx) {
+  ctx.require_rank(0, 2, kMaxRank);
+  if (ctx.attr_int("size") < 1) reject("size must be positive, not {}", ctx.attr_int("size"));
+  infer_like_input(ctx);
+}
+
+// The sum over neighbouring channels is a pooling along that axis.
+void run_lrn(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  const Shape& shape = x.shape();
+  const int64_t size = ctx.attr_int("size");
+  const int64_t before = std::min((size - 1) / 2, shape[1] - 1), after = std::min(size / 2, shape[1] - 1);
+  const int64_t window = before + 1 + after;
+  const Tensor means =
+      ctx.apply("AveragePool", {ctx.apply("Mul", {x, x}).view({shape[0], 1, shape[1], shape.product(2)})},
+                Attributes()
+                    .set_ints("kernel_shape", {window, 1})
+                    .set_ints("pads", {before, 0, after, 0})
+                    .set_int("count_include_pad", 1));
+  const auto with_scalar = [&](const char* op, const Tensor& a, double b) {
+    return ctx.apply(op, {a, Tensor::scalar(x.dtype(), b)});
+  };
+  const double gain = ctx.attr_float("alpha") * static_cast<double>(window) / static_cast<double>(size);
+  const Tensor base = with_scalar("Add", with_scalar("Mul", means.view(shape), gain), ctx.attr_float("bias"));
+  // Nearly every model has beta 0.75, and roots are many times faster than pow.
+  const double beta = ctx.attr_float("beta");
+  const Tensor divisor = beta == 0.75 ? with_scalar("Pow", with_scalar("Pow", with_scalar("Pow", base, 0.5), 0.5), 3)
+                                      : with_scalar("Pow", base, beta);
+  ctx.set_output(0, ctx.apply("Div", {x, divisor}));
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "InstanceNormalization",
+     .infer = infer_instance_norm,
+     .run = [](RunContext& ctx) { normalize_groups(ctx, ctx.input(0).shape()[1]); },
+     .inputs = {3},
+     .attributes = "epsilon=1e-5",
+     .widen = kWidenHalves,
+     .in_place = 1},
+    {.name = "GroupNormalization",
+     .infer = infer_group_norm,
+     .run = [](RunContext& ctx) { normalize_groups(ctx, ctx.attr_int("num_groups")); },
+     .inputs = {3},
+     .attributes = "epsilon=1e-5 num_groups stash_type=1",
+     .widen = kWidenHalves,
+     .in_place = 1},
+    {.name = "BatchNormalization",
+     .infer = infer_batch_norm,
+     .run = run_batch_norm,
+     .inputs = {5},
+     .outputs = {1, 3},
+     .attributes = "epsilon=1e-5 momentum=0.9 training_mode=0",
+     .widen = kWidenHalves,
+     .in_place = 1},
+    {.name = "LpNormalization",
+     .infer = infer_lp_norm,
+     .run = run_lp_norm,
+     .attributes = "axis=-1 p=2",
+     .widen = kWidenHalves},
+    {.name = "MeanVarianceNormalization",
+     .infer = infer_like_input,
+     .run = run_mean_variance_norm,
+     .attributes = "axes",
+     .widen = kWidenHalves},
+    {.name = "LRN",
+     .infer = infer_lrn,
+     .run = run_lrn,
+     .attributes = "alpha=1e-4 beta=0.75 bias=1.0 size",
+     .widen = kWidenHalves},
+};
+const OpRegistration kRegistered(kOps);
+
+}  // namespace
+}  // namespace weft
