@@ -7,6 +7,7 @@
 #include "core/checked.h"
 #include "core/parallel.h"
 #include "kernels/copy_plane.h"
+#include "kernels/plain_loop.h"
 #include "kernels/simd.h"
 
 namespace weft::kernels {
@@ -37,11 +38,11 @@ WEFT_INLINE void move_vector(const std::byte* source, std::byte* target) {
 WEFT_INLINE void copy_run(const std::byte* source, std::byte* target, size_t bytes) {
   if (bytes >= 16) {
     size_t i = 0;
-#pragma clang loop unroll(disable)
+    WEFT_PLAIN_LOOP
     for (; i + 64 <= bytes; i += 64) {
       for (size_t j = 0; j < 64; j += 16) move_vector(source + i + j, target + i + j);
     }
-#pragma clang loop unroll(disable)
+    WEFT_PLAIN_LOOP
     for (; i + 16 <= bytes; i += 16) move_vector(source + i, target + i);
     if (i < bytes) move_vector(source + bytes - 16, target + bytes - 16);
   } else if (bytes >= 8) {
@@ -109,7 +110,7 @@ struct Box {
   // Keeps the axes in the target's order, so that writes are sequential.
   void add(CopyAxis axis) {
     size_t i = rank++;
-#pragma clang loop unroll(disable)
+    WEFT_PLAIN_LOOP
     for (; i > 0 && axes[i - 1].target > axis.target; --i) axes[i] = axes[i - 1];
     axes[i] = axis;
   }
@@ -152,7 +153,7 @@ void copy_tiles(Box& box, const Plane& plane, PlaneLoop loop, size_t rows, size_
   box.axes[0] = {ceil_div(plane.columns.size, columns), plane.columns.source * columns, plane.columns.target * columns};
   box.axes[1] = {ceil_div(plane.rows.size, rows), plane.rows.source * rows, plane.rows.target * rows};
   size_t tiles = 1;
-#pragma clang loop vectorize(disable) unroll(disable)
+  WEFT_PLAIN_LOOP
   for (size_t i = 0; i < box.rank; ++i) tiles *= box.axes[i].size;
   if (tiles == 1) return loop(plane);
 
@@ -160,7 +161,7 @@ void copy_tiles(Box& box, const Plane& plane, PlaneLoop loop, size_t rows, size_
     size_t index[kMaxAxes];
     size_t from = 0;
     size_t to = 0;
-#pragma clang loop unroll(disable)
+    WEFT_PLAIN_LOOP
     for (size_t i = 0, rest = begin; i < box.rank; rest /= box.axes[i++].size) {
       index[i] = rest % box.axes[i].size;
       from += index[i] * box.axes[i].source;

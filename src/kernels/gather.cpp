@@ -6,9 +6,7 @@
 #include "core/limits.h"
 #include "core/parallel.h"
 #include "kernels/copy.h"
-
-// These loops wait on scattered memory, so unrolling or vectorising them only adds size.
-#define WEFT_PLAIN_LOOP _Pragma("clang loop vectorize(disable) unroll(disable)")
+#include "kernels/plain_loop.h"
 
 namespace weft::kernels {
 namespace {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/copy_plane.h"
+#include "kernels/plain_loop.h"
 #include "kernels/simd.h"
 
 namespace weft::kernels {
@@ -43,7 +44,7 @@ template <class T, size_t kSide, bool kUndo = false, size_t kCount>
 WEFT_INLINE void riffle(Vector<T> (&v)[kCount]) {
   constexpr std::make_index_sequence<kLanes<T>> kEach;
   // Unrolled, the rounds would be merged into general shuffles, which V8 makes from several instructions each.
-#pragma clang loop unroll(disable)
+  WEFT_PLAIN_LOOP
   for (int round = std::countr_zero(kSide); round > 0; --round) {
     Vector<T> next[kCount];
 #pragma unroll
@@ -69,7 +70,7 @@ void transpose_squares(const Plane& plane) {
   if (rows.size < kSide || columns.size < kSide) return copy_elements(plane);
   for (size_t next_row = 0; next_row < rows.size; next_row += kSide) {
     const size_t row = std::min(next_row, rows.size - kSide);
-#pragma clang loop unroll(disable)
+    WEFT_PLAIN_LOOP
     for (size_t next_column = 0; next_column < columns.size; next_column += kSide) {
       const size_t column = std::min(next_column, columns.size - kSide);
       const std::byte* from = advance(source, column * columns.source + row * sizeof(T));
@@ -94,7 +95,7 @@ void split_channels(const Plane& plane) {
   constexpr size_t kPixels = 2 * kLanes<T>;
   const auto [source, target, rows, columns, width] = plane;
   if (columns.size < kPixels) return copy_elements(plane);
-#pragma clang loop unroll(disable)
+  WEFT_PLAIN_LOOP
   for (size_t next = 0; next < columns.size; next += kPixels) {
     const size_t offset = std::min(next, columns.size - kPixels) * sizeof(T);
     Vector<T> v[2 * kChannels];
@@ -111,7 +112,7 @@ void merge_channels(const Plane& plane) {
   constexpr size_t kPixels = 2 * kLanes<T>;
   const auto [source, target, rows, columns, width] = plane;
   if (rows.size < kPixels) return copy_elements(plane);
-#pragma clang loop unroll(disable)
+  WEFT_PLAIN_LOOP
   for (size_t next = 0; next < rows.size; next += kPixels) {
     const size_t offset = std::min(next, rows.size - kPixels) * sizeof(T);
     Vector<T> v[2 * kChannels];

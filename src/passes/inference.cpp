@@ -94,7 +94,10 @@ bool infer_with_initial_ranks(const Graph& outer, const Node& node, Graph& body,
   const size_t first = is_loop ? 2 : 0;
   const auto slices = static_cast<size_t>(
       std::clamp<int64_t>(node.attributes.get_int("num_scan_inputs", 0), 0, static_cast<int64_t>(count)));
-  if (is_loop && count > 0) body.set_type(body.inputs()[0].value, ValueType::tensor(DType::kInt64, {}));
+  if (is_loop && count > 0) {
+    const Port& iteration = body.inputs()[0];
+    body.set_type(iteration.value, ValueType::tensor(DType::kInt64, Shape::filled(iteration.declared.shape.rank(), 1)));
+  }
   for (size_t i = first; i < count; ++i) {
     ValueType type = type_of(outer, node.input(i));
     const bool is_slice = i >= count - slices;

@@ -2,6 +2,7 @@
 
 #include "kernels/copy.h"
 #include "ops/context.h"
+#include "ops/movement/int_list.h"
 
 namespace weft {
 
@@ -20,7 +21,7 @@ Tensor read_box(const Tensor& x, size_t first, std::span<const int64_t> sizes, s
   Tensor y(x.dtype(), shape);
   const size_t width = width_of(x.dtype());
   kernels::copy_strided(x.data() + first * width, strides, y.data(), {dense, sizes.size()}, sizes, width);
-  if (y.dtype() == DType::kString) y.own_strings();
+  y.own_strings();
   return y;
 }
 
@@ -33,6 +34,17 @@ Tensor permute(const Tensor& x, const Shape& perm) {
     strides.push_back(dense.dim(axis));
   }
   return read_box(x, 0, shape.dims(), strides.dims(), shape);
+}
+
+Tensor move_axis(const Tensor& x, size_t from, size_t to) {
+  Shape perm = first_axes(x.rank());
+  perm.erase(from);
+  perm.insert(to, static_cast<Dim>(from));
+  return permute(x, perm);
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  return read_box(x, 0, shape.dims(), broadcast_strides(x.shape(), shape).dims(), shape);
 }
 
 Tensor slice_axis(const Tensor& x, size_t axis, Dim start, Dim length) {
@@ -65,6 +77,12 @@ Shape concatenated_shape(const Shape& a, const Shape& b, int64_t axis) {
   return shape;
 }
 
+void require_alike(const Tensor& a, const Tensor& b, bool in_shape) {
+  if (a.dtype() != b.dtype() || (in_shape && a.shape() != b.shape())) {
+    reject("cannot put {} {} together with {} {}", b.dtype(), b.shape(), a.dtype(), a.shape());
+  }
+}
+
 Tensor concatenate(size_t count, FunctionRef<const Tensor&(size_t)> part, const Shape& shape, size_t axis) {
   const Dim total = shape.product();
   if (total == 0) return {part(0).dtype(), shape};
@@ -80,7 +98,7 @@ Tensor concatenate(size_t count, FunctionRef<const Tensor&(size_t)> part, const 
     kernels::copy_rows(part(i).data(), bytes, target, row_bytes, rows, bytes);
     target += bytes;
   }
-  if (y.dtype() == DType::kString) y.own_strings();
+  y.own_strings();
   return y;
 }
 

@@ -17,6 +17,12 @@ Tensor read_box(const Tensor& x, size_t first, std::span<const int64_t> sizes, s
 // Axis i of the result is axis perm[i] of `x`.
 Tensor permute(const Tensor& x, const Shape& perm);
 
+// The same elements with axis `from` at `to`, and the others in their order.
+Tensor move_axis(const Tensor& x, size_t from, size_t to);
+
+// `x` repeated to a shape that it broadcasts to.
+Tensor expand(const Tensor& x, const Shape& shape);
+
 // Elements [start, start + length) along one axis.
 Tensor slice_axis(const Tensor& x, size_t axis, Dim start, Dim length);
 
@@ -25,6 +31,9 @@ Tensor select_axis(const Tensor& x, size_t axis, Dim index);
 
 // The shape of `a` and `b` joined along an axis, from whatever is known. Rejects shapes that cannot be joined.
 Shape concatenated_shape(const Shape& a, const Shape& b, int64_t axis);
+
+// Rejects tensors that differ in dtype or, if `in_shape`, in shape.
+void require_alike(const Tensor& a, const Tensor& b, bool in_shape);
 
 // Joins `count` tensors, at least one, into `shape` along `axis`. The parts may lack that axis if they are one thick.
 Tensor concatenate(size_t count, FunctionRef<const Tensor&(size_t)> part, const Shape& shape, size_t axis);

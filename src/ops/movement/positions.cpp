@@ -23,6 +23,11 @@ Tensor element_positions(const Tensor& indices, const Shape& data, size_t axis) 
   return positions;
 }
 
+DType arithmetic_type(DType dtype) {
+  if (is_in(dtype, kHalfTypes | kTinyFloatTypes)) return DType::kFloat32;
+  return is_in(dtype, kFloatTypes | types(DType::kUint64)) ? dtype : DType::kInt64;
+}
+
 void check_element_indices(const InferContext& ctx) {
   ctx.require_type(1, kIndexTypes);
   const Shape& data = ctx.shape(0);

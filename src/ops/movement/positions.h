@@ -17,6 +17,9 @@ Tensor row_positions(const Tensor& indices, size_t count, const Shape& data, siz
 // The elements of `data` that GatherElements reads and ScatterElements writes.
 Tensor element_positions(const Tensor& indices, const Shape& data, size_t axis);
 
+// The type in which kernels compare and reduce elements of a numeric type: float32, float64, int64 or uint64.
+DType arithmetic_type(DType dtype);
+
 // Checks input 1 of those two operators against input 0.
 void check_element_indices(const InferContext& ctx);
 

@@ -33,11 +33,7 @@ void infer_expand(InferContext& ctx) {
   ctx.set_output(0, ctx.dtype(0), broadcast_shapes(ctx.shape(0), target));
 }
 
-void run_expand(RunContext& ctx) {
-  const Tensor& x = ctx.input(0);
-  const Shape& shape = ctx.output_type(0).shape;
-  ctx.set_output(0, read_box(x, 0, shape.dims(), broadcast_strides(x.shape(), shape).dims(), shape));
-}
+void run_expand(RunContext& ctx) { ctx.set_output(0, expand(ctx.input(0), ctx.output_type(0).shape)); }
 
 void infer_tile(InferContext& ctx) {
   const Shape& x = ctx.shape(0);

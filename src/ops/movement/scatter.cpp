@@ -29,17 +29,12 @@ void infer_scatter(InferContext& ctx, const Shape& updates) {
   infer_updated(ctx, 2);
 }
 
-// Not OpDef::widen, which would also convert the whole tensor when it is only moved.
-DType reduced_in(DType dtype) {
-  if (is_in(dtype, kHalfTypes)) return DType::kFloat32;
-  return is_in(dtype, kFloatTypes | types(DType::kUint64)) ? dtype : DType::kInt64;
-}
-
 void scatter(RunContext& ctx, const Tensor& positions, size_t row) {
   const Tensor& updates = ctx.input(2);
   const DType dtype = updates.dtype();
   const ScatterReduction reduction = reduction_of(ctx);
-  const DType wide = reduction == ScatterReduction::kNone ? dtype : reduced_in(dtype);
+  // Not OpDef::widen, which would also convert a tensor that is only moved.
+  const DType wide = reduction == ScatterReduction::kNone ? dtype : arithmetic_type(dtype);
   Tensor y = wide == dtype ? ctx.output(0) : convert_fast(ctx.input(0), wide);
   if (wide == dtype) copy_unless_shared(ctx.input(0), y);
   if (reduction == ScatterReduction::kNone) {

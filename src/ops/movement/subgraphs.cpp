@@ -1,0 +1,96 @@
+#include "ops/movement/subgraphs.h"
+
+#include <algorithm>
+
+#include "kernels/copy.h"
+#include "ops/movement/join_types.h"
+#include "ops/movement/layout.h"
+
+namespace weft {
+namespace {
+
+// The shape of a row that was never made. Each dimension is as proven, or else as declared, or else 0.
+Shape absent_row_shape(const Graph& body, size_t index) {
+  const Shape& declared = body.outputs()[index].declared.shape;
+  const Shape& proven = proven_output(body, index).shape;
+  Shape shape = proven.has_rank() ? proven : Shape(declared.dims());
+  for (size_t i = 0; i < shape.rank(); ++i) {
+    if (!is_known(shape[i])) shape[i] = declared.rank() == shape.rank() ? std::max<Dim>(declared[i], 0) : 0;
+  }
+  return shape;
+}
+
+Shape stacked_shape(Shape row, Dim count, int64_t axis) {
+  if (row.has_rank()) row.insert(resolve_axis(axis, row.rank() + 1), count);
+  return row;
+}
+
+}  // namespace
+
+const Graph& checked_subgraph(const OpContext& ctx, const char* name, size_t inputs, size_t outputs) {
+  const Graph& subgraph = ctx.attr(name).as_graph();
+  if (subgraph.inputs().size() != inputs || subgraph.outputs().size() < outputs) {
+    fail(ErrorCode::kInvalidModel, "{} has {} inputs and {} outputs: expected {} and {}", name,
+         subgraph.inputs().size(), subgraph.outputs().size(), inputs, outputs);
+  }
+  return subgraph;
+}
+
+const ValueType& proven_output(const Graph& subgraph, size_t index) {
+  return subgraph.value(subgraph.outputs()[index].value).type;
+}
+
+DType expected_dtype(const Graph& subgraph, size_t index) {
+  const Port& port = subgraph.outputs()[index];
+  const DType proven = proven_output(subgraph, index).dtype;
+  if (proven == DType::kUnknown && port.declared.dtype == DType::kUnknown) {
+    reject("the body never ran, and does not declare the type of its output \"{}\"", port.name);
+  }
+  return proven != DType::kUnknown ? proven : port.declared.dtype;
+}
+
+ValueType carried_type(const ValueType& initial, const Graph& body, size_t index) {
+  return join_types(initial, proven_output(body, index));
+}
+
+int64_t scalar_of(const Value& value, TypeSet allowed, const char* what) {
+  if (value.kind() != ValueKind::kTensor || value.tensor().count() != 1 || !is_in(value.tensor().dtype(), allowed)) {
+    reject("{} is {}: expected one {}", what, value.type(), is_in(DType::kBool, allowed) ? "bool" : "integer");
+  }
+  return value.tensor().int_at(0);
+}
+
+ValueType ScanOutput::infer(const Graph& body, size_t index, Dim count, int64_t axis) {
+  const ValueType& row = proven_output(body, index);
+  const Shape shape = count > 0 ? row.shape : join_shapes(row.shape, absent_row_shape(body, index));
+  return ValueType::tensor(row.dtype, stacked_shape(shape, count, axis));
+}
+
+void ScanOutput::append(const Tensor& row, Dim expected) {
+  if (count_ > 0) require_alike(select_axis(rows_, 0, 0), row, true);
+  if (count_ == 0 || count_ == rows_.shape()[0]) {
+    // Doubling keeps the copying linear, but must not be what passes the limit on a tensor's size.
+    const Dim most = kMaxTensorBytes / std::max<Dim>(static_cast<Dim>(row.bytes()), 1);
+    const Dim room = std::max({count_ + 1, std::min(2 * count_, most), expected});
+    Tensor grown(row.dtype(), stacked_shape(row.shape(), room, 0));
+    if (count_ > 0) copy_unless_shared(rows_, grown);
+    rows_ = std::move(grown);
+  }
+  kernels::copy_rows(row.data(), 0, rows_.data() + static_cast<size_t>(count_++) * row.bytes(), 0, 1, row.bytes());
+  if (row.dtype() == DType::kString) texts_.emplace_back(row);
+}
+
+Tensor ScanOutput::finish(const Graph& body, size_t index, int64_t axis, bool reversed) const {
+  if (count_ == 0) return {expected_dtype(body, index), stacked_shape(absent_row_shape(body, index), 0, axis)};
+  Shape shape = rows_.shape();
+  shape[0] = count_;
+  Shape strides = shape.strides();
+  const auto first = static_cast<size_t>(reversed ? (count_ - 1) * strides[0] : 0);
+  if (reversed) strides[0] = -strides[0];
+  Tensor stacked =
+      move_axis(read_box(rows_, first, shape.dims(), strides.dims(), shape), 0, resolve_axis(axis, shape.rank()));
+  stacked.own_strings();
+  return stacked;
+}
+
+}  // namespace weft
