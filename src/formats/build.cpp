@@ -212,6 +212,7 @@ class Builder {
           if (error.node.empty()) {
             error.node = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
             error.message = format("node \"{}\" ({}): {}", error.node, node.op, error.message);
+            if (node.line > 0) error.message = format("line {}: {}", node.line, error.message);
           }
           throw;
         }

@@ -1,5 +1,6 @@
 #include "formats/elements.h"
 
+#include "core/convert.h"
 #include "core/error.h"
 
 namespace weft {
@@ -15,6 +16,13 @@ Shape stored_shape(DType dtype, std::span<const int64_t> dims) {
 Dim declared_dim(int64_t size, std::string_view symbol) {
   if (!symbol.empty() && symbol != "?") return named_symbol(symbol);
   return size >= 0 ? size : kUnknownDim;
+}
+
+Tensor stored_bytes(const Tensor& tensor) {
+  if (bits_of(tensor.dtype()) >= 8) return tensor;
+  Tensor packed(DType::kUint8, {packed_bytes(tensor.dtype(), static_cast<int64_t>(tensor.count()))});
+  pack_elements(tensor, packed.data());
+  return packed;
 }
 
 }  // namespace weft

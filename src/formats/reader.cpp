@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "core/error.h"
 #include "formats/codecs.h"
@@ -50,6 +51,16 @@ bool is_text(std::string_view head) {
                      [](char c) { return (c >= ' ' && c <= '~') || (c >= '\t' && c <= '\r'); });
 }
 
+// For the formats that have no external data.
+class SpecReader final : public ModelReader {
+ public:
+  explicit SpecReader(ModelSpec spec) : spec_(std::move(spec)) {}
+  Model finish() override { return build_model(std::exchange(spec_, {})); }
+
+ private:
+  ModelSpec spec_;
+};
+
 [[noreturn]] void refuse(std::string_view description) {
   fail(ErrorCode::kInvalidModel, "the file is not an ONNX, .weft or JSON model: it is {}", description);
 }
@@ -66,12 +77,14 @@ std::unique_ptr<ModelReader> open_model(ByteSource& source) {
   const std::string_view head(buffer, static_cast<size_t>(std::min<uint64_t>(sizeof buffer, source.size())));
   source.read(0, {reinterpret_cast<std::byte*>(buffer), head.size()});
 
+  // The IR version and the producer's name, which could spell any of the signatures.
+  if (head.size() > 4 && head[0] == '\x08' && head[2] == '\x12' && head[4] >= '0') return open_onnx(source);
+  if (head.size() >= 12 && head.substr(8, 4) == "WEFT") return std::make_unique<SpecReader>(read_weft(source));
   for (const auto& [offset, bytes, description] : kForeign) {
-    // An ONNX file has its producer's name at offset 4.
-    const bool is_name = offset > 0 && head.size() > 2 && head[0] == '\x08' && head[2] == '\x12';
-    if (head.size() > offset && head.substr(offset).starts_with(bytes) && !is_name) refuse(description);
+    if (head.size() > offset && head.substr(offset).starts_with(bytes)) refuse(description);
   }
   const char first = first_character(head);
+  if (first == '{' || first == '[' || first == '/') return std::make_unique<SpecReader>(read_json(source));
   if (first == '<') refuse("an HTML or XML page, as a server may send for a wrong URL");
   if (is_text(head))
     refuse(format("text that starts \"{}\"", head.substr(0, std::min<size_t>(60, head.find_first_of("\r\n")))));

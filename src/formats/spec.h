@@ -15,6 +15,8 @@
 namespace weft {
 
 inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestMlOpset = 5;
+inline constexpr const char* kMlDomain = "ai.onnx.ml";
 
 using StringPairs = std::vector<std::pair<std::string, std::string>>;
 using NameIndex = std::unordered_map<std::string, int32_t>;
@@ -30,6 +32,7 @@ struct NodeSpec {
   Attributes attributes;  // All but the next two kinds.
   std::vector<GraphSpec> subgraphs;
   StringPairs references;  // In a function's body: an attribute, and the caller's attribute that it stands for.
+  int32_t line = 0;        // In a text file.
 };
 
 struct PortSpec {
@@ -83,7 +86,7 @@ void check_nesting(size_t depth);
 Model build_model(const ModelSpec& spec);
 
 // The inverse. Every value gets a name that no other has in any subgraph, nodes are in an order in which they can run,
-// and each Constant appears once. The opsets are the lowest in which every node means what it does here.
+// and each Constant appears once. A port that declares no type gets the inferred one.
 ModelSpec describe_model(const Graph& graph, const Metadata& metadata);
 
 }  // namespace weft

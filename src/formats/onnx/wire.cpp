@@ -1,17 +1,12 @@
 #include "formats/onnx/wire.h"
 
-#include <algorithm>
 #include <bit>
-#include <cstring>
 
-#include "core/checked.h"
 #include "core/error.h"
 #include "formats/spec.h"
 
 namespace weft::onnx {
 namespace {
-
-constexpr size_t kWindowBytes = 32 << 10;
 
 // A subgraph is a graph in an attribute in a node.
 constexpr uint32_t kMessagesPerLevel = 3;
@@ -19,28 +14,6 @@ constexpr uint32_t kMessagesPerLevel = 3;
 constexpr uint32_t kSpareMessages = 12;
 
 }  // namespace
-
-bool Window::holds(uint64_t offset, size_t length) const {
-  return offset >= start_ && offset + length <= start_ + bytes_.size();
-}
-
-void Window::move_to(uint64_t offset) {
-  start_ = offset;
-  bytes_.resize(static_cast<size_t>(std::min<uint64_t>(kWindowBytes, size_ - offset)));
-  source_.read(offset, bytes_);
-}
-
-void Window::read(uint64_t offset, std::span<std::byte> target) {
-  if (target.empty()) return;
-  if (target.size() > kWindowBytes) return source_.read(offset, target);
-  if (!holds(offset, target.size())) move_to(offset);
-  std::memcpy(target.data(), bytes_.data() + (offset - start_), target.size());
-}
-
-uint8_t Window::byte_at(uint64_t offset) {
-  if (!holds(offset, 1)) move_to(offset);
-  return static_cast<uint8_t>(bytes_[static_cast<size_t>(offset - start_)]);
-}
 
 void Message::damaged() const {
   fail(ErrorCode::kInvalidModel, "the file is damaged, or is not an ONNX model: unexpected data near byte {}", start_);

@@ -7,31 +7,12 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "formats/reader.h"
+#include "formats/window.h"
 
 // Reads protobuf's wire format. Offsets have 64 bits, and every one is checked against the enclosing message.
 namespace weft::onnx {
 
 enum class WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
-
-// Keeps a stretch of the file at hand, so that small fields cost no call to the source.
-class Window {
- public:
-  explicit Window(ByteSource& source) : source_(source), size_(source.size()) {}
-  uint64_t size() const { return size_; }
-  // The range lies within the file. A large one goes straight to `target`.
-  void read(uint64_t offset, std::span<std::byte> target);
-  uint8_t byte_at(uint64_t offset);
-
- private:
-  bool holds(uint64_t offset, size_t length) const;
-  void move_to(uint64_t offset);
-
-  ByteSource& source_;
-  uint64_t size_;
-  uint64_t start_ = 0;
-  std::vector<std::byte> bytes_;
-};
 
 // A cursor over the fields of one message. The accessors are for the current field, and throw kInvalidModel if it has
 // another wire type.
