@@ -1,3 +1,4 @@
+#include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -25,6 +26,7 @@ constexpr Pass kSpecializePasses[] = {
     // Attention.
 
     // Quantised operators.
+    fuse_quantized,
 
     // Epilogues of MatMul and Conv, and layout.
 

@@ -1,0 +1,334 @@
+#include "kernels/block_gemm.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "core/checked.h"
+#include "core/limits.h"
+#include "core/parallel.h"
+#include "kernels/block_rows.h"
+#include "kernels/integer_tiles.h"
+
+// Rows are cut into groups that each lie within one block of weights. A group's products are summed as integers, then
+// scaled and added up as floats.
+namespace weft::kernels {
+namespace {
+
+using namespace simd;
+
+// One panel of the weights.
+struct Panel {
+  const uint32_t* words;
+  const float* scales;
+  const float* zeros;
+  size_t zero_step;  // Floats from one block to the next.
+};
+
+// How a row or a panel divides into groups.
+struct Groups {
+  RowFormat format;
+  size_t count;
+  size_t per_block;
+};
+
+WEFT_INLINE f32x4 splat_float(const uint32_t* word) { return as<f32x4>(load_splat(word)); }
+
+// Eight steps of int8 by 4 bits cannot overflow the int16 that hold their sums.
+WEFT_INLINE void add_bytes(u32x4& sums, u32x4 a, u32x4 b) { sums = add_halves(sums, as<u32x4>(dot_byte_pairs(a, b))); }
+
+WEFT_INLINE u32x4 nibble_mask() {
+  const uint32_t mask = 0x0f0f0f0f;
+  return load_splat(&mask);
+}
+
+template <size_t kBits, bool kBytes>
+WEFT_INLINE void add_packed_word(const uint32_t* row, const uint32_t* words, u32x4 mask, u32x4 (&sums)[2]) {
+  if constexpr (kBytes) {
+    const u32x4 even = load_splat(row);
+    const u32x4 odd = load_splat(row + 1);
+#pragma unroll
+    for (size_t half = 0; half < 2; ++half) {
+      const u32x4 levels = load_in_order(words + 4 * half);
+      add_bytes(sums[half], even, levels & mask);
+      add_bytes(sums[half], odd, levels >> 4 & mask);
+    }
+  } else {
+    add_word<kBits>(row, words, mask, sums);
+  }
+}
+
+// One row by one panel, straight from the packed words. The zero points come off through the row's sums.
+template <size_t kBits, bool kBytes>
+[[gnu::noinline]] void multiply_row(const uint32_t* row, const Panel& panel, const Groups& groups, float* target) {
+  constexpr size_t kWordSteps = kBytes ? 2 : 16 / kBits;
+  const u32x4 mask = kBytes ? nibble_mask() : field_mask(kBits);
+  const size_t steps = groups.format.steps();
+  const size_t per_block = groups.per_block;
+  auto [words, scales, zeros, zero_step] = panel;
+  f32x4 totals[2] = {};
+  size_t in_block = 0;
+  for (size_t left = groups.count; left > 0; --left) {
+    u32x4 sums[2] = {};
+    for (const uint32_t* end = row + steps; row != end; row += kWordSteps, words += kPanelColumns) {
+      add_packed_word<kBits, kBytes>(row, words, mask, sums);
+    }
+    const f32x4 scale = splat_float(row + 1);
+    const f32x4 row_sum = splat_float(row + 2);
+    row += 3;
+#pragma unroll
+    for (size_t half = 0; half < 2; ++half) {
+      const f32x4 sum = to_float(kBytes ? add_pairs(sums[half]) : as<i32x4>(sums[half]));
+      totals[half] = madd(sum * scale - load(zeros + 4 * half) * row_sum, load(scales + 4 * half), totals[half]);
+    }
+    if (++in_block == per_block) {
+      in_block = 0;
+      scales += kPanelColumns;
+      zeros += zero_step;
+    }
+  }
+  store(target, totals[0]);
+  store(target + 4, totals[1]);
+}
+
+// Gives a panel the form of a row: each group has its steps, the terms of finish_panel, and its scales. Steps of int8
+// keep their zero points, so in place of the terms they have those, negated and scaled.
+[[gnu::noinline]] void spread_groups(Panel panel, const Groups& groups, uint32_t* target) {
+  const size_t words = groups.format.group * groups.format.bits / 32;
+  const u32x4 mask = nibble_mask();
+  const f32x4 bias = opaque_splat(kRoundingBias);
+  size_t in_block = 0;
+  for (size_t left = groups.count; left > 0; --left, panel.words += words * kPanelColumns) {
+    if (groups.format.bytes) {
+      for (size_t word = 0; word < words; ++word, target += 2 * kPanelColumns) {
+#pragma unroll
+        for (size_t i = 0; i < kPanelColumns; i += 4) {
+          const u32x4 levels = load(panel.words + word * kPanelColumns + i);
+          store(target + i, levels & mask);
+          store(target + kPanelColumns + i, levels >> 4 & mask);
+        }
+      }
+    } else {
+      uint32_t pairs[kPanelColumns];
+#pragma unroll
+      for (size_t i = 0; i < kPanelColumns; i += 4) {
+        const auto zeros = as<u32x4>(round_small(load(panel.zeros + i), bias));
+        store(pairs + i, zeros | zeros << 16);
+      }
+      spread_panel(panel.words, words, groups.format.bits, pairs, target);
+      finish_panel(target, groups.format.steps());
+      target += groups.format.steps() * kPanelColumns;
+    }
+#pragma unroll
+    for (size_t i = 0; i < kPanelColumns; i += 4) {
+      if (groups.format.bytes) store(target + i, as<u32x4>(-load(panel.zeros + i) * load(panel.scales + i)));
+      store(target + kPanelColumns + i, as<u32x4>(load(panel.scales + i)));
+    }
+    target += 2 * kPanelColumns;
+    if (++in_block == groups.per_block) {
+      in_block = 0;
+      panel.scales += kPanelColumns;
+      panel.zeros += panel.zero_step;
+    }
+  }
+}
+
+// As sum_tile, for steps of int8.
+WEFT_INLINE void sum_byte_tile(const uint32_t*& tile, const uint32_t*& panel, size_t steps,
+                               u32x4 (&sums)[kTileRows][2]) {
+  for (const uint32_t* end = panel + steps * kPanelColumns; panel != end; tile += kTileRows, panel += kPanelColumns) {
+    const u32x4 left = load_in_order(panel);
+    const u32x4 right = load_in_order(panel + 4);
+#pragma unroll
+    for (size_t row = 0; row < kTileRows; ++row) {
+      const u32x4 a = load_splat(tile + row);
+      add_bytes(sums[row][0], a, left);
+      add_bytes(sums[row][1], a, right);
+    }
+  }
+}
+
+// The integer sums take the registers, so the floats add up in `target`.
+template <bool kBytes>
+[[gnu::noinline]] void multiply_tile(const uint32_t* tile, const uint32_t* panel, const Groups& groups, float* target) {
+  const size_t steps = groups.format.steps();
+#pragma unroll
+  for (size_t row = 0; row < kTileRows; ++row) {
+    store(target + row * kChunkColumns, f32x4{});
+    store(target + row * kChunkColumns + 4, f32x4{});
+  }
+  for (size_t left = groups.count; left > 0; --left, tile += 3 * kTileRows, panel += 2 * kPanelColumns) {
+    u32x4 sums[kTileRows][2] = {};
+    kBytes ? sum_byte_tile(tile, panel, steps, sums) : sum_tile(tile, panel, steps, sums);
+    const f32x4 scales[2] = {load_as<f32x4>(panel + kPanelColumns), load_as<f32x4>(panel + kPanelColumns + 4)};
+#pragma unroll
+    for (size_t row = 0; row < kTileRows; ++row) {
+      const f32x4 scale = splat_float(tile + kTileRows + row);
+#pragma unroll
+      for (size_t half = 0; half < 2; ++half) {
+        float* place = target + row * kChunkColumns + 4 * half;
+        f32x4 total = as<f32x4>(load_in_order(reinterpret_cast<const uint32_t*>(place)));
+        if constexpr (kBytes) {
+          total = madd(splat_float(tile + 2 * kTileRows + row), load_as<f32x4>(panel + 4 * half), total);
+        }
+        const f32x4 sum = to_float(kBytes ? add_pairs(sums[row][half]) : as<i32x4>(sums[row][half]));
+        store(place, madd(sum, scale * scales[half], total));
+      }
+    }
+  }
+}
+
+// An outlier, and where its weights and its results lie in any panel.
+struct PlacedOutlier {
+  uint32_t word, shift, scale, zero, sum;
+  float value;
+};
+
+[[gnu::noinline]] void add_outliers(std::span<const PlacedOutlier> outliers, const Panel& panel, size_t bits,
+                                    float* target) {
+  const uint32_t level_mask = (1U << bits) - 1;
+  const u32x4 mask = load_splat(&level_mask);
+  const auto [words, scales, zeros, zero_step] = panel;
+  for (const PlacedOutlier& outlier : outliers) {
+    const auto [word, shift, scale, zero, sum, unused] = outlier;
+    const f32x4 value = load_splat(&outlier.value);
+#pragma unroll
+    for (size_t i = 0; i < kPanelColumns; i += 4) {
+      const f32x4 level = to_float(as<i32x4>(load(words + word + i) >> shift & mask));
+      const f32x4 weight = (level - load(zeros + zero + i)) * load(scales + scale + i);
+      store(target + sum + i, madd(weight, value, load(target + sum + i)));
+    }
+  }
+}
+
+class BlockProduct {
+ public:
+  BlockProduct(const BlockGemm& problem, const BlockWeights& weights)
+      : problem_(problem),
+        weights_(weights),
+        groups_(divide(problem, weights)),
+        tiled_(problem.m >= kTileRows && (weights.whole_zeros || groups_.format.bytes)),
+        row_words_(round_up<size_t>(groups_.count * groups_.format.group_words(), 4)),
+        block_rows_(rows_per_block(problem.m, row_words_ * sizeof(uint32_t))),
+        blocks_(weights.levels.depth / weights.block_size),
+        sums_(Scratch::of<float>(int64_t{kChunkColumns} * block_rows_)),
+        words_(Scratch::of<uint32_t>(int64_t{1} * row_words_ * (block_rows_ + kPanelColumns))),
+        found_(Scratch::of<Outlier>(most_outliers(problem.k))),
+        outliers_(Scratch::of<PlacedOutlier>(int64_t{1} * most_outliers(problem.k) * block_rows_)) {
+    std::fill_n(middle_, kPanelColumns, static_cast<float>(1 << (weights.levels.bits - 1)));
+  }
+
+  void run() {
+    for_each_chunk(problem_.m, block_rows_, weights_.levels, [&](const Chunk& chunk) {
+      if (chunk.new_rows) round_rows(chunk);
+      multiply(chunk);
+      for (size_t row = 0; row < chunk.rows; ++row) finish_row(chunk, row);
+    });
+  }
+
+ private:
+  static Groups divide(const BlockGemm& problem, const BlockWeights& weights) {
+    const size_t group = weights.block_size % 32 == 0 ? 32 : 16;
+    const size_t bits = weights.levels.bits;
+    const RowFormat format = {group, bits, kFastByteDot && problem.coarse && bits == 4};
+    return {format, ceil_div(problem.k, group), weights.block_size / group};
+  }
+
+  Panel panel(size_t column) const {
+    const size_t offset = column * blocks_;
+    const bool has_zeros = weights_.zeros != nullptr;
+    return {weights_.levels.panel(column / kPanelColumns), weights_.scales + offset,
+            has_zeros ? weights_.zeros + offset : middle_, has_zeros ? kPanelColumns : 0};
+  }
+  // Room for a spread panel, which also holds the rows of a tile until they are interleaved.
+  uint32_t* spread(const Chunk& chunk) const { return words_.get<uint32_t>(chunk.thread); }
+  uint32_t* rounded(const Chunk& chunk, size_t row) const { return spread(chunk) + (kPanelColumns + row) * row_words_; }
+  float* sums(const Chunk& chunk, size_t row) const { return sums_.get<float>(chunk.thread) + row * kChunkColumns; }
+
+  void place(const Outlier& outlier, size_t row, size_t thread) {
+    const uint32_t bit = outlier.index * static_cast<uint32_t>(weights_.levels.bits);
+    const auto scale = static_cast<uint32_t>(outlier.index / weights_.block_size * kPanelColumns);
+    outliers_.get<PlacedOutlier>(thread)[outlier_counts_[thread]++] = {
+        bit / 32 * uint32_t{kPanelColumns},         bit % 32,     scale, weights_.zeros != nullptr ? scale : 0,
+        static_cast<uint32_t>(row * kChunkColumns), outlier.value};
+  }
+
+  [[gnu::noinline]] void round_rows(const Chunk& chunk) {
+    const RowFormat& format = groups_.format;
+    Outlier* found = problem_.coarse ? nullptr : found_.get<Outlier>(chunk.thread);
+    outlier_counts_[chunk.thread] = 0;
+    for (size_t row = 0; row < chunk.rows; ++row) {
+      const size_t in_tile = row % kTileRows;
+      uint32_t* target = tiled_ ? spread(chunk) + in_tile * row_words_ : rounded(chunk, row);
+      const size_t count = round_row(problem_.a + (chunk.row + row) * problem_.k, problem_.k, format, target, found);
+      for (size_t i = 0; i < count; ++i) place(found[i], row, chunk.thread);
+      if (!tiled_ || (in_tile + 1 < kTileRows && row + 1 < chunk.rows)) continue;
+      std::memset(target + row_words_, 0, (kTileRows - 1 - in_tile) * row_words_ * sizeof(uint32_t));
+      uint32_t* tile = rounded(chunk, row - in_tile);
+      interleave_rows(spread(chunk), row_words_, tile);
+      for (size_t i = 0; !format.bytes && i < groups_.count; ++i) {
+        finish_tile(tile + i * format.group_words() * kTileRows, format.steps());
+      }
+    }
+  }
+
+  [[gnu::noinline]] void multiply(const Chunk& chunk) const {
+    const size_t bits = weights_.levels.bits;
+    auto* by_row = bits == 4 ? multiply_row<4, false> : bits == 8 ? multiply_row<8, false> : multiply_row<2, false>;
+    auto* by_tile = multiply_tile<false>;
+    if (kFastByteDot && groups_.format.bytes) {
+      by_row = multiply_row<4, true>;
+      by_tile = multiply_tile<true>;
+    }
+    for (size_t column = 0; column < chunk.columns; column += kPanelColumns) {
+      const Panel weights = panel(chunk.column + column);
+      if (tiled_) spread_groups(weights, groups_, spread(chunk));
+      for (size_t row = 0; row < chunk.rows; row += tiled_ ? kTileRows : 1) {
+        if (tiled_) {
+          by_tile(rounded(chunk, row), spread(chunk), groups_, sums(chunk, row) + column);
+        } else {
+          by_row(rounded(chunk, row), weights, groups_, sums(chunk, row) + column);
+        }
+      }
+      add_outliers({outliers_.get<PlacedOutlier>(chunk.thread), outlier_counts_[chunk.thread]}, weights, bits,
+                   sums(chunk, 0) + column);
+    }
+  }
+
+  [[gnu::noinline]] void finish_row(const Chunk& chunk, size_t row) const {
+    float* values = sums(chunk, row);
+    const Epilogue& epilogue = problem_.epilogue;
+    const size_t offset = (chunk.row + row) * weights_.levels.columns + chunk.column;
+    if (epilogue.bias != nullptr) add(epilogue.bias + chunk.column, values, chunk.columns);
+    if (epilogue.residual != nullptr) add(epilogue.residual + offset, values, chunk.columns);
+    activate(epilogue.activation, values, problem_.c + offset, chunk.columns);
+  }
+
+  static void add(const float* x, float* y, size_t count) {
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) store(y + i, load(y + i) + load(x + i));
+    for (; i < count; ++i) y[i] += x[i];
+  }
+
+  const BlockGemm& problem_;
+  const BlockWeights& weights_;
+  Groups groups_;
+  bool tiled_;
+  size_t row_words_;
+  size_t block_rows_;
+  size_t blocks_;
+  Scratch sums_;
+  Scratch words_;
+  Scratch found_;
+  Scratch outliers_;
+  size_t outlier_counts_[kMaxThreads] = {};
+  float middle_[kPanelColumns];
+};
+
+}  // namespace
+
+void block_gemm(const BlockGemm& problem, const BlockWeights& weights) {
+  if (problem.m > 0 && weights.levels.columns > 0) BlockProduct(problem, weights).run();
+}
+
+}  // namespace weft::kernels

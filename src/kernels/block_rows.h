@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Rounds the rows of floats that block_gemm multiplies.
+namespace weft::kernels {
+
+// A row becomes groups of words. Each has the steps of `group` elements (see kernels/integer_tiles.h), a word for
+// finish_tile, and two floats: the scale of the integers, and their sum times that scale.
+struct RowFormat {
+  size_t group;  // 16 or 32.
+  size_t bits;   // Of the weights, which decides the order of the elements.
+  bool bytes;    // int8 instead of int16. Only for 4-bit weights.
+
+  size_t steps() const { return group / (bytes ? 4 : 2); }
+  size_t group_words() const { return steps() + 3; }
+};
+
+// An element that was left out of its group.
+struct Outlier {
+  uint32_t index;
+  float value;
+};
+
+constexpr size_t most_outliers(size_t k) { return k / 8; }
+
+// Writes the groups that cover `k` elements, and returns how many it left out: none if `outliers` is null.
+size_t round_row(const float* row, size_t k, const RowFormat& format, uint32_t* groups, Outlier* outliers);
+
+}  // namespace weft::kernels

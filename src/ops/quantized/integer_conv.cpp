@@ -1,0 +1,187 @@
+// Convolutions of 8-bit integers. They work on a padded, channels-last copy of the image with its zero point taken off.
+#include <cstring>
+
+#include "core/parallel.h"
+#include "ops/fused_activation.h"
+#include "ops/quantized/integer_product.h"
+#include "ops/window.h"
+
+namespace weft {
+namespace {
+
+bool is_channels_last(const OpContext& ctx) { return ctx.attributes().get_int("channels_last", 0) != 0; }
+
+void infer_conv(InferContext& ctx, const Roles& roles) {
+  const DType dtype = check_roles(ctx, roles);
+  const Shape& x = ctx.shape(0);
+  const Shape& w = ctx.shape(roles.b);
+  const bool channels_last = is_channels_last(ctx);
+  const int64_t groups = ctx.attr_int("group");
+  const Dim filters = w.dim(0);
+  ctx.require_rank(0, 3, kMaxRank);
+  ctx.require_rank(roles.b, 3, kMaxRank);
+  if (groups < 1 || (is_known(filters) && filters % groups != 0)) {
+    reject("cannot divide the filters of W {} into {} groups", w, groups);
+  }
+  ctx.require_scalar(roles.a_scale);
+  ctx.require_scalar(roles.a_zero);
+  for (const size_t input : {roles.b_scale, roles.b_zero, roles.bias}) {
+    const Dim count = ctx.shape(input).product();
+    if (count != 1 && dims_conflict(count, filters)) {
+      reject("input {} has shape {}: expected one element, or {}", input, ctx.shape(input), filters);
+    }
+  }
+  if (!x.has_rank() || !w.has_rank()) return ctx.set_output(0, dtype, Shape::unknown_rank());
+  ctx.require_rank(roles.b, x.rank());
+  if (dims_conflict(channel_dim(x, channels_last), mul_dims(w[1], groups))) {
+    reject("X {} has {} channels: expected {} for W {} in {} groups", x, channel_dim(x, channels_last),
+           mul_dims(w[1], groups), w, groups);
+  }
+  const Window window = resolve_window(ctx, spatial_dims(x, channels_last), w.slice(2));
+  ctx.set_output(0, dtype, image_shape(x[0], filters, window.output, channels_last));
+}
+
+// A matrix for each group, whose rows go by tap and then by channel. A depthwise convolution has one for all groups.
+class Filters : public LevelMatrices {
+ public:
+  Filters(const Tensor& w, size_t groups) : Filters(w, groups, groups > 1 && w.size(0) == groups && w.size(1) == 1) {}
+  Tensor unpack(size_t input) const override { return to_channels_first(LevelMatrices::unpack(input)); }
+
+  bool depthwise;
+
+ private:
+  Filters(const Tensor& w, size_t groups, bool is_depthwise)
+      : LevelMatrices(to_channels_last(w), is_depthwise ? 1 : groups, w.shape().count(1),
+                      is_depthwise ? groups : w.size(0) / groups, true),
+        depthwise(is_depthwise) {}
+};
+
+std::unique_ptr<Filters> pack_filters(const OpContext& ctx, const Tensor& w) {
+  return std::make_unique<Filters>(w, to_size(ctx.attr_int("group")));
+}
+
+void pack_conv(PackContext& ctx, const Roles& roles) {
+  const Tensor* w = ctx.constant(roles.b);
+  if (w != nullptr && w->count() > 0) ctx.set_packed(pack_filters(ctx, *w), {roles.b});
+}
+
+// int16 [N, padded..., C], with room to overrun.
+Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool channels_last) {
+  const Tensor source = channels_last ? x : to_channels_last(x);
+  Shape shape = source.shape();
+  const size_t axes = window.input.rank();
+  for (size_t i = 0; i < axes; ++i) {
+    shape[i + 1] = checked_add(shape[i + 1], checked_add(window.pads_begin[i], window.pads_end[i]));
+  }
+  const Tensor storage(DType::kInt16, {checked_add(shape.product(), kernels::kOverrun)});
+  Tensor image = storage.view(shape);
+  const bool padded = image.count() != x.count();
+  if (padded) std::memset(image.data(), 0, image.bytes());
+  if (x.count() == 0) return image;
+
+  // A line is the pixels along the last spatial axis.
+  const size_t line = source.shape().count(axes);
+  const Shape strides = shape.strides();
+  const bool is_signed = has_sign(x.dtype());
+  parallel_for(x.count() / line, line, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      int64_t offset = window.pads_begin[axes - 1] * strides[axes];
+      size_t rest = i;
+      for (size_t axis = axes - 1; axis > 0; rest /= source.size(static_cast<int64_t>(axis--))) {
+        offset += (rest % source.size(static_cast<int64_t>(axis)) + window.pads_begin[axis - 1]) * strides[axis];
+      }
+      kernels::center(source.data<uint8_t>() + i * line, is_signed, zero,
+                      image.data<int16_t>() + offset + rest * strides[0], line);
+    }
+  });
+  return image;
+}
+
+// The offset of each point of a grid, in row-major order, whose axes have these strides times these steps.
+Tensor grid_offsets(const Shape& sizes, const Shape& steps, const Shape& strides) {
+  Tensor offsets(DType::kUint32, sizes);
+  auto* data = offsets.data<uint32_t>();
+  if (offsets.count() > 0) data[0] = 0;
+  size_t done = 1;
+  for (size_t axis = sizes.rank(); axis-- > 0 && offsets.count() > 0; done *= static_cast<size_t>(sizes[axis])) {
+    const uint32_t stride = static_cast<uint32_t>(steps[axis]) * static_cast<uint32_t>(strides[axis]);
+    for (size_t i = done, end = done * static_cast<size_t>(sizes[axis]); i < end; ++i)
+      data[i] = data[i - done] + stride;
+  }
+  return offsets;
+}
+
+template <class T>
+kernels::PerColumn<T> per_filter(const RunContext& ctx, size_t input, size_t first) {
+  if (!ctx.has_input(input)) return {};
+  const size_t step = ctx.input(input).count() > 1 ? 1 : 0;
+  return {ctx.input(input).data<T>() + first * step, step};
+}
+
+void run_conv(RunContext& ctx, const Roles& roles) {
+  const Tensor& x = ctx.input(0);
+  const Tensor& w = ctx.input(roles.b);
+  const auto* filters = ctx.packed<Filters>();
+  const std::unique_ptr<Filters> own = filters == nullptr ? pack_filters(ctx, w) : nullptr;
+  if (own) filters = own.get();
+
+  const bool channels_last = is_channels_last(ctx);
+  const Window window = resolve_window(ctx, spatial_dims(x.shape(), channels_last), w.shape().slice(2));
+  const Tensor image = padded_image(x, per_filter<uint8_t>(ctx, roles.a_zero, 0).at(0), window, channels_last);
+  const Shape strides = image.shape().strides();
+  Shape positions = window.output;
+  Shape steps = window.strides;
+  positions.insert(0, x.shape()[0]);
+  steps.insert(0, 1);
+  const Tensor pixels = grid_offsets(positions, steps, strides);
+  const Tensor taps = grid_offsets(window.kernel, window.dilations, strides.slice(1));
+
+  Tensor y(ctx.output_type(0).dtype, image_shape(x.shape()[0], w.shape()[0], window.output, true));
+  kernels::IntegerOutput output = integer_output(ctx, roles, y);
+  output.stride = w.size(0);
+  output.scale = per_filter<float>(ctx, roles.a_scale, 0).at(0, 1);
+  const size_t channels = w.size(1);
+  const size_t columns = filters->matrix(0).columns;
+  for (size_t group = 0, first = 0; first < w.size(0); ++group, first += columns) {
+    output.data = y.data() + first * width_of(y.dtype());
+    output.column_scale = per_filter<float>(ctx, roles.b_scale, first);
+    if (roles.requantizes) {
+      output.integer_bias = per_filter<int32_t>(ctx, roles.bias, first);
+    } else {
+      output.bias = per_filter<float>(ctx, roles.bias, first);
+    }
+    const kernels::ZeroPoints zeros = {per_filter<uint8_t>(ctx, roles.b_zero, first), has_sign(w.dtype())};
+    const kernels::Patches patches = {image.data<int16_t>() + group * channels, pixels.span<uint32_t>(),
+                                      taps.span<uint32_t>()};
+    const auto read_row = [&](size_t row, int16_t* target) { kernels::gather_patch(patches, row, channels, target); };
+    if (filters->depthwise) {
+      kernels::integer_depthwise(patches, filters->matrix(0), zeros, output);
+    } else {
+      kernels::integer_gemm(pixels.count(), taps.count() * channels, read_row, filters->matrix(group), zeros, output);
+    }
+  }
+  ctx.set_output(0, channels_last ? y : to_channels_first(y));
+}
+
+template <const Roles& kRoles>
+constexpr OpDef conv_op(const char* name, Arity inputs, const char* attributes) {
+  return {.name = name,
+          .infer = [](InferContext& ctx) { infer_conv(ctx, kRoles); },
+          .run = [](RunContext& ctx) { run_conv(ctx, kRoles); },
+          .inputs = inputs,
+          .attributes = attributes,
+          .widen = kWidenHalves,
+          .pack = [](PackContext& ctx) { pack_conv(ctx, kRoles); }};
+}
+
+constexpr OpDef kOps[] = {
+    conv_op<kIntegerRoles>("ConvInteger", {2, 4}, "group=1 " WEFT_WINDOW_ATTRIBUTES),
+    conv_op<kQLinearRoles>("QLinearConv", {8, 9}, "group=1 " WEFT_WINDOW_ATTRIBUTES),
+    conv_op<kQLinearRoles>("com.microsoft.QLinearConv", {8, 9}, "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES),
+    conv_op<kFusedRoles>("weft.IntegerConv", {4, 9},
+                         "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES WEFT_ACTIVATION_ATTRIBUTES),
+};
+const OpRegistration kRegistered(kOps);
+
+}  // namespace
+}  // namespace weft
