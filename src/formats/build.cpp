@@ -7,6 +7,7 @@
 #include "formats/spec.h"
 #include "formats/upgrade.h"
 #include "graph/algorithms.h"
+#include "ops/movement/constant_value.h"
 
 namespace weft {
 namespace {
@@ -72,26 +73,6 @@ void trim(std::vector<ValueId>& ids) {
 // For these the number of outputs is part of the meaning, so an unused one cannot be left out.
 bool counts_outputs(std::string_view op) {
   return op == "Split" || op == "If" || op == "Loop" || op == "Scan" || op == "SequenceMap";
-}
-
-Tensor constant_value(const Attributes& attributes) {
-  if (attributes.end() - attributes.begin() != 1) fail(ErrorCode::kInvalidModel, "expected exactly one attribute");
-  const Attribute& value = *attributes.begin();
-  const std::string& name = value.name();
-  if (name == "value" || name == "sparse_value") return value.as_tensor();
-  if (name == "value_ints") return Tensor::from_ints(value.as_ints());
-  if (name == "value_floats") return Tensor::from_floats(value.as_floats());
-  if (name == "value_float") return Tensor::scalar(DType::kFloat32, value.as_float());
-  if (name == "value_int") {
-    const int64_t number = value.as_int();
-    return Tensor::from_data(DType::kInt64, {}, &number);
-  }
-  if (name == "value_string") {
-    const std::string text(value.as_string());
-    return Tensor::from_strings({}, {&text, 1});
-  }
-  if (name != "value_strings") fail(ErrorCode::kUnsupported, "unknown attribute \"{}\"", name);
-  return Tensor::from_strings({static_cast<Dim>(value.as_strings().size())}, value.as_strings());
 }
 
 std::string function_key(const NodeSpec& node) { return format("{}:{}", node.op, node.overload); }

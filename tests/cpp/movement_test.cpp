@@ -56,15 +56,18 @@ TEST(Copy, StridedMatchesAPlainLoop) {
     const Shape target_strides = padded.strides();
     Shape index = Shape::filled(rank, 0);
     do {
-      std::memcpy(&expected[offset_of(index, target_strides, 0) * width], &source[offset_of(index, strides, first) * width], width);
+      std::memcpy(&expected[offset_of(index, target_strides, 0) * width],
+                  &source[offset_of(index, strides, first) * width], width);
     } while (next_index(index, sizes));
-    kernels::copy_strided(&source[static_cast<size_t>(first) * width], strides.dims(), actual.data(), target_strides.dims(), sizes.dims(), width);
+    kernels::copy_strided(&source[static_cast<size_t>(first) * width], strides.dims(), actual.data(),
+                          target_strides.dims(), sizes.dims(), width);
     ASSERT_EQ(actual, expected) << "round " << round;
   }
 }
 
 TEST(Copy, TransposesAcrossTiles) {
-  constexpr size_t kPlanes[][2] = {{2, 2051}, {2051, 2}, {3, 5477}, {5477, 3}, {4, 4099}, {4099, 4}, {67, 263}, {263, 67}};
+  constexpr size_t kPlanes[][2] = {{2, 2051}, {2051, 2}, {3, 5477}, {5477, 3},
+                                   {4, 4099}, {4099, 4}, {67, 263}, {263, 67}};
   Random random(2);
   for (const size_t width : {1, 2, 4, 8}) {
     for (const auto [rows, columns] : kPlanes) {

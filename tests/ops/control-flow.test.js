@@ -63,7 +63,11 @@ describe.each([true, false])('If with the condition %s', (taken) => {
 
   test('captures from two levels up a value that is needed afterwards', () => {
     const inner = ifNode('c', 'deep', branch([node('Relu', 'h', 'a')]), branch([node('Abs', 'h', 'b')]));
-    const nodes = [node('Neg', 'x', 'h'), ifNode('c', 'r', branch([inner]), branch([inner])), node('Add', ['r', 'h'], 'y')];
+    const nodes = [
+      node('Neg', 'x', 'h'),
+      ifNode('c', 'r', branch([inner]), branch([inner])),
+      node('Add', ['r', 'h'], 'y'),
+    ];
     return check(nodes, feeds, ['y']);
   });
 
@@ -79,11 +83,19 @@ describe.each([0, 1, 5])('Loop of %d iterations', (trips) => {
 
   test('carries a value that grows, and stacks another', async () => {
     const body = loopBody({
-      nodes: [node('Concat', ['v', 'x'], 'longer', { axis: 0 }), node('Cast', 'i', 'f', { to: 1 }), node('Mul', ['x', 'f'], 'row')],
+      nodes: [
+        node('Concat', ['v', 'x'], 'longer', { axis: 0 }),
+        node('Cast', 'i', 'f', { to: 1 }),
+        node('Mul', ['x', 'f'], 'row'),
+      ],
       inputs: { v: FLOAT },
       outputs: { longer: FLOAT, row: { ...FLOAT, shape: [3] } },
     });
-    const nodes = [node('Loop', ['n', '', 'x'], ['y', 'rows'], { body }), node('Shape', 'y', 'a'), node('Shape', 'rows', 'b')];
+    const nodes = [
+      node('Loop', ['n', '', 'x'], ['y', 'rows'], { body }),
+      node('Shape', 'y', 'a'),
+      node('Shape', 'rows', 'b'),
+    ];
     await check(nodes, feeds, ['y', 'rows', 'a', 'b']);
     await check(nodes, { x: feeds.x }, ['y', 'rows', 'a', 'b'], { n: feeds.n });
   });
@@ -104,14 +116,22 @@ describe.each([0, 1, 5])('Loop of %d iterations', (trips) => {
       outputs: { next: FLOAT },
       initializers: { w: random.tensor([3, 3]) },
     });
-    return check([node('Neg', 'x', 'h'), node('Loop', ['n', '', 'h'], 'r', { body }), node('Add', ['r', 'x'], 'y')], feeds, ['y']);
+    return check(
+      [node('Neg', 'x', 'h'), node('Loop', ['n', '', 'h'], 'r', { body }), node('Add', ['r', 'x'], 'y')],
+      feeds,
+      ['y'],
+    );
   });
 
   test('nests, and captures from every level', () => {
     const step = branch([node('Cast', 'i', 'f', { to: 1 }), node('Sum', ['u', 'x', 'f', 'v'], 'sum')]);
     const nodes = [ifNode('go2', 'inner', step, branch([node('Neg', 'u', 'negated')]))];
     const inner = loopBody({ nodes, inputs: { u: FLOAT }, outputs: { inner: FLOAT } }, '2');
-    const body = loopBody({ nodes: [node('Loop', ['i', '', 'v'], 'next', { body: inner })], inputs: { v: FLOAT }, outputs: { next: FLOAT } });
+    const body = loopBody({
+      nodes: [node('Loop', ['i', '', 'v'], 'next', { body: inner })],
+      inputs: { v: FLOAT },
+      outputs: { next: FLOAT },
+    });
     return check([node('Loop', ['n', '', 'x'], 'y', { body })], feeds, ['y']);
   });
 
@@ -159,14 +179,23 @@ describe('Loop', () => {
       node('ConcatFromSequence', 'all', 'y', { axis: 0, new_axis: 1 }),
     ];
     const feeds = { n: count(50_000) };
-    const ramp = tensorOf(times(50_000, (i) => i), [50_000], 'int64');
+    const ramp = tensorOf(
+      times(50_000, (i) => i),
+      [50_000],
+      'int64',
+    );
     expectClose(await runWeft(model({ nodes, inputs: feeds, outputs: ['y', 'rows'] }), feeds), { y: ramp, rows: ramp });
   });
 
   test('refuses rows that change shape, and then runs again', async () => {
-    const body = loopBody({ nodes: [node('Range', ['zero', 'i', 'one'], 'row')], outputs: { row: { dtype: 'int64' } } });
+    const body = loopBody({
+      nodes: [node('Range', ['zero', 'i', 'one'], 'row')],
+      outputs: { row: { dtype: 'int64' } },
+    });
     const nodes = [node('Loop', ['n', ''], 'y', { body })];
-    const loaded = await loadWeft(model({ nodes, inputs: { n: INT }, outputs: ['y'], initializers: { zero: count(0), one: count(1) } }));
+    const loaded = await loadWeft(
+      model({ nodes, inputs: { n: INT }, outputs: ['y'], initializers: { zero: count(0), one: count(1) } }),
+    );
     await expect(loaded.run({ n: count(2) })).rejects.toThrow(/Loop.*cannot put int64 \[1\] together with int64 \[0\]/);
     expect((await loaded.run({ n: count(1) })).y.shape).toEqual([1, 0]);
     await loaded.dispose();
@@ -182,12 +211,22 @@ describe('Loop', () => {
 
 describe('Scan', () => {
   const body = graph({
-    nodes: [node('Mul', ['a', 'b'], 'product'), node('Sub', ['product', 's'], 'next'), node('Add', ['next', 'bias'], 'row')],
+    nodes: [
+      node('Mul', ['a', 'b'], 'product'),
+      node('Sub', ['product', 's'], 'next'),
+      node('Add', ['next', 'bias'], 'row'),
+    ],
     inputs: { s: FLOAT, a: FLOAT, b: FLOAT },
     outputs: { next: FLOAT, row: { ...FLOAT, shape: [2, 3] }, product: { ...FLOAT, shape: [2, 3] } },
   });
-  const scan = (attrs) => node('Scan', ['s0', 'as', 'bs'], ['y', 'rows', 'products'], { body, num_scan_inputs: 2, ...attrs });
-  const feedsFor = (shapes) => ({ s0: random.tensor([2, 3]), bias: random.tensor([3]), as: random.tensor(shapes[0]), bs: random.tensor(shapes[1]) });
+  const scan = (attrs) =>
+    node('Scan', ['s0', 'as', 'bs'], ['y', 'rows', 'products'], { body, num_scan_inputs: 2, ...attrs });
+  const feedsFor = (shapes) => ({
+    s0: random.tensor([2, 3]),
+    bias: random.tensor([3]),
+    as: random.tensor(shapes[0]),
+    bs: random.tensor(shapes[1]),
+  });
   const run = (feeds, attrs) => runWeft(model({ nodes: [scan(attrs)], inputs: feeds, outputs: ['y', 'rows'] }), feeds);
 
   test('along any axes, in either direction', async () => {

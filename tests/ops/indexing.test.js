@@ -5,7 +5,8 @@ import { checkModel, checkOp } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 import { EXACT, ints, runOp, shapeOf, times, WIDTHS } from './movement-cases.js';
 
-const indicesInto = (random, size, shape, dtype = 'int64') => random.tensor(shape, dtype, { min: -size, max: size - 1 });
+const indicesInto = (random, size, shape, dtype = 'int64') =>
+  random.tensor(shape, dtype, { min: -size, max: size - 1 });
 
 function tuplesInto(random, sizes, shape) {
   const count = shape.reduce((a, b) => a * b, 1);
@@ -58,12 +59,20 @@ describe('scattering', () => {
 
   test('float16 sums are kept in float32 until the end', async () => {
     const inputs = [tensorOf([2048], [1], 'float16'), ints(0, 0), tensorOf([1, 1], [2], 'float16')];
-    expectClose(await runOp('ScatterElements', inputs, { reduction: 'add' }), [tensorOf([2050], [1], 'float16')], EXACT);
+    expectClose(
+      await runOp('ScatterElements', inputs, { reduction: 'add' }),
+      [tensorOf([2050], [1], 'float16')],
+      EXACT,
+    );
   });
 
   test('data that is still needed is not overwritten', () => {
     const feeds = { x: tensorOf([1, 2, 3]), u: tensorOf([9]) };
-    const nodes = [node('Neg', 'x', 'data'), node('ScatterElements', ['data', 'i', 'u'], 's'), node('Sub', ['s', 'data'], 'y')];
+    const nodes = [
+      node('Neg', 'x', 'data'),
+      node('ScatterElements', ['data', 'i', 'u'], 's'),
+      node('Sub', ['s', 'data'], 'y'),
+    ];
     return checkModel(model({ nodes, inputs: feeds, outputs: ['y'], initializers: { i: ints(1) } }), feeds);
   });
 
@@ -75,7 +84,8 @@ describe('scattering', () => {
   });
 
   test.each([0, 1, -1])('OneHot along axis %d skips indices out of range', (axis) =>
-    checkOp('OneHot', [tensorOf([0, -1, 3, -4, 2, -3], [2, 3], 'int64'), ints(3), tensorOf([-1, 5])], { axis }));
+    checkOp('OneHot', [tensorOf([0, -1, 3, -4, 2, -3], [2, 3], 'int64'), ints(3), tensorOf([-1, 5])], { axis }),
+  );
 });
 
 describe('TopK', () => {
@@ -85,7 +95,11 @@ describe('TopK', () => {
       const axis = random.int(0, 1);
       const length = random.pick([1, 7, 33, 1009]);
       const shape = [2, 2].with(axis, length);
-      const x = tensorOf(times(2 * length, () => random.int(-200, 200)), shape, dtype);
+      const x = tensorOf(
+        times(2 * length, () => random.int(-200, 200)),
+        shape,
+        dtype,
+      );
       const k = Math.min(length, random.pick([1, 2, 32, 33, 100, length]));
       await checkOp('TopK', [x, ints(k)], { axis, largest: random.int(0, 1) }, { outputs: 2, ...EXACT });
     }
@@ -152,4 +166,5 @@ test.each([
   ['TopK', [data, ints(4)], {}, /top 4 along axis -1 of \[2, 3\]/],
   ['OneHot', [ints(0), ints(-1), tensorOf([0, 1])], {}, /must not be negative/],
 ])('%s refuses bad input, case %#', (op, inputs, attrs, message) =>
-  expect(runOp(op, inputs, attrs, { opset: 24 })).rejects.toThrow(message));
+  expect(runOp(op, inputs, attrs, { opset: 24 })).rejects.toThrow(message),
+);

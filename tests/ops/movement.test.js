@@ -70,22 +70,31 @@ describe('Pad', () => {
       const [before, after] = [pads[axis], pads[axis + rank]];
       const kept = size + Math.min(before, 0) + Math.min(after, 0);
       const along = times(shape[axis], (i) => source(mode, i - Math.max(before, 0), kept));
-      offsets = offsets.flatMap((base) => along.map((i) => (base < 0 || i < 0 ? -1 : base * size + i - Math.min(before, 0))));
+      offsets = offsets.flatMap((base) =>
+        along.map((i) => (base < 0 || i < 0 ? -1 : base * size + i - Math.min(before, 0))),
+      );
     });
     const values = valuesOf(x);
-    return tensorOf(offsets.map((offset) => (offset < 0 ? valuesOf(value)[0] : values[offset])), shape, x.dtype);
+    return tensorOf(
+      offsets.map((offset) => (offset < 0 ? valuesOf(value)[0] : values[offset])),
+      shape,
+      x.dtype,
+    );
   }
 
-  test.each(['constant', 'reflect', 'edge', 'wrap'])('%s, with crops and with margins wider than the data', async (mode) => {
-    const random = rng(4);
-    for (let i = 0; i < 25; i++) {
-      const dtype = random.pick([...WIDTHS, 'string']);
-      const x = random.tensor(shapeOf(random, random.int(1, 3)), dtype);
-      const pads = [...x.shape, ...x.shape].map((size) => random.pick([0, 1, 2, 9, size > 2 ? -1 : 0]));
-      const value = random.tensor([], dtype);
-      expectClose(await runOp('Pad', [x, ints(...pads), value], { mode }), [padded(x, pads, mode, value)], EXACT);
-    }
-  });
+  test.each(['constant', 'reflect', 'edge', 'wrap'])(
+    '%s, with crops and with margins wider than the data',
+    async (mode) => {
+      const random = rng(4);
+      for (let i = 0; i < 25; i++) {
+        const dtype = random.pick([...WIDTHS, 'string']);
+        const x = random.tensor(shapeOf(random, random.int(1, 3)), dtype);
+        const pads = [...x.shape, ...x.shape].map((size) => random.pick([0, 1, 2, 9, size > 2 ? -1 : 0]));
+        const value = random.tensor([], dtype);
+        expectClose(await runOp('Pad', [x, ints(...pads), value], { mode }), [padded(x, pads, mode, value)], EXACT);
+      }
+    },
+  );
 
   test('a constant fills what an empty input or a crop leaves', async () => {
     await checkOp('Pad', [tensorOf([], [0, 2]), ints(1, 0, 2, 1), scalar(7, 'float32')]);
@@ -102,7 +111,10 @@ test.each(WIDTHS)('Concat, Split, Expand and Tile of %s', async (dtype) => {
     const parts = sizes.map((size) => random.tensor(shape.with(axis, size), dtype));
     const [whole] = await checkOp('Concat', parts, { axis }, EXACT);
     expectClose(await runOp('Split', [whole, ints(...sizes)], { axis }, { outputs: sizes.length }), parts, EXACT);
-    const thin = random.tensor(shape.map((size) => (random.bool() ? 1 : size)), dtype);
+    const thin = random.tensor(
+      shape.map((size) => (random.bool() ? 1 : size)),
+      dtype,
+    );
     await checkOp('Expand', [thin, ints(2, ...shape.map((size) => (random.bool() ? 1 : size)))], {}, EXACT);
     if (dtype !== 'float16') await checkOp('Tile', [thin, ints(...shape.map(() => random.int(1, 3)))], {}, EXACT);
   }
@@ -110,34 +122,35 @@ test.each(WIDTHS)('Concat, Split, Expand and Tile of %s', async (dtype) => {
 
 const random = rng(6);
 
-test.each([
-  ['Reshape', [random.tensor([2, 3, 4]), ints(0, -1, 2)]],
-  ['Reshape', [random.tensor([1, 1]), ints()]],
-  ['Reshape', [random.tensor([0, 6]), ints(-1, 3)]],
-  ['Flatten', [random.tensor([2, 0, 3])], { axis: 3 }],
-  ['Squeeze', [random.tensor([1, 3, 1], 'string')]],
-  ['Unsqueeze', [random.tensor([]), ints(-1, 0)]],
-  ['Expand', [random.tensor([1, 3]), ints(0, 1)]],
-  ['Shape', [random.tensor([2, 3, 5])], { start: -9, end: -1 }],
-  ['Shape', [random.tensor([2, 3, 5])], { start: 2, end: 1 }],
-  ['Split', [random.tensor([2, 7])], { axis: 1, num_outputs: 3 }, { outputs: 3 }],
-  ['ConstantOfShape', [ints(3, 7001)], { value: ints(2n ** 60n + 1n) }],
-  ['ConstantOfShape', [ints()]],
-  ['Range', [9n, -3n, -5n].map((value) => scalar(value, 'int64'))],
-  ['Range', [3, 3, 1].map((value) => scalar(value, 'int32'))],
-  ['Range', [0.5, 3, 0.75].map((value) => scalar(value, 'float64'))],
-  ['EyeLike', [random.tensor([3, 5])], { k: 3, dtype: 7 }],
-  ['EyeLike', [random.tensor([5, 3])], { k: -3 }],
-  ['EyeLike', [random.tensor([2, 2])], { k: 7 }],
-  ['DepthToSpace', [random.tensor([2, 18, 3, 5])], { blocksize: 3, mode: 'CRD' }],
-  ['DepthToSpace', [random.tensor([2, 8, 3, 37])], { blocksize: 2 }],
-  ['SpaceToDepth', [random.tensor([2, 3, 6, 9])], { blocksize: 3 }],
-  ['CenterCropPad', [random.tensor([7, 2, 4]), ints(7, 2)], { axes: [-1, 0] }],
-  ['Trilu', [random.tensor([2, 5, 19]), scalar(-2, 'int64')], { upper: 0 }],
-  ['Trilu', [random.tensor([2, 19, 5], 'int64'), scalar(1, 'int64')]],
-  ['ReverseSequence', [random.tensor([3, 4, 5]), ints(4, 1, 2)], { batch_axis: 0, time_axis: 1 }],
-].map(([op, inputs, attrs, options]) => ({ op, inputs, attrs, options })))('$op, case $#', ({ op, inputs, attrs, options }) =>
-  checkOp(op, inputs, attrs, options));
+test.each(
+  [
+    ['Reshape', [random.tensor([2, 3, 4]), ints(0, -1, 2)]],
+    ['Reshape', [random.tensor([1, 1]), ints()]],
+    ['Reshape', [random.tensor([0, 6]), ints(-1, 3)]],
+    ['Flatten', [random.tensor([2, 0, 3])], { axis: 3 }],
+    ['Squeeze', [random.tensor([1, 3, 1], 'string')]],
+    ['Unsqueeze', [random.tensor([]), ints(-1, 0)]],
+    ['Expand', [random.tensor([1, 3]), ints(0, 1)]],
+    ['Shape', [random.tensor([2, 3, 5])], { start: -9, end: -1 }],
+    ['Shape', [random.tensor([2, 3, 5])], { start: 2, end: 1 }],
+    ['Split', [random.tensor([2, 7])], { axis: 1, num_outputs: 3 }, { outputs: 3 }],
+    ['ConstantOfShape', [ints(3, 7001)], { value: ints(2n ** 60n + 1n) }],
+    ['ConstantOfShape', [ints()]],
+    ['Range', [9n, -3n, -5n].map((value) => scalar(value, 'int64'))],
+    ['Range', [3, 3, 1].map((value) => scalar(value, 'int32'))],
+    ['Range', [0.5, 3, 0.75].map((value) => scalar(value, 'float64'))],
+    ['EyeLike', [random.tensor([3, 5])], { k: 3, dtype: 7 }],
+    ['EyeLike', [random.tensor([5, 3])], { k: -3 }],
+    ['EyeLike', [random.tensor([2, 2])], { k: 7 }],
+    ['DepthToSpace', [random.tensor([2, 18, 3, 5])], { blocksize: 3, mode: 'CRD' }],
+    ['DepthToSpace', [random.tensor([2, 8, 3, 37])], { blocksize: 2 }],
+    ['SpaceToDepth', [random.tensor([2, 3, 6, 9])], { blocksize: 3 }],
+    ['CenterCropPad', [random.tensor([7, 2, 4]), ints(7, 2)], { axes: [-1, 0] }],
+    ['Trilu', [random.tensor([2, 5, 19]), scalar(-2, 'int64')], { upper: 0 }],
+    ['Trilu', [random.tensor([2, 19, 5], 'int64'), scalar(1, 'int64')]],
+    ['ReverseSequence', [random.tensor([3, 4, 5]), ints(4, 1, 2)], { batch_axis: 0, time_axis: 1 }],
+  ].map(([op, inputs, attrs, options]) => ({ op, inputs, attrs, options })),
+)('$op, case $#', ({ op, inputs, attrs, options }) => checkOp(op, inputs, attrs, options));
 
 test('Range is exact over all of int64', async () => {
   const inputs = [-MAX - 1n, MAX, 2n ** 62n + 1n].map((value) => scalar(value, 'int64'));

@@ -70,4 +70,6 @@ test.each([
   ['SplitToSequence', [pair[1], ints(1, 2)], {}, /add up to 3/],
   ['ConcatFromSequence', [[]], { axis: 0 }, /the sequence is empty/],
   ['ConcatFromSequence', [pair], { axis: 0, new_axis: 1 }, /float32 \[2\] together with float32 \[1\]/],
-])('%s refuses bad input, case %#', (op, inputs, attrs, message) => expect(runOp(op, inputs, attrs)).rejects.toThrow(message));
+])('%s refuses bad input, case %#', (op, inputs, attrs, message) =>
+  expect(runOp(op, inputs, attrs)).rejects.toThrow(message),
+);

@@ -11,10 +11,14 @@ test('StringConcat broadcasts', () => checkOp('StringConcat', [text(['a', ''], [
 
 describe('StringSplit', () => {
   test.each([{}, { maxsplit: 1 }, { delimiter: '--' }, { delimiter: ' ', maxsplit: 2 }])('%j', (attrs) =>
-    checkOp('StringSplit', [text(['a b  c', '  é--f', '--x----y', 'z'], [2, 2])], attrs, { outputs: 2 }));
+    checkOp('StringSplit', [text(['a b  c', '  é--f', '--x----y', 'z'], [2, 2])], attrs, { outputs: 2 }),
+  );
 
   test('any whitespace separates, and a blank string has no parts', async () =>
-    expectClose(await runOp('StringSplit', [text(['a\tb\n', ' '])], {}, { outputs: 2 }), [text(['a', 'b', '', ''], [2, 2]), ints(2, 0)]));
+    expectClose(await runOp('StringSplit', [text(['a\tb\n', ' '])], {}, { outputs: 2 }), [
+      text(['a', 'b', '', ''], [2, 2]),
+      ints(2, 0),
+    ]));
 });
 
 describe('StringNormalizer', () => {
@@ -24,7 +28,9 @@ describe('StringNormalizer', () => {
   test('changes the case of any script', async () => {
     expect(await normalize(words, { case_change_action: 'LOWER' })).toEqual(words.map((word) => word.toLowerCase()));
     expect(await normalize(words, { case_change_action: 'UPPER' })).toEqual(words.map((word) => word.toUpperCase()));
-    expect(await normalize(['Iİ'], { case_change_action: 'LOWER', locale: 'tr_TR' })).toEqual(['Iİ'.toLocaleLowerCase('tr')]);
+    expect(await normalize(['Iİ'], { case_change_action: 'LOWER', locale: 'tr_TR' })).toEqual([
+      'Iİ'.toLocaleLowerCase('tr'),
+    ]);
   });
 
   test('drops stop words, in any case unless told otherwise', async () => {
@@ -36,7 +42,9 @@ describe('StringNormalizer', () => {
 
 describe('TfIdfVectorizer', () => {
   function settings(random, dtype) {
-    const grams = [1, 2, 3].map((n) => random.shuffle(times(3 ** n, (i) => times(n, (d) => Math.floor(i / 3 ** d) % 3))).slice(0, 2 * n));
+    const grams = [1, 2, 3].map((n) =>
+      random.shuffle(times(3 ** n, (i) => times(n, (d) => Math.floor(i / 3 ** d) % 3))).slice(0, 2 * n),
+    );
     const pool = grams.flat(2);
     const shortest = random.int(1, 3);
     return {
@@ -64,5 +72,8 @@ describe('TfIdfVectorizer', () => {
     [{ ngram_indexes: [0] }, /12 n-grams, but there are 1 ngram_indexes/],
     [{ min_gram_length: 0 }, /cannot make n-grams/],
   ])('refuses %j', (change, message) =>
-    expect(runOp('TfIdfVectorizer', [ints(1)], { mode: 'TF', ...settings(rng(2), 'int64'), ...change })).rejects.toThrow(message));
+    expect(
+      runOp('TfIdfVectorizer', [ints(1)], { mode: 'TF', ...settings(rng(2), 'int64'), ...change }),
+    ).rejects.toThrow(message),
+  );
 });

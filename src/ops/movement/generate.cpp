@@ -4,39 +4,39 @@
 
 #include "kernels/copy.h"
 #include "ops/context.h"
+#include "ops/movement/constant_value.h"
 #include "ops/movement/int_list.h"
 
 namespace weft {
-namespace {
 
-Tensor constant_value(const OpContext& ctx) {
-  const Attributes& given = ctx.attributes();
-  if (given.end() - given.begin() != 1) reject("expected exactly one attribute, the value");
-  const Attribute& value = *given.begin();
-  switch (value.kind()) {
-    case AttributeKind::kInt: {
-      const int64_t number = value.as_int();
-      return Tensor::from_data(DType::kInt64, {}, &number);
-    }
-    case AttributeKind::kFloat: return Tensor::scalar(DType::kFloat32, value.as_float());
-    case AttributeKind::kString: {
-      const std::string text(value.as_string());
-      return Tensor::from_strings({}, {&text, 1});
-    }
-    case AttributeKind::kInts: return Tensor::from_ints(value.as_ints());
-    case AttributeKind::kFloats: return Tensor::from_floats(value.as_floats());
-    case AttributeKind::kStrings:
-      return Tensor::from_strings({static_cast<Dim>(value.as_strings().size())}, value.as_strings());
-    default: return value.as_tensor();
+Tensor constant_value(const Attributes& attributes) {
+  if (attributes.end() - attributes.begin() != 1) fail(ErrorCode::kInvalidModel, "expected exactly one attribute");
+  const Attribute& value = *attributes.begin();
+  const std::string& name = value.name();
+  if (name == "value" || name == "sparse_value") return value.as_tensor();
+  if (name == "value_ints") return Tensor::from_ints(value.as_ints());
+  if (name == "value_floats") return Tensor::from_floats(value.as_floats());
+  if (name == "value_float") return Tensor::scalar(DType::kFloat32, value.as_float());
+  if (name == "value_int") {
+    const int64_t number = value.as_int();
+    return Tensor::from_data(DType::kInt64, {}, &number);
   }
+  if (name == "value_string") {
+    const std::string text(value.as_string());
+    return Tensor::from_strings({}, {&text, 1});
+  }
+  if (name != "value_strings") fail(ErrorCode::kUnsupported, "unknown attribute \"{}\"", name);
+  return Tensor::from_strings({static_cast<Dim>(value.as_strings().size())}, value.as_strings());
 }
 
+namespace {
+
 void infer_constant(InferContext& ctx) {
-  const Tensor value = constant_value(ctx);
+  const Tensor value = constant_value(ctx.attributes());
   ctx.set_output(0, value.dtype(), value.shape());
 }
 
-void run_constant(RunContext& ctx) { ctx.set_output(0, constant_value(ctx)); }
+void run_constant(RunContext& ctx) { ctx.set_output(0, constant_value(ctx.attributes())); }
 
 void infer_constant_of_shape(InferContext& ctx) {
   const Shape shape = IntList(ctx, 0).to_shape();

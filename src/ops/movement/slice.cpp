@@ -36,10 +36,11 @@ Dim even_part(Dim total, Dim parts, Dim index) {
 
 void infer_split(InferContext& ctx) {
   const IntList sizes(ctx, 1);
-  const auto outputs = static_cast<Dim>(ctx.output_count());
-  Dim parts = ctx.attributes().get_int("num_outputs", outputs);
-  if (sizes.has_length()) parts = static_cast<Dim>(sizes.size());
-  if (parts < outputs) reject("cannot make {} outputs from {} parts", outputs, parts);
+  const auto parts = static_cast<Dim>(ctx.output_count());
+  require_length(sizes, ctx.output_count(), "sizes, one for each output");
+  if (ctx.attributes().get_int("num_outputs", parts) != parts) {
+    reject("num_outputs is {}, but there are {} outputs", ctx.attr_int("num_outputs"), parts);
+  }
 
   Shape shape = ctx.shape(0);
   const size_t axis = shape.has_rank() ? resolve_axis(ctx.attr_int("axis"), shape.rank()) : 0;
