@@ -84,7 +84,7 @@ void validate_one(const Graph& graph) {
 
 }  // namespace
 
-void validate(const Graph& graph) { for_each_graph(graph, validate_one); }
+void validate(const Graph& graph) { for_each_graph(graph, &validate_one); }
 
 void for_each_graph(const Graph& graph, FunctionRef<void(const Graph&)> visit) {
   std::vector<const Graph*> graphs = {&graph};
