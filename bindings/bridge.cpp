@@ -1,0 +1,93 @@
+#include "bridge.h"
+
+#include <new>
+#include <stdexcept>
+#include <unordered_map>
+
+#include "core/error.h"
+#include "core/parallel.h"
+
+namespace weft::bindings {
+namespace {
+
+struct Object {
+  std::shared_ptr<void> pointer;
+  const void* type;
+};
+
+std::unordered_map<int32_t, Object>& objects() {
+  static std::unordered_map<int32_t, Object> table;
+  return table;
+}
+
+// Moved into, so that recording a failure needs no memory.
+Error& last_error() {
+  static Error error(ErrorCode::kEngineFailed, {});
+  return error;
+}
+
+std::string error_field(int field) {
+  const Error& error = last_error();
+  return field == 0 ? std::string(error_code_name(error.code)) : (field == 1 ? error.message : error.node);
+}
+
+double mailbox_address() { return reinterpret_cast<uintptr_t>(&mailbox); }
+double abort_flag_address() { return reinterpret_cast<uintptr_t>(&abort_flag()); }
+double live_bytes() { return static_cast<double>(memory_stats().live_bytes); }
+double peak_bytes() { return static_cast<double>(memory_stats().peak_bytes); }
+void reset_peak() { reset_peak_bytes(); }
+void grow_pool(int threads) { start_threads(threads); }
+int pool_size() { return static_cast<int>(threads_running()); }
+
+}  // namespace
+
+Mailbox mailbox;
+
+int32_t add_object(std::shared_ptr<void> object, const void* type) {
+  // Wraps after two billion objects, skipping those still alive.
+  static int32_t last = 0;
+  do {
+    last = last % INT32_MAX + 1;
+  } while (objects().contains(last));
+  objects().try_emplace(last, std::move(object), type);
+  return last;
+}
+
+const std::shared_ptr<void>& find_object(int32_t handle, const void* type) {
+  const auto found = objects().find(handle);
+  if (found == objects().end() || found->second.type != type) fail(ErrorCode::kDisposed, "the object was disposed");
+  return found->second.pointer;
+}
+
+void release_object(int32_t handle) { objects().erase(handle); }
+
+void record_failure() noexcept {
+  mailbox.failed = 1;
+  value_stack().clear();
+  try {
+    throw;
+  } catch (Error& error) {
+    last_error() = std::move(error);
+  } catch (const std::bad_alloc&) {
+    drain_pool();
+    last_error() = Error(ErrorCode::kOutOfMemory, "no memory");
+  } catch (const std::length_error&) {
+    last_error() = Error(ErrorCode::kLimit, "too large");
+  } catch (const std::exception& error) {
+    last_error() = Error(ErrorCode::kEngineFailed, error.what());
+  }
+}
+
+EMSCRIPTEN_BINDINGS(bridge) {
+  bind<error_field>("errorField");
+  bind<mailbox_address>("mailboxAddress");
+  bind<abort_flag_address>("abortFlagAddress");
+  bind<release_object>("release");
+  bind<live_bytes>("liveBytes");
+  bind<peak_bytes>("peakBytes");
+  bind<reset_peak>("resetPeak");
+  bind<grow_pool>("startThreads");
+  bind<pool_size>("threadsRunning");
+}
+
+}  // namespace weft::bindings

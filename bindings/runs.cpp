@@ -1,0 +1,98 @@
+#include "bridge.h"
+#include "json.h"
+#include "session/run.h"
+
+// Requests, runs and streams.
+namespace weft::bindings {
+namespace {
+
+std::vector<std::string> strings_of(const Json& list) {
+  std::vector<std::string> strings;
+  for (const Json& item : list) strings.push_back(item.get<std::string>());
+  return strings;
+}
+
+// `names` is [feeds, outputs or null, partial]. `stream` may be zero.
+int32_t make_request(int32_t session, int32_t stream, const std::string& names) {
+  const Json json = Json::parse(names);
+  const std::vector<std::string> feeds = strings_of(json[0]);
+  const std::vector<std::string> listed = strings_of(json[1]);
+  const auto outputs = json[1].is_null() ? std::nullopt : std::optional<std::span<const std::string>>(listed);
+  if (stream != 0) return add(get<Stream>(stream).request(feeds, outputs));
+  const Request::Extent extent = json[2].get<bool>() ? Request::Extent::kPartial : Request::Extent::kWhole;
+  return add(std::make_shared<Request>(share<Session>(session), feeds, outputs, extent));
+}
+
+std::string request_outputs(int32_t request, int32_t stream) {
+  const std::vector<Port>& ports = get<Request>(request).outputs();
+  const size_t carried = stream == 0 ? 0 : get<Stream>(stream).carried_count();
+  Json names = Json::array();
+  for (size_t i = 0; i + carried < ports.size(); ++i) names.push_back(ports[i].name);
+  return dump(names);
+}
+
+std::string describe_plan(int32_t handle) {
+  const Request& request = get<Request>(handle);
+  const Graph& graph = request.session().graph();
+  const auto names_of = [&](const std::vector<ValueId>& ids) {
+    Json names = Json::array();
+    for (const ValueId id : ids) {
+      names.push_back(id == kNoId ? std::string() : graph.value(id).name.empty() ? format("#{}", id) : graph.value(id).name);
+    }
+    return names;
+  };
+  Json steps = Json::array();
+  for (const Plan::Step& step : request.plan().steps) {
+    const Node& node = graph.node(step.node);
+    Json& entry = steps.emplace_back();
+    entry["op"] = node.op;
+    entry["name"] = std::string(node_label(graph, node));
+    entry["inputs"] = names_of(node.inputs);
+    entry["outputs"] = names_of(node.outputs);
+  }
+  return dump(steps);
+}
+
+// Takes the feeds off the stack. `threads`, `stream` and `observer` may be zero.
+int32_t start_run(int32_t request, int feed_count, int threads, int32_t stream, int32_t observer) {
+  RunOptions options = {.threads = static_cast<size_t>(threads)};
+  if (stream != 0) options.stream = share<Stream>(stream);
+  if (observer != 0) options.observer = share<Observer>(observer);
+  return add(std::make_shared<Run>(share<Request>(request), take_values(feed_count), std::move(options)));
+}
+
+// At the end, leaves the outputs on the stack and releases the run.
+bool advance_run(int32_t handle, double budget_ms) {
+  Run& run = get<Run>(handle);
+  if (!run.advance(budget_ms)) return false;
+  give_values(run.outputs());
+  release_object(handle);
+  return true;
+}
+
+// `names` is [[[output, input], ...], [input, ...]]; the initial values of the latter are on the stack.
+int32_t open_stream(int32_t session, const std::string& names) {
+  const Json json = Json::parse(names);
+  auto stream = std::make_shared<Stream>(share<Session>(session));
+  for (const Json& pair : json[0]) stream->carry(pair[0].get<std::string>(), pair[1].get<std::string>());
+  const std::vector<std::string> inputs = strings_of(json[1]);
+  std::vector<Value> values = take_values(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) stream->set_initial(inputs[i], std::move(values[i]));
+  return add(std::move(stream));
+}
+
+void reset_stream(int32_t stream) { get<Stream>(stream).reset(); }
+
+}  // namespace
+
+EMSCRIPTEN_BINDINGS(runs) {
+  bind<make_request>("makeRequest");
+  bind<request_outputs>("requestOutputs");
+  bind<describe_plan>("describePlan");
+  bind<start_run>("startRun");
+  bind<advance_run>("advanceRun");
+  bind<open_stream>("openStream");
+  bind<reset_stream>("resetStream");
+}
+
+}  // namespace weft::bindings

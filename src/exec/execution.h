@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "exec/program.h"
+#include "ops/invoke.h"
+
+namespace weft {
+
+// Watches a run. The calls for a node with subgraphs enclose those for the nodes inside.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void before(const Graph& graph, NodeId node, std::span<const Value> inputs) = 0;
+  virtual void after(const Graph& graph, NodeId node, std::span<const Value> outputs) = 0;
+};
+
+// One run of a plan. All its state, subgraphs included, is in a stack of frames, so it can stop between any two
+// operators and go on later. It can be started again once it has ended, and then reuses its lists.
+class Execution {
+ public:
+  // Takes over `inputs`, one for each that the plan was made with. The program and the plan must outlive the run.
+  void start(const Program& program, const Plan& plan, std::span<Value> inputs, RunState& state,
+             Observer* observer = nullptr);
+
+  // Runs to the end, or until now_ms() passes a `deadline` above zero. Returns whether the run has ended. An error
+  // names the node, after those whose subgraphs hold it, and ends the run.
+  bool advance(double deadline = 0);
+
+  // After the end: one value for each of the plan's outputs.
+  std::vector<Value>& outputs() { return values_; }
+
+  // Ends the run, and drops all that it holds.
+  void clear();
+
+ private:
+  struct Frame {
+    const Program* program = nullptr;
+    const Plan* plan = nullptr;
+    std::vector<Value> slots;
+    size_t step = 0;
+    // While the current step runs subgraphs.
+    std::unique_ptr<ControlFlow> control;
+    std::vector<Value> captures;
+  };
+
+  Frame& top() { return frames_[depth_ - 1]; }
+  void push_frame(const Program& program, const Plan& plan, std::span<Value> inputs);
+  void pop_frame();
+  void run_step();
+  void continue_control();
+  void finish_step(std::span<Value> outputs);
+
+  std::vector<Frame> frames_;
+  size_t depth_ = 0;
+  // A step's inputs, or what passes into or out of a frame.
+  std::vector<Value> values_;
+  std::vector<Value> results_;
+  Invoker invoker_;
+  RunState* state_ = nullptr;
+  Observer* observer_ = nullptr;
+};
+
+}  // namespace weft

@@ -1,0 +1,30 @@
+#include "session/run.h"
+
+#include "core/clock.h"
+#include "core/parallel.h"
+
+namespace weft {
+
+Run::Run(std::shared_ptr<const Request> request, std::vector<Value> feeds, RunOptions options)
+    : request_(std::move(request)), feeds_(std::move(feeds)), options_(std::move(options)) {}
+
+Run::~Run() {
+  if (execution_) request_->session().recycle(std::move(execution_));
+}
+
+bool Run::advance(double budget_ms) {
+  Session& session = request_->session();
+  if (!execution_) {
+    // Only now, since the run before this one in the queue decides a stream's state.
+    if (options_.stream) options_.stream->supply(*request_, feeds_);
+    request_->complete(feeds_);
+    execution_ = session.take_execution();
+    execution_->start(session.program(), request_->plan(), feeds_, session.state(), options_.observer.get());
+  }
+  const ThreadLimit limit(options_.threads > 0 ? options_.threads : session.threads());
+  if (!execution_->advance(budget_ms > 0 ? now_ms() + budget_ms : 0)) return false;
+  if (options_.stream) options_.stream->collect(outputs());
+  return true;
+}
+
+}  // namespace weft

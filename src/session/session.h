@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "exec/execution.h"
+#include "exec/program.h"
+#include "graph/model.h"
+
+namespace weft {
+
+struct LoadOptions {
+  size_t threads = 1;
+  uint64_t seed = 0;
+  bool optimize = true;
+  std::vector<std::string> keep;                      // Inner values that must survive optimisation.
+  std::vector<std::pair<std::string, int64_t>> dims;  // Sizes for symbolic dimensions.
+};
+
+// A loaded model: optimised, packed, and ready for requests.
+class Session {
+ public:
+  Session(Model model, const LoadOptions& options);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  // What gets saved: folded and cleaned, but not fused. It shares its weights with the graph that runs.
+  const Model& portable() const { return portable_; }
+  // The graph that runs. Its ports' declared types are as exact as inference could make them.
+  const Graph& graph() const { return graph_; }
+  Program& program() { return *program_; }
+  int64_t parameter_count() const { return parameter_count_; }
+  size_t threads() const { return threads_; }
+  RunState& state() { return state_; }
+
+  // The value that a caller means by a name, with the type that a feed must have. These throw kInvalidInput, saying
+  // what there is to choose from, or to use `keep`.
+  Port find_feed(const std::string& name) const;
+  Port find_output(const std::string& name) const;
+  // A name under which find_feed accepts the value, whatever optimisation did around it.
+  std::string feed_name(ValueId id) const;
+
+  // Executions are recycled so that a warm run finds its lists ready.
+  std::unique_ptr<Execution> take_execution();
+  void recycle(std::unique_ptr<Execution> execution);
+
+ private:
+  Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
+
+  Model portable_;
+  Graph graph_;
+  std::unique_ptr<Program> program_;
+  std::vector<std::string> original_names_;
+  int64_t parameter_count_;
+  size_t threads_;
+  RunState state_;
+  std::unique_ptr<Execution> spare_;
+};
+
+// Gives the graph constants of its own, with their elements at hand, so that it no longer depends on a session and no
+// session releases another's weights.
+void detach_constants(Graph& graph);
+
+}  // namespace weft

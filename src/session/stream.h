@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "session/request.h"
+
+namespace weft {
+
+// State that stays in the engine between runs: each carried output becomes an input of the next run. A run that
+// fails or is aborted leaves the state as it was.
+class Stream {
+ public:
+  explicit Stream(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+
+  void carry(const std::string& output, const std::string& input);
+  // What a carried input is on the first run. Without it, zeros: see docs/api.md for their shape.
+  void set_initial(const std::string& input, Value value);
+  void reset();
+
+  // The caller's feeds and outputs come first, then the carried ones. Without `outputs`, those that are not carried.
+  // A carried input may be fed, which overrides its state for that run.
+  std::shared_ptr<Request> request(std::span<const std::string> feeds,
+                                   std::optional<std::span<const std::string>> outputs) const;
+  size_t carried_count() const { return carried_.size(); }
+
+  // Appends the state to the caller's feeds, and takes the new state off the end of the outputs.
+  void supply(const Request& request, std::vector<Value>& feeds) const;
+  void collect(std::vector<Value>& outputs);
+
+ private:
+  struct Carried {
+    Port output, input;
+    std::optional<Value> initial, current;
+  };
+
+  size_t index_of(const std::string& input) const;
+
+  std::shared_ptr<Session> session_;
+  std::vector<Carried> carried_;
+};
+
+}  // namespace weft

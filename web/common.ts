@@ -1,0 +1,9 @@
+// What the entry points for Node and for the web export alike.
+export type { DType, TensorDataTypes } from './dtypes.js';
+export { WeftError, type WeftErrorCode } from './error.js';
+export { type Configuration, configure } from './hosts/host.js';
+export type { Model } from './model.js';
+export { memory } from './runtime/engines.js';
+export type { Stream } from './stream.js';
+export { type Feed, type NestedArray, type Tensor, type TensorLike, tensor, type Value } from './tensor.js';
+export type * from './types.js';

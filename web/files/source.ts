@@ -1,0 +1,39 @@
+import { classOf, describe, invalid, wrapError } from '../error.js';
+import type { Host } from '../hosts/host.js';
+import type { LoadOptions, ModelSource } from '../types.js';
+import { download } from './download.js';
+import { fileOfChunks, type ModelFile } from './file.js';
+
+// Hosts limit the size of one buffer, but not of a Blob.
+const BLOB_PIECE = 2 ** 28;
+
+async function readBlob(blob: Blob): Promise<ModelFile> {
+  const chunks: Uint8Array[] = [];
+  try {
+    for (let start = 0; start < blob.size; start += BLOB_PIECE) {
+      chunks.push(new Uint8Array(await blob.slice(start, start + BLOB_PIECE).arrayBuffer()));
+    }
+  } catch (error) {
+    throw wrapError('io', 'cannot read the Blob', error);
+  }
+  return fileOfChunks(chunks);
+}
+
+export async function openSource(host: Host, source: ModelSource, options: LoadOptions): Promise<ModelFile> {
+  if (ArrayBuffer.isView(source)) return fileOfChunks([new Uint8Array(source.buffer, source.byteOffset, source.byteLength)]);
+  switch (classOf(source)) {
+    case 'String':
+    case 'URL':
+      return host.openLocal?.(String(source)) ?? download(host.resolveUrl(String(source)), options);
+    case 'ArrayBuffer':
+    case 'SharedArrayBuffer':
+      return fileOfChunks([new Uint8Array(source as ArrayBufferLike)]);
+    case 'Blob':
+    case 'File':
+      return readBlob(source as Blob);
+    case 'Response':
+      return download(source as Response, options);
+    default:
+      throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob or a Response`);
+  }
+}

@@ -1,0 +1,48 @@
+import type { ModelFile } from '../files/file.js';
+import type { EngineFactory } from '../runtime/native.js';
+import type { Binary } from '../types.js';
+
+/** All that differs between Node and the web. Each entry point has one, so bundlers never meet a `node:` import. */
+export interface Host {
+  canUseThreads(): boolean;
+  cores(): number;
+  importScript(threads: boolean): Promise<EngineFactory>;
+  compile(binary: Binary): Promise<WebAssembly.Module>;
+  /** Where threads only start while the event loop turns: waits, for a limited time, until `ready`. */
+  awaitThreads?(ready: () => boolean): Promise<void>;
+  /** Lets pending events and timers run. */
+  nextTask(): Promise<void>;
+  /** Opens a path or a file: URL. Undefined for any other URL. */
+  openLocal?(location: string): ModelFile | undefined;
+  resolveUrl(url: string): string;
+}
+
+export interface Configuration {
+  /** The folder that holds the four .wasm files, or a function from a file's name to its URL. */
+  wasmUrl?: string | URL | ((file: string) => string | URL);
+}
+
+const configuration: Configuration = {};
+
+/** For hosts that must place the engine's files themselves. Call it before the first `load`. */
+export function configure(settings: Configuration): void {
+  Object.assign(configuration, settings);
+}
+
+/** @internal */
+export function wasmLocation(binary: Binary): string {
+  const { wasmUrl } = configuration;
+  if (typeof wasmUrl === 'function') return String(wasmUrl(`${binary}.wasm`));
+  if (wasmUrl !== undefined) return `${String(wasmUrl).replace(/\/$/, '')}/${binary}.wasm`;
+  // Bundlers only follow this literal form.
+  switch (binary) {
+    case 'relaxed-threads':
+      return new URL('../engine/relaxed-threads.wasm', import.meta.url).href;
+    case 'relaxed':
+      return new URL('../engine/relaxed.wasm', import.meta.url).href;
+    case 'plain-threads':
+      return new URL('../engine/plain-threads.wasm', import.meta.url).href;
+    default:
+      return new URL('../engine/plain.wasm', import.meta.url).href;
+  }
+}

@@ -1,0 +1,48 @@
+import { wrapError } from '../error.js';
+import { type Host, wasmLocation } from './host.js';
+
+// If a thread has not come up by then, the others do its share.
+const THREAD_WAIT_MS = 2000;
+
+export const webHost: Host = {
+  // A page's main thread may not block, so it cannot hand work to a pool.
+  canUseThreads: () => globalThis.crossOriginIsolated === true && typeof Worker === 'function' && typeof document === 'undefined',
+
+  cores: () => globalThis.navigator?.hardwareConcurrency || 1,
+
+  async importScript(threads) {
+    return (await (threads ? import('../engine/web-threads.js') : import('../engine/web.js'))).default;
+  },
+
+  async compile(binary) {
+    const response = await fetch(wasmLocation(binary));
+    if (!response.ok) throw new Error(`${response.url} gave HTTP ${response.status}; say where it is with configure({ wasmUrl })`);
+    const streams = response.headers.get('content-type') === 'application/wasm';
+    return streams ? WebAssembly.compileStreaming(response) : WebAssembly.compile(await response.arrayBuffer());
+  },
+
+  async awaitThreads(ready) {
+    const deadline = performance.now() + THREAD_WAIT_MS;
+    while (!ready() && performance.now() < deadline) await new Promise((resolve) => setTimeout(resolve, 2));
+  },
+
+  // A timer would be delayed by 4 ms, or by a second in a hidden tab.
+  nextTask() {
+    return new Promise((resolve) => {
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = () => {
+        port1.close();
+        resolve();
+      };
+      port2.postMessage(0);
+    });
+  },
+
+  resolveUrl(url) {
+    try {
+      return new URL(url, globalThis.document?.baseURI ?? globalThis.location?.href).href;
+    } catch (error) {
+      throw wrapError('invalid-input', `"${url}" is not a URL`, error);
+    }
+  },
+};

@@ -1,0 +1,114 @@
+import { classOf, WeftError, wrapError } from './error.js';
+import type { ModelFile } from './files/file.js';
+import { openSource } from './files/source.js';
+import type { Host } from './hosts/host.js';
+import { type Description, Model } from './model.js';
+import { checkInteger, checkNames, checkRecord } from './options.js';
+import type { Engine } from './runtime/engine.js';
+import { getEngine, growPool } from './runtime/engines.js';
+import type { Handle } from './runtime/native.js';
+import { Queue } from './runtime/queue.js';
+import type { LoadOptions, ModelSource } from './types.js';
+
+const MOST_DEFAULT_THREADS = 8;
+
+interface ExternalData {
+  location: string;
+  offset: number;
+  address: number;
+  length: number;
+}
+
+function givenFile({ externalData = {} }: LoadOptions, location: string): ModelSource | undefined {
+  const entries = classOf(externalData) === 'Map' ? [...(externalData as Map<string, ModelSource>)] : Object.entries(checkRecord(externalData, 'externalData'));
+  const plain = (name: string): string => name.replace(/^(\.\/)+/, '');
+  return entries.find(([name]) => plain(name) === plain(location))?.[1];
+}
+
+async function readExternalData(host: Host, engine: Engine, model: ModelFile, wanted: ExternalData[], options: LoadOptions): Promise<void> {
+  const byLocation = new Map<string, ExternalData[]>();
+  for (const data of wanted) {
+    if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
+  }
+  for (const [location, ranges] of byLocation) {
+    const source = givenFile(options, location) ?? model.sibling?.(location);
+    if (source === undefined) {
+      throw new WeftError('io', `the model keeps weights in "${location}": give that file in the option externalData`);
+    }
+    const file = await openSource(host, source, options);
+    try {
+      for (const { offset, address, length } of ranges) {
+        if (offset + length > file.size) {
+          throw new WeftError('invalid-model', `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`);
+        }
+        file.read(offset, engine.bytes(address, length));
+      }
+    } finally {
+      file.close?.();
+    }
+  }
+}
+
+/** Parses the file, with its external data, into a model that is not yet optimised. */
+export async function readModel(host: Host, engine: Engine, file: ModelFile, options: LoadOptions): Promise<Handle> {
+  // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
+  let readError: unknown;
+  const read = (offset: number, address: number, length: number): boolean => {
+    try {
+      file.read(offset, engine.bytes(address, length));
+      return true;
+    } catch (error) {
+      readError = error;
+      return false;
+    }
+  };
+  let open: Handle = 0;
+  try {
+    open = engine.call((native) => native.openFile(read, file.size));
+    await readExternalData(host, engine, file, JSON.parse(engine.call((native) => native.externalData(open))), options);
+    options.signal?.throwIfAborted();
+    return engine.call((native) => native.finishFile(open));
+  } catch (error) {
+    throw readError ? wrapError('io', 'cannot read the model', readError) : error;
+  } finally {
+    engine.release(open);
+  }
+}
+
+export async function loadModel(host: Host, source: ModelSource, options: LoadOptions = {}): Promise<Model> {
+  const { signal, keep = [], dims = {}, optimize = true, binary } = checkRecord(options, 'options');
+  const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } = options;
+  const settings = {
+    threads: checkInteger(threads, 'threads', 1),
+    seed: checkInteger(seed, 'seed', 0),
+    optimize: Boolean(optimize),
+    keep: checkNames(keep, 'keep'),
+    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [name, checkInteger(size, `dims.${name}`, 0)]),
+  };
+  signal?.throwIfAborted();
+
+  // The engine and its threads start while the file downloads.
+  const starting = getEngine(host, binary).then(async (engine) => {
+    settings.threads = growPool(engine, settings.threads);
+    await host.awaitThreads?.(() => engine.native.threadsRunning() >= settings.threads);
+    return engine;
+  });
+  starting.catch(() => {});
+  const file = await openSource(host, source, options);
+  let engine: Engine;
+  let parsed: Handle;
+  try {
+    engine = await starting;
+    parsed = await readModel(host, engine, file, options);
+  } finally {
+    file.close?.();
+  }
+  try {
+    const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
+    const description: Description = JSON.parse(engine.call((native) => native.describeModel(handle)));
+    const inputs = new Map(description.inputs.map((input) => [input.name, input]));
+    return new Model({ host, engine, handle, inputs, queue: new Queue() }, description);
+  } finally {
+    engine.release(parsed);
+  }
+}

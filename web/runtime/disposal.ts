@@ -1,0 +1,14 @@
+/** Hosts without `await using` lack the symbol; compilers that lower the syntax look for the registered one. */
+export const ASYNC_DISPOSE: typeof Symbol.asyncDispose = (Symbol.asyncDispose ??
+  Symbol.for('Symbol.asyncDispose')) as typeof Symbol.asyncDispose;
+
+interface Owned {
+  dispose(): unknown;
+}
+
+const registry = new FinalizationRegistry<Owned>((owned) => owned.dispose());
+
+/** Frees what a forgotten object held in the engine. `owned` must not refer to `owner`, and may be disposed twice. */
+export function disposeWhenCollected(owner: object, owned: Owned): void {
+  registry.register(owner, owned);
+}

@@ -1,0 +1,78 @@
+import { WeftError, type WeftErrorCode, wrapError } from '../error.js';
+import type { Binary } from '../types.js';
+import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
+
+/** One instance of the WebAssembly engine, on this thread. */
+export class Engine {
+  readonly binary: Binary;
+  readonly native: Native;
+  /** Set once the engine has trapped. Its memory can no longer be trusted, so the next load starts another. */
+  failure: WeftError | undefined;
+  readonly #memory: WebAssembly.Memory;
+  readonly #mailboxAddress: number;
+  #heap: Uint8Array;
+  #mailbox: Float64Array;
+
+  constructor(binary: Binary, native: Native, memory: WebAssembly.Memory) {
+    this.binary = binary;
+    this.native = native;
+    this.#memory = memory;
+    this.#mailboxAddress = native.mailboxAddress();
+    this.#heap = new Uint8Array(0);
+    this.#mailbox = new Float64Array(0);
+  }
+
+  get heapBytes(): number {
+    return this.#memory.buffer.byteLength;
+  }
+
+  // Growing detaches the views of a plain memory, and leaves those of a shared one too short.
+  get mailbox(): Float64Array {
+    if (this.#mailbox.length === 0) {
+      this.#mailbox = new Float64Array(this.#memory.buffer, this.#mailboxAddress, MAILBOX.dims + MAX_RANK);
+    }
+    return this.#mailbox;
+  }
+
+  /** A view of the heap that reaches `end`, valid until the next call into the engine. */
+  heap(end: number): Uint8Array {
+    if (this.#heap.length < end || this.#heap.length === 0) this.#heap = new Uint8Array(this.#memory.buffer);
+    return this.#heap;
+  }
+
+  bytes(address: number, length: number): Uint8Array {
+    return this.heap(address + length).subarray(address, address + length);
+  }
+
+  /** Returns the result of a native call, or throws its error. */
+  check<T>(result: T): T {
+    if (this.mailbox[MAILBOX.failed] === 0) return result;
+    this.mailbox[MAILBOX.failed] = 0;
+    const { native } = this;
+    throw new WeftError(native.errorField(0) as WeftErrorCode, native.errorField(1), { node: native.errorField(2) });
+  }
+
+  /** Runs native calls that belong together, and leaves the value stack empty whatever happens. */
+  enter<T>(body: (native: Native) => T): T {
+    if (this.failure) throw this.failure;
+    try {
+      return body(this.native);
+    } catch (error) {
+      if ((error as Error | undefined)?.name !== 'RuntimeError') throw error;
+      this.failure = wrapError('engine-failed', 'the engine crashed, and its models must be loaded again', error);
+      throw this.failure;
+    } finally {
+      if (!this.failure) this.native.clearValues();
+    }
+  }
+
+  /** One checked native call. */
+  call<T>(body: (native: Native) => T): T {
+    return this.enter((native) => this.check(body(native)));
+  }
+
+  /** Does nothing for a handle that is already gone. */
+  release(handle: Handle): void {
+    if (!this.failure) this.native.release(handle);
+  }
+}

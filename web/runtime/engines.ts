@@ -1,0 +1,113 @@
+// Chooses a binary, and starts one engine for each that is used.
+import { describe, invalid, WeftError, wrapError } from '../error.js';
+import type { Host } from '../hosts/host.js';
+import type { Binary, MemoryUsage } from '../types.js';
+import { Engine } from './engine.js';
+import { MAX_THREADS } from './native.js';
+
+const BINARIES: readonly Binary[] = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
+
+const PAGES_PER_MIB = 16;
+// As the binaries were linked.
+const INITIAL_PAGES = 4 * PAGES_PER_MIB;
+// A shared memory reserves its maximum at once, which phones may refuse.
+const MAXIMUM_PAGES = [4096, 2048, 1024, 512].map((mib) => mib * PAGES_PER_MIB);
+
+/** Whether the host accepts a function, from v128 to v128, with these instructions. */
+function accepts(...code: number[]): boolean {
+  const header = [0, 97, 115, 109, 1, 0, 0, 0];
+  const types = [1, 6, 1, 96, 1, 123, 1, 123];
+  const body = [0, ...code, 11];
+  return WebAssembly.validate(new Uint8Array([...header, ...types, 3, 2, 1, 0, 10, body.length + 2, 1, body.length, ...body]));
+}
+
+const LOCAL_GET = [32, 0];
+const RELAXED_MADD = [253, 133, 2];
+
+function hasRelaxedSimd(): boolean {
+  return accepts(...LOCAL_GET, ...LOCAL_GET, ...LOCAL_GET, ...RELAXED_MADD);
+}
+
+function sharedMemory(): WebAssembly.Memory | undefined {
+  for (const maximum of MAXIMUM_PAGES) {
+    try {
+      return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared: true });
+    } catch {
+      // Try a smaller one.
+    }
+  }
+  return undefined;
+}
+
+async function start(host: Host, wanted: Binary): Promise<Engine> {
+  const shared = wanted.endsWith('threads') ? sharedMemory() : undefined;
+  const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
+  const memory = shared ?? new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum: MAXIMUM_PAGES[0] });
+  const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
+  return new Promise((resolve, reject) => {
+    factory({
+      wasmMemory: memory,
+      instantiateWasm(imports, done) {
+        WebAssembly.instantiate(module, imports)
+          .then((instance) => done(instance, module))
+          .catch(reject);
+      },
+    }).then((native) => resolve(new Engine(binary, native, memory)), reject);
+  });
+}
+
+function chooseBinary(host: Host, wanted: Binary | undefined): Binary {
+  if (typeof WebAssembly !== 'object' || !accepts(...LOCAL_GET)) {
+    throw new WeftError('unsupported', 'this host has no WebAssembly SIMD');
+  }
+  if (wanted === undefined) return `${hasRelaxedSimd() ? 'relaxed' : 'plain'}${host.canUseThreads() ? '-threads' : ''}`;
+  if (!BINARIES.includes(wanted)) throw invalid(`binary is ${describe(wanted)}: expected one of ${BINARIES.join(', ')}`);
+  if ((wanted.startsWith('relaxed') && !hasRelaxedSimd()) || (wanted.endsWith('threads') && !host.canUseThreads())) {
+    throw new WeftError('unsupported', `this host cannot run the binary "${wanted}"`);
+  }
+  return wanted;
+}
+
+const starting = new Map<Binary, Promise<Engine>>();
+const started = new Set<Engine>();
+
+export async function getEngine(host: Host, wanted?: Binary): Promise<Engine> {
+  const binary = chooseBinary(host, wanted);
+  let promise = starting.get(binary);
+  if (!promise) {
+    promise = start(host, binary);
+    starting.set(binary, promise);
+  }
+  const forget = (): boolean => starting.get(binary) === promise && starting.delete(binary);
+  const engine = await promise.catch((error) => {
+    forget();
+    throw wrapError('engine-failed', `cannot start the engine (${binary}.wasm)`, error);
+  });
+  if (!engine.failure) {
+    started.add(engine);
+    return engine;
+  }
+  forget();
+  started.delete(engine);
+  return getEngine(host, wanted);
+}
+
+/** Grows the engine's pool, and returns how many threads a model may ask for. */
+export function growPool(engine: Engine, threads: number): number {
+  const count = engine.binary.endsWith('threads') ? Math.min(threads, MAX_THREADS) : 1;
+  if (count > 1) engine.call((native) => native.startThreads(count));
+  return count;
+}
+
+/** What all engines hold. With `resetPeak`, the peak then starts again from the live bytes. */
+export async function memory(options: { resetPeak?: boolean } = {}): Promise<MemoryUsage> {
+  const usage = { liveBytes: 0, peakBytes: 0, heapBytes: 0 };
+  for (const engine of started) {
+    if (engine.failure) continue;
+    if (options.resetPeak) engine.native.resetPeak();
+    usage.liveBytes += engine.native.liveBytes();
+    usage.peakBytes += engine.native.peakBytes();
+    usage.heapBytes += engine.heapBytes;
+  }
+  return usage;
+}

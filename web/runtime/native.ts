@@ -1,0 +1,53 @@
+/** A number by which the engine knows one of its objects. Zero is none. */
+export type Handle = number;
+
+/** The functions of bindings/. After each, Engine.check() must be called. */
+export interface Native {
+  errorField(field: 0 | 1 | 2): string;
+  mailboxAddress(): number;
+  abortFlagAddress(): number;
+  release(handle: Handle): void;
+  liveBytes(): number;
+  peakBytes(): number;
+  resetPeak(): void;
+  startThreads(threads: number): void;
+  threadsRunning(): number;
+
+  pushTensor(): number;
+  unpackTop(): void;
+  addString(text: string): void;
+  pushStrings(): void;
+  pushNone(): void;
+  pushSequence(count: number): void;
+  pushMap(): void;
+  pop(): void;
+  poppedString(index: number): string;
+  clearValues(): void;
+
+  openFile(read: (offset: number, address: number, length: number) => boolean, size: number): Handle;
+  externalData(file: Handle): string;
+  finishFile(file: Handle): Handle;
+  loadModel(model: Handle, options: string): Handle;
+  describeModel(session: Handle): string;
+
+  makeRequest(session: Handle, stream: Handle, names: string): Handle;
+  requestOutputs(request: Handle, stream: Handle): string;
+  describePlan(request: Handle): string;
+  startRun(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): Handle;
+  advanceRun(run: Handle, budgetMs: number): boolean;
+  openStream(session: Handle, names: string): Handle;
+  resetStream(stream: Handle): void;
+}
+
+/** The fields of the engine's Mailbox, as indices into a Float64Array. */
+export const MAILBOX = { failed: 0, kind: 1, dtype: 2, address: 3, bytes: 4, rank: 5, dims: 6 } as const;
+export const MAX_RANK = 12;
+export const MAX_THREADS = 32;
+
+export type EngineFactory = (settings: {
+  wasmMemory: WebAssembly.Memory;
+  instantiateWasm(
+    imports: WebAssembly.Imports,
+    done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void,
+  ): void;
+}) => Promise<Native>;

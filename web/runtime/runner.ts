@@ -1,0 +1,148 @@
+import { WeftError } from '../error.js';
+import type { Host } from '../hosts/host.js';
+import { checkInteger, checkNames, checkRecord } from '../options.js';
+import type { Value } from '../tensor.js';
+import type { Feeds, Results, RunOptions, ValueInfo } from '../types.js';
+import type { Engine } from './engine.js';
+import { growPool } from './engines.js';
+import type { Handle } from './native.js';
+import type { Queue } from './queue.js';
+import { popValue, pushValue } from './values.js';
+
+// How long an abortable run keeps the thread before it lets events through.
+const SLICE_MS = 10;
+const MOST_REQUESTS = 32;
+
+/** What a model and its streams share. */
+export interface Session {
+  host: Host;
+  engine: Engine;
+  handle: Handle;
+  inputs: ReadonlyMap<string, ValueInfo>;
+  queue: Queue;
+}
+
+/** Run options, and those that only the model's own methods set. */
+export interface RunSettings extends RunOptions {
+  partial?: boolean;
+  observer?: Handle;
+}
+
+interface Request {
+  handle: Handle;
+  feeds: readonly string[];
+  /** How errors name each feed. */
+  labels: string[];
+  /** Neither outputs nor `partial` were given. */
+  usual: boolean;
+  outputs: string[];
+}
+
+/** Runs a model, or one of its streams. It owns the handles of its requests, and of its stream or else its session. */
+export class Runner {
+  readonly session: Session;
+  readonly #stream: Handle;
+  readonly #requests = new Map<string, Request>();
+  #last: Request | undefined;
+  #disposed = false;
+
+  constructor(session: Session, stream: Handle = 0) {
+    this.session = session;
+    this.#stream = stream;
+  }
+
+  checkAlive(): void {
+    if (this.#disposed) throw new WeftError('disposed', `the ${this.#stream ? 'stream' : 'model'} was disposed`);
+  }
+
+  request(feeds: readonly string[], { outputs, partial = false }: RunSettings): Request {
+    this.checkAlive();
+    const usual = outputs === undefined && !partial;
+    const last = this.#last;
+    if (usual && last?.usual && last.feeds.length === feeds.length && last.feeds.every((name, i) => name === feeds[i])) {
+      return last;
+    }
+    const key = JSON.stringify([feeds, outputs === undefined ? null : checkNames(outputs, 'outputs'), partial]);
+    let request = this.#requests.get(key);
+    if (!request) {
+      const { engine, handle: session } = this.session;
+      const handle = engine.call((native) => native.makeRequest(session, this.#stream, key));
+      const names = JSON.parse(engine.call((native) => native.requestOutputs(handle, this.#stream)));
+      request = { handle, feeds, labels: feeds.map((name) => `input "${name}"`), usual, outputs: names };
+      if (this.#requests.size === MOST_REQUESTS) this.#releaseRequests();
+      this.#requests.set(key, request);
+    }
+    this.#last = request;
+    return request;
+  }
+
+  /** Copies the feeds into the engine, after which the caller may reuse them. */
+  #start(feeds: Feeds, settings: RunSettings): { run: Handle; request: Request } {
+    const { engine, inputs } = this.session;
+    const names = Object.keys(checkRecord(feeds, 'feeds'));
+    const request = this.request(names, checkRecord(settings, 'options'));
+    settings.signal?.throwIfAborted();
+    const threads = settings.threads === undefined ? 0 : growPool(engine, checkInteger(settings.threads, 'threads', 1));
+    const run = engine.enter((native) => {
+      for (let i = 0; i < names.length; i++) pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
+      return engine.check(native.startRun(request.handle, names.length, threads, this.#stream, settings.observer ?? 0));
+    });
+    return { run, request };
+  }
+
+  /** The results, if the run ends within the budget. A run that ends, or fails, is released. */
+  #advance(run: Handle, request: Request, budgetMs: number): Results<Value> | undefined {
+    const { engine } = this.session;
+    try {
+      return engine.enter((native) => {
+        if (!engine.check(native.advanceRun(run, budgetMs))) return undefined;
+        const results: Results<Value> = {};
+        for (const name of request.outputs) {
+          const value = popValue(engine);
+          if (name !== '__proto__') results[name] = value;
+          else Object.defineProperty(results, name, { value, enumerable: true, writable: true, configurable: true });
+        }
+        return results;
+      });
+    } catch (error) {
+      engine.release(run);
+      throw error;
+    }
+  }
+
+  runSync(feeds: Feeds, settings: RunSettings): Results<Value> {
+    const { run, request } = this.#start(feeds, settings);
+    return this.#advance(run, request, 0) as Results<Value>;
+  }
+
+  async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
+    const { host, engine, queue } = this.session;
+    const signal = settings?.signal;
+    if (queue.idle && !signal) return this.runSync(feeds, settings);
+    const { run, request } = this.#start(feeds, settings);
+    return queue.add(async () => {
+      while (!signal?.aborted) {
+        const results = this.#advance(run, request, signal ? SLICE_MS : 0);
+        if (results) return results;
+        await host.nextTask();
+      }
+      engine.release(run);
+      throw signal.reason;
+    }, signal);
+  }
+
+  #releaseRequests(): void {
+    for (const { handle } of this.#requests.values()) this.session.engine.release(handle);
+    this.#requests.clear();
+    this.#last = undefined;
+  }
+
+  /** Refuses new runs at once, and frees the memory when those already queued have ended. */
+  async dispose(): Promise<void> {
+    this.#disposed = true;
+    await this.session.queue.add(() => {
+      this.#releaseRequests();
+      this.session.engine.release(this.#stream || this.session.handle);
+    });
+  }
+}

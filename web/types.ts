@@ -1,0 +1,93 @@
+import type { DType } from './dtypes.js';
+import type { Feed, Tensor } from './tensor.js';
+
+/** A URL, a path (in Node), or the file itself. */
+export type ModelSource = string | URL | ArrayBufferLike | ArrayBufferView | Blob | Response;
+
+export type Binary = 'relaxed-threads' | 'relaxed' | 'plain-threads' | 'plain';
+
+export interface Progress {
+  /** The URL of the file being downloaded. */
+  url: string;
+  loaded: number;
+  /** Absent while the size is not known. Never below `loaded`. */
+  total?: number;
+}
+
+export interface LoadOptions {
+  /** This model's share of the thread pool. By default one for each core, up to 8. */
+  threads?: number;
+  /** Makes random operators repeatable. */
+  seed?: number;
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  /** The files that an ONNX model's weights refer to, by location. Those not given are looked for beside the model. */
+  externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
+  /** Sizes for symbolic dimensions. */
+  dims?: Record<string, number>;
+  /** False runs the graph as the file has it. */
+  optimize?: boolean;
+  /** Inner values that must survive optimisation, to be fed or fetched. */
+  keep?: readonly string[];
+  /** The engine binary, instead of the fastest that the host supports. */
+  binary?: Binary;
+}
+
+export interface ValueInfo {
+  name: string;
+  dtype: DType;
+  /** A symbolic dimension is its name, or '?'. Null if even the rank is open. */
+  shape: (number | string)[] | null;
+  /** Absent for a tensor. `dtype` is then that of the items or of the map's values. */
+  kind?: 'sequence' | 'map';
+  /** For a map, or a sequence of maps. */
+  keyDtype?: DType;
+  optional?: true;
+}
+
+export interface Metadata {
+  graphName: string;
+  producerName: string;
+  producerVersion: string;
+  domain: string;
+  description: string;
+  modelVersion: number;
+  /** The file's own keys and values. */
+  properties: Record<string, string>;
+}
+
+export type Feeds = Readonly<Record<string, Feed>>;
+
+/** Most models give only tensors. For one that gives sequences, maps or optionals, ask for `run<Value>(...)`. */
+export type Results<T = Tensor> = Record<string, T>;
+
+export interface RunOptions {
+  /** The values to compute, inner ones too. By default the model's outputs. */
+  outputs?: readonly string[];
+  signal?: AbortSignal;
+  /** Instead of the model's share of the pool. */
+  threads?: number;
+}
+
+export interface PlanStep {
+  op: string;
+  name: string;
+  /** An omitted one is ''. */
+  inputs: string[];
+  outputs: string[];
+}
+
+export interface StreamOptions {
+  /** For each output to carry, the input that it becomes in the next run. */
+  carry: Readonly<Record<string, string>>;
+  /** First values of carried inputs. By default zeros, and empty along an axis that grows. */
+  initial?: Feeds;
+}
+
+export interface MemoryUsage {
+  /** Weights, and the tensors of runs and streams. */
+  liveBytes: number;
+  peakBytes: number;
+  /** What the engines have taken from the host. */
+  heapBytes: number;
+}
