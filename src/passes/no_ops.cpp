@@ -67,7 +67,7 @@ constexpr Fusion kNoOps[] = {
     {"Cast(wide=Cast!(x))", [](Match& m) { return is_lossless(m.type("x").dtype, m.type("wide").dtype) && bypass(m); }},
     {RESHAPE "/Expand/Tile(x, ...)", bypass_if_same_shape},
     {RESHAPE "(" RESHAPE "!(x, ...), ...)", bypass_if_same_shape},
-    {"Reshape(inner=" RESHAPE "(x, ...), #target)", merge_reshapes},
+    {"Reshape(inner=" RESHAPE "(" RESHAPE "?(x, ...), ...), #target)", merge_reshapes},
     {"Slice(x, _, _, _, #steps?)",
      [](Match& m) { return all_equal(m.constant("steps"), 1) && bypass_if_same_shape(m); }},
     {"Pad(x, #pads, ...)", [](Match& m) { return all_equal(m.constant("pads"), 0) && bypass_if_same_shape(m); }},

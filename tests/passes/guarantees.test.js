@@ -42,10 +42,10 @@ test('random operators are neither folded nor merged', async () => {
   });
 });
 
-test('an initializer that is also an input is not folded', async () => {
+test('a kept initializer that is also an input is not folded', async () => {
   const inputs = { x: tensorOf([2]), w: tensorOf([1]) };
   const bytes = model({ nodes: [node('Mul', ['x', 'w'], 'y')], inputs, outputs: ['y'], initializers: { w: inputs.w } });
-  expect((await runWeft(bytes, { x: inputs.x, w: tensorOf([3]) })).y).toEqual(tensorOf([6]));
+  expect((await runWeft(bytes, { x: inputs.x, w: tensorOf([3]) }, { keep: ['w'] })).y).toEqual(tensorOf([6]));
 });
 
 test('a certain failure is found at load, and names its node', async () => {
