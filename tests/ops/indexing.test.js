@@ -14,7 +14,7 @@ function tuplesInto(random, sizes, shape) {
   return tensorOf(tuples.flat(), [...shape, sizes.length], 'int64');
 }
 
-test.each([...WIDTHS, 'string'])('Gather, GatherElements, GatherND and Compress of %s', async (dtype) => {
+test.each(WIDTHS)('Gather, GatherElements, GatherND and Compress of %s', async (dtype) => {
   const random = rng(1);
   for (let i = 0; i < 6; i++) {
     const rank = random.int(1, 4);
@@ -30,6 +30,12 @@ test.each([...WIDTHS, 'string'])('Gather, GatherElements, GatherND and Compress 
     await checkOp('GatherND', [x, tuples], { batch_dims: axis }, EXACT);
     await checkOp('Compress', [x, random.tensor([random.int(1, size)], 'bool')], { axis }, EXACT);
   }
+});
+
+// onnxruntime gathers only the first string of each row, so it is no oracle here.
+test('Gather of rows of strings', async () => {
+  const text = (letters, shape) => tensorOf([...letters], shape, 'string');
+  expectClose(await runOp('Gather', [text('abcdef', [3, 2]), ints(2, -3, 2)]), [text('efabef', [3, 2])]);
 });
 
 test('Gather of long embedding rows', () => {

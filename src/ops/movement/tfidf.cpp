@@ -102,9 +102,9 @@ void infer_tfidf(InferContext& ctx) {
     if (index < 0 || index >= kMaxTensorBytes) reject("ngram_indexes has {}, which is out of range", index);
     features = std::max(features, index + 1);
   }
-  const auto weights = static_cast<Dim>(ctx.attr_floats("weights").size());
-  if (weighting(ctx) != Weighting::kTf && weights > 0 && weights < features) {
-    reject("there are {} weights for {} features", weights, features);
+  const size_t weights = ctx.attr_floats("weights").size();
+  if (weighting(ctx) != Weighting::kTf && weights > 0 && weights != ctx.attr_ints("ngram_indexes").size()) {
+    reject("there are {} weights for {} ngram_indexes", weights, ctx.attr_ints("ngram_indexes").size());
   }
   Shape shape = ctx.shape(0).slice(0, ctx.shape(0).rank() == 2 ? 1 : 0);
   if (shape.has_rank()) shape.push_back(features);
@@ -113,11 +113,13 @@ void infer_tfidf(InferContext& ctx) {
 
 void pack_tfidf(PackContext& ctx) { ctx.set_packed(std::make_unique<NgramPool>(ctx)); }
 
-void count_ngrams(const OpContext& ctx, const NgramPool& pool, const uint64_t* tokens, size_t length, float* counts) {
+void score_ngrams(const OpContext& ctx, const NgramPool& pool, const uint64_t* tokens, size_t length, float* scores) {
   const auto bounded = [&](const char* name) {
     return static_cast<size_t>(std::min(ctx.attr_int(name), static_cast<int64_t>(length) + 1));
   };
   const std::span<const int64_t> features = ctx.attr_ints("ngram_indexes");
+  const Weighting mode = weighting(ctx);
+  const std::span<const float> weights = mode == Weighting::kTf ? std::span<const float>() : ctx.attr_floats("weights");
   const size_t longest = std::min(bounded("max_gram_length"), pool.longest());
   for (size_t n = bounded("min_gram_length"); n <= longest; ++n) {
     // A single token is the same at every skip, and counts once.
@@ -126,7 +128,9 @@ void count_ngrams(const OpContext& ctx, const NgramPool& pool, const uint64_t* t
       check_abort();
       for (size_t i = 0; i + (n - 1) * stride < length; ++i) {
         const size_t gram = pool.find(tokens + i, n, stride);
-        if (gram != Vocabulary::kAbsent) ++counts[features[gram]];
+        if (gram == Vocabulary::kAbsent) continue;
+        float& score = scores[features[gram]];
+        score = (mode == Weighting::kIdf ? 0 : score) + (weights.empty() ? 1 : weights[gram]);
       }
     }
   }
@@ -141,15 +145,8 @@ void run_tfidf(RunContext& ctx) {
   const size_t features = y.size(-1);
   const size_t rows = y.count() / features;
   const size_t length = tokens.count() / rows;
-  const Weighting mode = weighting(ctx);
-  const std::span<const float> weights = ctx.attr_floats("weights");
   for (size_t row = 0; row < rows; ++row) {
-    float* counts = y.data<float>() + row * features;
-    count_ngrams(ctx, pool, tokens.data<uint64_t>() + row * length, length, counts);
-    // Weights go by feature, not by place in the pool, as in onnxruntime and ONNX's reference.
-    for (size_t i = 0; mode != Weighting::kTf && i < features; ++i) {
-      if (counts[i] > 0) counts[i] = (mode == Weighting::kIdf ? 1 : counts[i]) * (weights.empty() ? 1 : weights[i]);
-    }
+    score_ngrams(ctx, pool, tokens.data<uint64_t>() + row * length, length, y.data<float>() + row * features);
   }
   ctx.set_output(0, std::move(y));
 }
