@@ -1,0 +1,118 @@
+#include "kernels/gemm_tiles.h"
+
+#include "kernels/simd.h"
+
+namespace weft::kernels {
+namespace {
+
+using namespace simd;
+
+#define WEFT_UNROLL _Pragma("clang loop unroll(full)")
+
+// Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
+// Every column of the tile must exist in C.
+template <size_t Rows, size_t Vectors>
+[[gnu::noinline]] size_t multiply_tiles(const Strip& s, size_t first) {
+  for (; first + Rows <= s.rows; first += Rows) {
+    f32x4 sums[Rows][Vectors];
+    if (s.accumulate) {
+      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+        const float* c = s.c + s.c_offsets[first + i];
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = load(c + 4 * j);
+      }
+    } else {
+      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) {
+        const f32x4 bias = load(s.bias + 4 * j);
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) sums[i][j] = bias;
+      }
+    }
+
+    const float* b = s.b;
+    size_t piece = 0;
+    do {
+      const float* a[Rows];
+      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) a[i] = s.a + s.pieces[piece] + s.a_offsets[first + i];
+      const float* const b_end = b + s.piece_length * 4 * Vectors;
+      do {
+        f32x4 weights[Vectors];
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load(b + 4 * j);
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+          const f32x4 x = load_splat(a[i]++);
+          WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(x, weights[j], sums[i][j]);
+        }
+        b += 4 * Vectors;
+      } while (b != b_end);
+    } while (++piece < s.piece_count);
+
+    if (s.residual != nullptr) {
+      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+        const float* residual = s.residual + s.c_offsets[first + i];
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] += load(residual + 4 * j);
+      }
+    }
+    if (s.clamp) {
+      const f32x4 low = load_splat(&s.low);
+      const f32x4 high = load_splat(&s.high);
+      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = clamp(sums[i][j], low, high);
+      }
+    }
+    WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+      float* c = s.c + s.c_offsets[first + i];
+      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) store(c + 4 * j, sums[i][j]);
+    }
+  }
+  return first;
+}
+
+// The tallest tile comes first, and the others take the rows that it leaves.
+template <size_t Vectors, size_t... Heights>
+void multiply_rows(const Strip& strip) {
+  size_t row = 0;
+  ((row = row + Heights <= strip.rows ? multiply_tiles<Heights, Vectors>(strip, row) : row), ...);
+}
+
+void multiply_whole_vectors(const Strip& strip) {
+  if (strip.columns == 12) return multiply_rows<3, 3, 2, 1>(strip);
+  if (strip.columns == 8) return multiply_rows<2, 4, 2, 1>(strip);
+  multiply_rows<1, 6, 1>(strip);
+}
+
+// The columns do not fill their last vector, so the tiles work on a copy that has room.
+void multiply_ragged(const Strip& strip) {
+  constexpr size_t kRows = 2 * kRowMultiple;
+  float c[kRows * kPanelWidth] = {};
+  float residual[kRows * kPanelWidth] = {};
+  float bias[kPanelWidth] = {};
+  size_t offsets[kRows];
+  for (size_t i = 0; i < kRows; ++i) offsets[i] = i * kPanelWidth;
+  for (size_t j = 0; j < strip.columns; ++j) bias[j] = strip.bias[j];
+  Strip padded = strip;
+  padded.columns = (strip.columns + 3) / 4 * 4;
+  padded.c = c;
+  padded.c_offsets = offsets;
+  padded.bias = bias;
+  if (strip.residual != nullptr) padded.residual = residual;
+  for (size_t first = 0; first < strip.rows; first += kRows) {
+    padded.rows = strip.rows - first < kRows ? strip.rows - first : kRows;
+    padded.a_offsets = strip.a_offsets + first;
+    const auto for_each = [&](auto visit) {
+      for (size_t i = 0; i < padded.rows; ++i) {
+        for (size_t j = 0; j < strip.columns; ++j) visit(offsets[i] + j, strip.c_offsets[first + i] + j);
+      }
+    };
+    if (strip.accumulate) for_each([&](size_t here, size_t there) { c[here] = strip.c[there]; });
+    if (strip.residual != nullptr) for_each([&](size_t here, size_t there) { residual[here] = strip.residual[there]; });
+    multiply_whole_vectors(padded);
+    for_each([&](size_t here, size_t there) { strip.c[there] = c[here]; });
+  }
+}
+
+}  // namespace
+
+void multiply_strip(const Strip& strip) {
+  if (strip.columns % 4 == 0) return multiply_whole_vectors(strip);
+  multiply_ragged(strip);
+}
+
+}  // namespace weft::kernels
