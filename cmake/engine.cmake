@@ -4,7 +4,7 @@
 # Emscripten must not see the prefix's other headers, which are for the build machine.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
 foreach(library nlohmann flatbuffers xxhash.h)
-  file(CREATE_LINK ${WEFT_PREFIX}/include/${library} ${PROJECT_BINARY_DIR}/include/${library} SYMBOLIC COPY_ON_ERROR)
+  file(CREATE_LINK ${WEFT_PREFIX}/include/${library} ${PROJECT_BINARY_DIR}/include/${library} SYMBOLIC)
 endforeach()
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
