@@ -69,7 +69,7 @@ async function installScript(folder, host, binary) {
   let text = readFileSync(join(folder, host, `${binary}.js`), 'utf8');
   if (threads) text = replaceAll(text, `${binary}.js`, name);
   // A pool thread must not inherit flags such as --input-type or --import, which would stop it or run user code in it.
-  if (threads && host === 'node') text = replaceAll(text, `'workerData': 'em-pthread'`, `workerData: 'em-pthread', execArgv: []`);
+  if (threads && host === 'node') text = replaceAll(text, '"workerData": "em-pthread"', `workerData: 'em-pthread', execArgv: []`);
   const { transform } = await import('esbuild');
   writeFileSync(join(target, name), (await transform(text, { minify: true, format: 'esm', target: 'es2022' })).code);
 }
