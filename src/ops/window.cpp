@@ -95,7 +95,7 @@ Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& ker
     }
     // Unknown dimensions are negative, and so pass.
     require_small(extent, "a dilated kernel");
-    require_small(checked_add(input[axis], w.pads_begin[axis] + w.pads_end[axis]), "a padded size");
+    require_small(add_dims(input[axis], w.pads_begin[axis] + w.pads_end[axis]), "a padded size");
     if (auto_pad >= kSameUpper) {
       pad_to_same(w, axis, extent, auto_pad == kSameUpper);
     } else {
