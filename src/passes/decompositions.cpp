@@ -77,6 +77,21 @@ bool to_normalization(Match& m) {
                    Attributes().set_int("axis", first).set_float("epsilon", static_cast<float>(m.scalar("epsilon"))));
 }
 
+// A linear layer on many axes, written for Gemm. As a MatMul it can absorb what follows, and needs no shapes computed.
+bool to_matmul(Match& m) {
+  const Node& gemm = m.node("gemm");
+  Shape shape = m.shape("x");
+  const Shape& weights = m.shape("w");
+  if (int_attribute(gemm, "transA") != 0 || int_attribute(gemm, "transB") != 0 || weights.rank() != 2) return false;
+  if (float_attribute(gemm, "alpha") != 1 || float_attribute(gemm, "beta") != 1) return false;
+  if (shape.rank() < 2 || !dims_equal(shape.dim(-1), weights[0])) return false;
+  shape[shape.rank() - 1] = weights[1];
+  if (!shapes_equal(shape, type_of(m.graph, m.root().output()).shape)) return false;
+  if (!m.has("bias")) return m.replace("MatMul", {m["x"], m["w"]});
+  return shapes_equal(m.shape("bias"), {weights[1]}) &&
+         m.replace("Add", {emit_typed(m.graph, "MatMul", {m["x"], m["w"]}), m["bias"]});
+}
+
 #define HALF_OF(a, b) "Mul(" a ", " b ", 0.5) | Div(Mul(" a ", " b "), 2) | Mul(" a ", Div(" b ", 2))"
 #define CUBIC_TERM "Mul(0.044715, Pow(x, 3) | Mul(x, x, x)) | Mul(x, Mul(0.044715, x, x))"
 #define TANH_ARGUMENT "Mul(~0.79788456, Add(x, " CUBIC_TERM ")) | Mul(~0.79788456, x, Add(1, Mul(0.044715, x, x)))"
@@ -106,6 +121,7 @@ constexpr Fusion kDecompositions[] = {
     {"Div(" RELU6 ", 6) | Mul(" RELU6 ", ~0.16666667)",
      [](Match& m) { return to_unary(m, "HardSigmoid", Attributes().set_float("alpha", 1.0F / 6)); }},
     {"Div(e=Exp(Sub(x, max=ReduceMax(x, _))), sum=ReduceSum(e, _))", to_softmax},
+    {"Reshape(gemm=Gemm(Reshape/Flatten!(x, ...), w, bias?), _)", to_matmul},
 };
 
 }  // namespace

@@ -57,6 +57,16 @@ bool merge_reshapes(Match& m) {
   return m.replace("Reshape", {m["x"], m["target"]}, m.root().attributes);
 }
 
+// Before opset 13 Softmax worked on its input as a matrix, and it is upgraded to say so.
+bool unflatten_softmax(Match& m) {
+  const Shape& shape = m.shape("x");
+  const Shape& matrix = m.shape("matrix");
+  const Node& softmax = m.node("softmax");
+  const int64_t axis = int_attribute(softmax, "axis");
+  return matrix.rank() == 2 && (axis == -1 || axis == 1) && dims_equal(matrix[1], shape.dim(-1)) &&
+         shapes_equal(shape, result_type(m).shape) && m.replace(softmax.op, {m["x"]});
+}
+
 #define RESHAPE "Reshape/Flatten/Squeeze/Unsqueeze"
 
 constexpr Fusion kNoOps[] = {
@@ -68,6 +78,7 @@ constexpr Fusion kNoOps[] = {
     {RESHAPE "/Expand/Tile(x, ...)", bypass_if_same_shape},
     {RESHAPE "(" RESHAPE "!(x, ...), ...)", bypass_if_same_shape},
     {"Reshape(inner=" RESHAPE "(" RESHAPE "?(x, ...), ...), #target)", merge_reshapes},
+    {"Reshape(softmax=Softmax/LogSoftmax/Hardmax(matrix=" RESHAPE "(x, ...)), _)", unflatten_softmax},
     {"Slice(x, _, _, _, #steps?)",
      [](Match& m) { return all_equal(m.constant("steps"), 1) && bypass_if_same_shape(m); }},
     {"Pad(x, #pads, ...)", [](Match& m) { return all_equal(m.constant("pads"), 0) && bypass_if_same_shape(m); }},

@@ -97,6 +97,23 @@ test('a reduction that drops its axis is no normalisation', async () => {
   expect(await optimized(result, { x: [4, 4] })).not.toContain('RMSNormalization');
 });
 
+describe('a Gemm between reshapes', () => {
+  const linear = (target, attributes = {}, addend = bias) =>
+    op.Reshape(op.Gemm(op.Reshape(x, [-1, 8]), random.tensor([8, 8]), addend, attributes), target);
+
+  test('needs none', async () => {
+    expect(await optimized(linear(op.Shape(x)), inputs)).toEqual(expect.not.arrayContaining(['Reshape', 'Shape']));
+  });
+
+  test.each([
+    ['other leading axes', linear([5, -1, 8])],
+    ['a factor', linear(op.Shape(x), { beta: 0.5 })],
+    ['a bias for each row', linear(op.Shape(x), {}, random.tensor([15, 8]))],
+  ])('keeps them with %s', async (_, result) => {
+    expect(await optimized(result, inputs)).toContain('Reshape');
+  });
+});
+
 test('a kept inner value prevents a fusion', async () => {
   const result = Mul(Mul(x, named('gate', erfGate())), 0.5);
   expect(await optimized(result, inputs, { load: { keep: ['gate'] } })).not.toContain('Gelu');

@@ -53,6 +53,12 @@ describe('operators that do nothing', () => {
     expect(await optimized(Reshape(Flatten(Unsqueeze(x, [1])), [-1, 2]), inputs)).toEqual(['Reshape']);
   });
 
+  test('an old Softmax is flattened only if it spans several axes', async () => {
+    const softmax = (axis) => optimized(op.Softmax(x, { axis }), { x: ['n', 'm', 'k'] }, { opset: 11 });
+    expect(await softmax(2)).toEqual(['Softmax']);
+    expect(await softmax(1)).toContain('Reshape');
+  });
+
   test('a Reshape that copies a dimension from another keeps it', async () => {
     expect(await optimized(Reshape(Reshape(x, [-1, 8]), [0, 2, 4]), inputs)).toEqual(['Reshape', 'Reshape']);
   });
