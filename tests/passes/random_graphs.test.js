@@ -95,7 +95,7 @@ function randomModel(seed) {
   for (const name of ['a', 'b']) {
     const shape = Array.from({ length: random.int(2, 4) }, () => random.int(1, 4));
     pool.push({ value: name, shape });
-    inputs[name] = shape.map((dim) => (random.bool() ? dim : 'n'));
+    inputs[name] = shape.map((dim, axis) => (random.bool() ? dim : `${name}${axis}`));
     feeds[name] = random.tensor(shape);
   }
   const steps = stepsFor(random, pool);
