@@ -59,7 +59,10 @@ test('float16', () => {
 test('g_idx', async () => {
   const { inputs, attrs } = problem({ K: 96, zeros: 'packed', bias: true });
   inputs[4] = tensorOf(random.shuffle(Array.from({ length: 96 }, (_, k) => k % 3)), [96], 'int32');
-  await checkOp(OP, inputs, attrs, { constants: WEIGHTS, scale: 1e-5 });
+  // With g_idx onnxruntime misreads packed zero points, so it is given the same ones as floats.
+  const nibbles = [...inputs[3].data].flatMap((byte, i) => (i % 2 ? [byte & 15] : [byte & 15, byte >> 4]));
+  const expected = await run(runNative, { inputs: inputs.with(3, tensorOf(nibbles, [attrs.N, 3])), attrs });
+  expectCloseToScale(await run(runWeft, { inputs, attrs }), expected, 1e-5);
   inputs[4].data[7] = 3;
   await expect(run(runWeft, { inputs, attrs })).rejects.toThrow(/g_idx holds 3/);
 });
