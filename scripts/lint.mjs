@@ -12,7 +12,7 @@ export async function lint() {
     'clang-format': statusOf('clang-format', ['--dry-run', '-Werror', ...cppFiles()]),
     'clang-tidy': tidy,
     Biome: statusOf(npmTool('biome'), ['check', '--error-on-warnings', '.']),
-    tsc: statusOf(npmTool('tsc'), ['--noEmit', '--strict']),
+    tsc: statusOf(npmTool('tsc'), ['--project', 'web', '--noEmit', '--strict']),
   };
   const tallies = [];
   for (const [name, check] of Object.entries(checks)) {
