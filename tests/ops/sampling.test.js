@@ -147,7 +147,7 @@ describe('regions', () => {
           output_width: 2,
           spatial_scale: 0.5,
         };
-        await checkOp('RoiAlign', [x, rois, images], attrs);
+        await checkOp('RoiAlign', [x, rois, images], attrs, { opset: 21 });
       }
     }
   });

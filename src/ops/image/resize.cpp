@@ -140,7 +140,7 @@ struct AxisMap {
     switch (transform) {
       case kAsymmetric: return x / s;
       case kHalfPixelForNearest: return (x + half) / s;
-      case kSymmetric: return in / 2 * (1 - out / (s * in)) + (x + half) / s - half;
+      case kSymmetric: return static_cast<Real>(in / 2 * (1 - out / (s * in)) + (x + 0.5) / s - 0.5);
       case kAlignCorners:
         // ONNX's conformance cases shrink by the length before it is rounded down. The definition, which exporters
         // rely on to enlarge, has the rounded one.
@@ -205,7 +205,8 @@ std::vector<AxisMap> map_axes(const RunContext& ctx, const Options& options) {
 Tensor pick_nearest(RunContext& ctx, const Tensor& x, const AxisMap& map, int rounding) {
   Tensor indices(DType::kInt64, {map.output});
   for (Dim i = 0; i < map.output; ++i) {
-    const double source = map.safe_source(i), shift = rounding <= kPreferCeil ? 0.5 : 0;
+    // What rounding has left just short of a half is still a tie.
+    const double source = map.safe_source(i), shift = rounding <= kPreferCeil ? 0.5 + 1e-6 : 0;
     const bool up = rounding == kPreferFloor || rounding == kCeil;
     indices.data<int64_t>()[i] = map.clamp(up ? std::ceil(source - shift) : std::floor(source + shift));
   }
