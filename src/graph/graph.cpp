@@ -14,7 +14,7 @@ struct Graph::Index {
   // however many nodes read the value.
   std::vector<std::vector<int32_t>> positions;
   std::vector<std::vector<int32_t>> slots;
-  std::vector<int32_t> output_uses;  // By value.
+  std::vector<std::vector<int32_t>> output_uses;  // For each value, the graph outputs that it is.
 };
 
 namespace {
@@ -56,7 +56,7 @@ ValueId Graph::add_value(std::string_view name, const ValueType& type) {
   if (find_value(name) != kNoId) fail(ErrorCode::kInvalidModel, "two values are named \"{}\"", name);
   const ValueId id = value_limit();
   index_->slots.emplace_back();
-  index_->output_uses.push_back(0);
+  index_->output_uses.emplace_back();
   values_.push_back(std::make_unique<GraphValue>());
   values_[id]->type = type;
   set_name(id, name);
@@ -99,7 +99,7 @@ void Graph::set_unfeedable(ValueId id) { values_[id]->feedable = false; }
 
 void Graph::remove_value(ValueId id) {
   const GraphValue& value = *values_[id];
-  if (value.producer != kNoId || !value.consumers.empty() || index_->output_uses[id] > 0) {
+  if (value.producer != kNoId || !value.consumers.empty() || !index_->output_uses[id].empty()) {
     fail(ErrorCode::kInvalidModel, "cannot remove the value \"{}\", which is in use", value.name);
   }
   set_name(id, {});
@@ -120,7 +120,7 @@ const Node* Graph::producer(ValueId id) const {
   return id != kNoId && value(id).producer != kNoId ? &node(value(id).producer) : nullptr;
 }
 
-bool Graph::is_exposed(ValueId id) const { return value(id).kept || index_->output_uses[id] > 0; }
+bool Graph::is_exposed(ValueId id) const { return value(id).kept || !index_->output_uses[id].empty(); }
 
 void Graph::check_node(const Node& node, NodeId replacing) const {
   for (const std::vector<ValueId>* list : {&node.inputs, &node.captures, &node.outputs}) {
@@ -239,11 +239,9 @@ void Graph::replace_uses(ValueId from, ValueId to) {
     used_value(*nodes_[id], slot) = to;
     link_use(id, slot);
   }
-  if (const int32_t uses = std::exchange(index_->output_uses[from], 0); uses > 0) {
-    index_->output_uses[to] += uses;
-    for (Port& port : outputs_) {
-      if (port.value == from) port.value = to;
-    }
+  for (const int32_t port : std::exchange(index_->output_uses[from], {})) {
+    outputs_[port].value = to;
+    index_->output_uses[to].push_back(port);
   }
   set_unfeedable(from);
   set_unfeedable(to);
@@ -270,9 +268,11 @@ void Graph::set_inputs(std::vector<Port> ports) {
 
 void Graph::set_outputs(std::vector<Port> ports) {
   check_ports(ports);
-  for (const Port& port : outputs_) --index_->output_uses[port.value];
+  for (const Port& port : outputs_) index_->output_uses[port.value].clear();
   outputs_ = std::move(ports);
-  for (const Port& port : outputs_) ++index_->output_uses[port.value];
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    index_->output_uses[outputs_[i].value].push_back(static_cast<int32_t>(i));
+  }
 }
 
 void Graph::set_captures(std::vector<ValueId> values) { captures_ = std::move(values); }
