@@ -12,57 +12,6 @@ namespace {
 
 using namespace simd;
 
-// An IntegerOutput's parameters for the columns of one chunk, padded to kChunkColumns.
-struct ChunkParameters {
-  uint32_t integer_bias[kChunkColumns] = {};
-  float scale[kChunkColumns] = {};
-  float bias[kChunkColumns] = {};
-};
-
-[[gnu::noinline]] void scale_row(const uint32_t* sums, const ChunkParameters& parameters, size_t count, float* target) {
-  for (size_t i = 0; i < count; i += 4) {
-    const f32x4 sum = to_float(as<i32x4>(load(sums + i) + load(parameters.integer_bias + i)));
-    const f32x4 product = sum * load(parameters.scale + i);
-    const f32x4 result = product + load(parameters.bias + i);
-    if (i + 4 <= count) {
-      store(target + i, result);
-    } else {
-      store_partial(target + i, result, count - i);
-    }
-  }
-}
-
-// `sums` has kChunkColumns to a row.
-[[gnu::noinline]] void finish_chunk(const uint32_t* sums, const Chunk& chunk, const IntegerOutput& output) {
-  using Kind = IntegerOutput::Kind;
-  ChunkParameters parameters;
-  for (size_t i = 0; i < chunk.columns; ++i) {
-    const size_t column = chunk.column + i;
-    parameters.integer_bias[i] = static_cast<uint32_t>(output.integer_bias.at(column));
-    parameters.scale[i] = output.scale * output.column_scale.at(column, 1) / output.divisor;
-    parameters.bias[i] = output.bias.at(column, -0.0F);
-  }
-  // A whole number of vectors is quantised, which spares `quantize` its slow tail.
-  const size_t padded = round_up<size_t>(chunk.columns, 16);
-  float reals[kChunkColumns] = {};
-  uint8_t levels[kChunkColumns];
-  for (size_t row = 0; row < chunk.rows; ++row, sums += kChunkColumns) {
-    const size_t offset = (chunk.row + row) * output.stride + chunk.column;
-    if (output.kind == Kind::kInt32) {
-      std::memcpy(static_cast<int32_t*>(output.data) + offset, sums, chunk.columns * sizeof(int32_t));
-      continue;
-    }
-    float* values = output.kind == Kind::kFloat ? static_cast<float*>(output.data) + offset : reals;
-    scale_row(sums, parameters, chunk.columns, values);
-    if (output.activation.kind != Activation::Kind::kNone) activate(output.activation, values, values, chunk.columns);
-    if (output.kind == Kind::kFloat) continue;
-    uint8_t* target = static_cast<uint8_t*>(output.data) + offset;
-    const bool whole = padded == chunk.columns;
-    quantize(reals, whole ? target : levels, padded, {&output.level_scale, &output.level_zero}, output.range);
-    if (!whole) std::memcpy(target, levels, chunk.columns);
-  }
-}
-
 // The zero points of a panel, times `factor`.
 [[gnu::noinline]] void panel_zeros(const ZeroPoints& zeros, size_t first, size_t columns, uint32_t factor,
                                    uint32_t* target) {
@@ -193,7 +142,7 @@ void integer_gemm(size_t m, size_t k, RowSource a, const PackedLevels& b, const 
         multiply_by_row(rows + row * steps, chunk, b, zeros, sums + row * kChunkColumns);
       }
     }
-    finish_chunk(sums, chunk, output);
+    write_sums(sums, chunk.row, chunk.rows, chunk.column, chunk.columns, output);
   });
 }
 
@@ -238,7 +187,7 @@ void integer_depthwise(const Patches& patches, const PackedLevels& weights, cons
                     {taps.data<uint32_t>(), slots}, spread.data<uint32_t>() + channel / kPanelColumns * panel_size,
                     sums + column);
     }
-    finish_chunk(sums, chunk, output);
+    write_sums(sums, chunk.row, chunk.rows, chunk.column, chunk.columns, output);
   });
 }
 

@@ -5,43 +5,11 @@
 #include <span>
 
 #include "core/function_ref.h"
-#include "kernels/activation.h"
+#include "kernels/integer_output.h"
 #include "kernels/packed_levels.h"
-#include "kernels/quantize.h"
 
 // Products of 8-bit integers. Sums are exact, but for wrapping at 32 bits as ONNX allows.
 namespace weft::kernels {
-
-// Nothing, one element for all columns, or one for each.
-template <class T>
-struct PerColumn {
-  const T* data = nullptr;
-  size_t step = 0;
-
-  T at(size_t column, T fallback = {}) const { return data == nullptr ? fallback : data[column * step]; }
-  PerColumn from(size_t column) const { return {data == nullptr ? nullptr : data + column * step, step}; }
-};
-
-// Where the sums go, and what becomes of them on the way:
-//   kInt32:  sum
-//   kFloat:  activation(float(sum + integer_bias) * (scale * column_scale / divisor) + bias)
-//   kLevels: that, quantised with level_scale and level_zero
-// Each operation rounds as it would if it were an operator of its own.
-struct IntegerOutput {
-  enum class Kind : uint8_t { kInt32, kFloat, kLevels };
-  Kind kind = Kind::kInt32;
-  void* data = nullptr;
-  size_t stride = 0;  // Elements from one row to the next.
-  PerColumn<int32_t> integer_bias = {};
-  float scale = 1;
-  PerColumn<float> column_scale = {};
-  float divisor = 1;
-  PerColumn<float> bias = {};
-  Activation activation = {};
-  float level_scale = 1;
-  float level_zero = 0;
-  LevelRange range = {0, 255};
-};
 
 // The zero points of a matrix of bytes, which have its signedness.
 struct ZeroPoints {

@@ -81,6 +81,7 @@ describe('static quantisation', () => {
 
   test.each([
     ['MatMul', () => Add(MatMul(rounded('x'), weights([9, 7], [7])), bias(7))],
+    ['MatMul and Gelu', () => Gelu(MatMul(rounded('x'), weights([9, 7], [7])))],
     ['Gemm', () => Gemm(rounded('x'), weights([7, 9], [7], { axis: 0 }), bias(7), { transB: 1 })],
     ['Gemm with a transposed A', () => Gemm(rounded('x'), weights([9, 7], []), { transA: 1 })],
     ['a product of activations', (x = rounded('x')) => MatMul(x, x)],

@@ -1,0 +1,116 @@
+#include "kernels/integer_output.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "kernels/integer_tiles.h"
+
+namespace weft::kernels {
+namespace {
+
+using namespace simd;
+
+// What turns the sums of one chunk into reals.
+struct Scaling {
+  uint32_t integer_bias[kChunkColumns];
+  float scale[kChunkColumns];
+  float bias[kChunkColumns];
+  float low, high;
+
+  WEFT_INLINE f32x4 apply(const uint32_t* sums, size_t i) const {
+    return to_float(as<i32x4>(load(sums + i) + load(integer_bias + i))) * load(scale + i) + load(bias + i);
+  }
+};
+
+[[gnu::noinline]] void write_reals(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns,
+                                   float* target, size_t stride) {
+  const f32x4 low = splat(scaling.low);
+  const f32x4 high = splat(scaling.high);
+  for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
+    size_t i = 0;
+    for (; i + 4 <= columns; i += 4) store(target + i, clamp(scaling.apply(sums, i), low, high));
+    if (i < columns) store_partial(target + i, clamp(scaling.apply(sums, i), low, high), columns - i);
+  }
+}
+
+// The reals are already in units of levels, and their bounds keep them in range.
+[[gnu::noinline]] void write_levels(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns, int zero,
+                                    uint8_t* target, size_t stride) {
+  const f32x4 low = splat(scaling.low);
+  const f32x4 high = splat(scaling.high);
+  const f32x4 bias = opaque_splat(kRoundingBias);
+  const i32x4 offset = as<i32x4>(bias) - zero;
+  // Unsigned levels are narrowed as signed ones, 128 lower, and then flipped.
+  const int shift = scaling.high + static_cast<float>(zero) > 127 ? 128 : 0;
+  const u8x16 flip = splat(static_cast<uint8_t>(shift));
+  const auto levels = [&](size_t i) {
+    return as<i32x4>(min(max(low, scaling.apply(sums, i)), high) + bias) - (offset + shift);
+  };
+  for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
+    for (size_t i = 0; i < columns; i += kPanelColumns) {
+      const i16x8 halves = narrow(levels(i), levels(i + 4));
+      auto bytes = static_cast<uint64_t>(as<i64x2>(as<u8x16>(narrow(halves, halves)) ^ flip)[0]);
+      if (i + kPanelColumns <= columns) {
+        std::memcpy(target + i, &bytes, sizeof bytes);
+      } else {
+        for (size_t j = i; j < columns; ++j, bytes >>= 8) target[j] = static_cast<uint8_t>(bytes);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void write_sums(const uint32_t* sums, size_t row, size_t rows, size_t column, size_t columns,
+                const IntegerOutput& output) {
+  using Kind = IntegerOutput::Kind;
+  size_t offset = row * output.stride + column;
+  if (output.kind == Kind::kInt32) {
+    for (; rows > 0; --rows, sums += kChunkColumns, offset += output.stride) {
+      std::memcpy(static_cast<int32_t*>(output.data) + offset, sums, columns * sizeof(int32_t));
+    }
+    return;
+  }
+
+  // A clamp costs nothing, and lets the scale of the levels join the others.
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const Activation& activation = output.activation;
+  const bool clamps = activation.kind == Activation::Kind::kClamp;
+  const bool is_linear = clamps || activation.kind == Activation::Kind::kNone;
+  const bool in_levels = is_linear && output.kind == Kind::kLevels && output.level_scale > 0;
+  const float unit = in_levels ? output.level_scale : 1;
+  Scaling scaling;
+  scaling.low = clamps ? activation.alpha / unit : -kInfinity;
+  scaling.high = clamps ? activation.beta / unit : kInfinity;
+  const float divisor = output.divisor * unit;
+  for (size_t i = 0; i < panel_count(columns) * kPanelColumns; ++i) {
+    const size_t at = column + std::min(i, columns - 1);
+    scaling.integer_bias[i] = static_cast<uint32_t>(output.integer_bias.at(at));
+    scaling.scale[i] = output.scale * output.column_scale.at(at, 1) / divisor;
+    scaling.bias[i] = output.bias.at(at, -0.0F) / unit;
+  }
+
+  if (in_levels) {
+    const float least = static_cast<float>(output.range.low) - output.level_zero;
+    const float most = static_cast<float>(output.range.high) - output.level_zero;
+    scaling.low = std::min(std::max(least, scaling.low), most);
+    scaling.high = std::max(std::min(most, scaling.high), least);
+    write_levels(sums, scaling, rows, columns, static_cast<int>(output.level_zero),
+                 static_cast<uint8_t*>(output.data) + offset, output.stride);
+  } else if (output.kind == Kind::kFloat) {
+    float* target = static_cast<float*>(output.data) + offset;
+    write_reals(sums, scaling, rows, columns, target, output.stride);
+    for (; !is_linear && rows > 0; --rows, target += output.stride) activate(activation, target, target, columns);
+  } else {
+    float reals[kChunkColumns];
+    for (; rows > 0; --rows, sums += kChunkColumns, offset += output.stride) {
+      write_reals(sums, scaling, 1, columns, reals, 0);
+      activate(activation, reals, reals, columns);
+      quantize(reals, static_cast<uint8_t*>(output.data) + offset, columns, {&output.level_scale, &output.level_zero},
+               output.range);
+    }
+  }
+}
+
+}  // namespace weft::kernels
