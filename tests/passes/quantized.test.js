@@ -49,6 +49,7 @@ describe('dynamic quantisation', () => {
     ['a bias by row', (y) => Add(y, random.tensor([5, 1]))],
     ['a bias that adds an axis', (y) => Add(y, random.tensor([1, 1, 1, 5]))],
     ['a bias after the activation', (y) => Add(Relu(y), random.tensor([5]))],
+    ['a sum of the product with itself', (y) => Add(y, y)],
     ['a second activation', (y) => Gelu(Relu(y))],
   ])('leaves %s', async (_, tail) => {
     expect(await optimized(tail(scaled(sums(quantized()))), inputs)).toHaveLength(3);

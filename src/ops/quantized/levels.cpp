@@ -71,13 +71,13 @@ LevelMatrices::LevelMatrices(const Tensor& source, size_t count, size_t rows, si
                              size_t row_multiple)
     : dtype_(source.dtype()),
       shape_(source.shape()),
-      count_(count),
+      count_(source.count() == 0 ? 0 : count),
       layout_{rows, column_major ? 1 : columns, column_major ? rows : 1, has_sign(dtype_)},
       first_{nullptr, bits_of(dtype_), round_up(rows, row_multiple), columns},
-      words_(Buffer::array(checked_mul(int64_t{1} * count * kernels::panel_count(columns), first_.column_words()),
+      words_(Buffer::array(checked_mul(int64_t{1} * count_ * kernels::panel_count(columns), first_.column_words()),
                            kernels::kPanelColumns * sizeof(uint32_t))) {
   first_.words = words_.data<uint32_t>();
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < count_; ++i) {
     kernels::pack_levels(source.data<uint8_t>() + i * rows * columns, layout_, matrix(i));
   }
 }
