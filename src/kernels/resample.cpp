@@ -68,7 +68,34 @@ using namespace simd;
   }
 }
 
+// The lanes are left, right, top and bottom.
+[[gnu::noinline]] void find_taps(const BilinearGrid& grid, size_t begin, size_t end, uint32_t* indices,
+                                 float* weights) {
+  const auto width = static_cast<float>(grid.width), height = static_cast<float>(grid.height);
+  const f32x4 last = f32x4{width, width, height, height} - 1, margin = splat(grid.align_corners ? 0.0F : 0.5F);
+  const f32x4 half_span = last / 2 + margin, side{0, 1, 0, 1}, zero{}, one = splat(1.0F), rounder = splat(0x1p23F);
+  const f32x4 reach = grid.repeat_border ? zero : one;
+  const u32x4 step{1, 1, grid.width, grid.width};
+  for (size_t i = begin; i < end; ++i) {
+    const float x = grid.points[2 * i], y = grid.points[2 * i + 1];
+    const f32x4 at = clamp((f32x4{x, x, y, y} + one) * half_span - margin, -reach, last + reach);
+    const f32x4 pixel = __builtin_elementwise_floor(at) + side;
+    // With the operands in this order a NaN becomes pixel 0, and stays in the weight.
+    const f32x4 inside = min(last, max(zero, pixel));
+    const f32x4 weight = select((pixel < zero) | (pixel > last), zero, one - abs(pixel - at));
+    const u32x4 offset = (as<u32x4>(inside + rounder) - as<u32x4>(rounder)) * step;
+    store(indices + 4 * i,
+          __builtin_shufflevector(offset, offset, 0, 1, 0, 1) + __builtin_shufflevector(offset, offset, 2, 2, 3, 3));
+    store(weights + 4 * i,
+          __builtin_shufflevector(weight, weight, 0, 1, 0, 1) * __builtin_shufflevector(weight, weight, 2, 2, 3, 3));
+  }
+}
+
 }  // namespace
+
+void find_bilinear_taps(const BilinearGrid& grid, uint32_t* indices, float* weights) {
+  parallel_for(grid.count, 24, [&](size_t begin, size_t end) { find_taps(grid, begin, end, indices, weights); });
+}
 
 void resample(const Resample<float>& p) {
   const bool by_rows = p.inner >= 4;

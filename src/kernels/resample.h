@@ -19,4 +19,17 @@ struct Resample {
 // Parallel.
 void resample(const Resample<float>& problem);
 
+// GridSample's common case: bilinear, with zeros or the border outside.
+struct BilinearGrid {
+  const float* points;  // Pairs of x and y, each from -1 to 1 across the image.
+  size_t count;
+  uint32_t width, height;  // At most kMaxBilinearLength.
+  bool align_corners, repeat_border;
+};
+
+inline constexpr uint32_t kMaxBilinearLength = 1 << 20;
+
+// Writes four taps for each point. Parallel.
+void find_bilinear_taps(const BilinearGrid& grid, uint32_t* indices, float* weights);
+
 }  // namespace weft::kernels

@@ -51,7 +51,6 @@ test.each(['float32', 'float64', 'int32', 'int64'])('random equations of %s', as
 test.each([
   ['ba', [2, 3]],
   ['aB,Bc', [2, 3], [3, 4]],
-  ['bA', [2, 3]],
   ['ii', [3, 3]],
   ['...ij, ...jk', [2, 1, 3, 4], [1, 5, 4, 2]],
   ['i...j,j->...i', [2, 3, 4, 5], [5]],
@@ -65,6 +64,11 @@ test.each([
     { equation },
   ),
 );
+
+test('capitals come first in an implicit output', async () => {
+  const x = random.tensor([2, 3]);
+  expectClose(await runOperator('Einsum', [x], { equation: 'aB' }), await checkOp('Transpose', [x]));
+});
 
 test('ellipses of different ranks broadcast', async () => {
   const inputs = [random.tensor([2, 5, 3, 4]), random.tensor([5, 4, 2])];

@@ -1,6 +1,6 @@
 import { expectClose } from '../support/compare.js';
-import { tensorOf } from '../support/onnx.js';
-import { checkOp } from '../support/oracle.js';
+import { model, node, tensorOf } from '../support/onnx.js';
+import { checkModel, checkOp } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 import { checkAsFloat64, runOperator } from '../support/wide.js';
 
@@ -56,6 +56,15 @@ test('AveragePool of float64', () => {
   return checkAsFloat64('AveragePool', [random.tensor(shape)], attrs);
 });
 
+test('pooling with symbolic sizes', () => {
+  const nodes = [
+    node('MaxPool', ['x'], ['half'], { kernel_shape: [3, 3], strides: [2, 2], pads: [1, 1, 1, 1] }),
+    node('AveragePool', ['half'], ['y'], { kernel_shape: [2, 2], auto_pad: 'SAME_UPPER' }),
+  ];
+  const inputs = { x: { dtype: 'float32', shape: ['batch', 3, 'height', null] } };
+  return checkModel(model({ nodes, inputs, outputs: ['y'] }), { x: random.tensor([2, 3, 9, 12]) });
+});
+
 test('pooling over four axes', async () => {
   const x = random.tensor([1, 2, 3, 4, 3, 5]);
   const [y] = await runOperator('MaxPool', [x], { kernel_shape: [3, 4, 3, 5] });
@@ -94,6 +103,10 @@ test.each([4, 5])('MaxUnpool undoes MaxPool of size %i', async (size) => {
   await checkOp('MaxUnpool', [...pooled, int64(x.shape)], attrs);
 });
 
+const unravel = (index, shape) =>
+  shape.map((size, axis) => Math.floor(index / shape.slice(axis + 1).reduce((a, b) => a * b, 1)) % size);
+
+// Against the definition, because onnxruntime differs from it when three axes are dilated.
 test('Col2Im at random windows', async () => {
   for (let i = 0; i < 15; i++) {
     const { shape, attrs } = randomWindow({ rank: random.int(2, 3) });
@@ -104,7 +117,15 @@ test('Col2Im at random windows', async () => {
       return Math.floor((padded - (block[axis] - 1) * dilations[axis] - 1) / strides[axis]) + 1;
     });
     const x = random.tensor([batch, block.reduce((a, b) => a * b, 2), blocks.reduce((a, b) => a * b)]);
-    await checkOp('Col2Im', [x, int64(image), int64(block)], { dilations, strides, pads });
+    const expected = new Float64Array(batch * 2 * image.reduce((a, b) => a * b));
+    x.data.forEach((value, index) => {
+      const [plane, ...rest] = unravel(index, [batch * 2, ...block, ...blocks]);
+      const at = image.map((_, a) => rest[a] * dilations[a] + rest[a + image.length] * strides[a] - pads[a]);
+      if (at.some((position, a) => position < 0 || position >= image[a])) return;
+      expected[at.reduce((sum, position, a) => sum * image[a] + position, plane)] += value;
+    });
+    const [y] = await runOperator('Col2Im', [x, int64(image), int64(block)], { dilations, strides, pads });
+    expectClose(y, tensorOf(expected, [batch, 2, ...image]));
   }
 });
 

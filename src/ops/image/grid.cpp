@@ -30,6 +30,15 @@ class Sampler {
   // An axis has 1, 2 or 4 taps.
   size_t tap_bits() const { return static_cast<size_t>(mode_); }
 
+  // Returns false if the kernel does not cover this case.
+  bool fill_with_kernel(TapTable& table, const Tensor& points, const Shape& sizes) const {
+    if (mode_ != kLinear || padding_ == kReflection || sizes.rank() != 2) return false;
+    if (points.dtype() != DType::kFloat32 || std::max(sizes[0], sizes[1]) > kernels::kMaxBilinearLength) return false;
+    table.set({points.data<float>(), points.count() / 2, static_cast<uint32_t>(sizes[1]),
+               static_cast<uint32_t>(sizes[0]), margin_ == 0, padding_ == kBorder});
+    return true;
+  }
+
   void find_taps(double coordinate, double length, bool single_precision, Tap* taps) const {
     const double span = length - 1 + 2 * margin_;
     // Which of two pixels is nearer must be decided in the precision in which the grid was computed.
@@ -122,7 +131,9 @@ void run_grid_sample(RunContext& ctx) {
   const Shape points{grid.shape().product(1)};
   TapTable table(copies ? DType::kFloat32 : x.dtype(), samples[1], int64_t{1} << sampler.tap_bits() * sizes.rank());
   for (size_t n = 0; n < x.size(0); ++n) {
-    fill_table(table, sampler, grid.view(points, n * points.count()), sizes);
+    const Tensor own_points = grid.view(points, n * points.count());
+    if (x.dtype() != DType::kFloat32 || !sampler.fill_with_kernel(table, own_points, sizes))
+      fill_table(table, sampler, own_points, sizes);
     const Tensor source = x.view(image, n * image.count()), target = y.view(samples, n * samples.count());
     copies ? copy_nearest(table, source, target) : table.apply(source, 1, target);
   }

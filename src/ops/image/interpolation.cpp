@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/resample.h"
 #include "ops/invoke.h"
 
 namespace weft {

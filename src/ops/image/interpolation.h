@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/resample.h"
 #include "ops/context.h"
 
 // What Resize, GridSample and RoiAlign share: each makes its outputs as weighted sums of positions along one axis.
@@ -14,6 +15,10 @@ class TapTable {
   size_t taps() const { return weights_.size(1); }
   // Every tap must be set. One of weight zero is never read. Threads may set different taps at once.
   void set(size_t output, size_t tap, size_t position, double weight);
+  // Sets them all, in a float32 table of four taps.
+  void set(const kernels::BilinearGrid& grid) {
+    kernels::find_bilinear_taps(grid, positions_.data<uint32_t>(), weights_.data<float>());
+  }
   size_t position(size_t output, size_t tap) const { return positions_.data<uint32_t>()[output * taps() + tap]; }
   double weight(size_t output, size_t tap) const { return weights_.real_at(output * taps() + tap); }
 
