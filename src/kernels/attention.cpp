@@ -1,0 +1,250 @@
+#include "kernels/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/checked.h"
+#include "core/limits.h"
+#include "core/parallel.h"
+#include "kernels/activation.h"
+#include "kernels/gemm.h"
+#include "kernels/matvec.h"
+#include "kernels/simd_math.h"
+#include "kernels/softmax.h"
+
+namespace weft::kernels {
+namespace {
+
+using simd::kInfinity;
+
+// Up to this many rows for each head of K and V, packing them would cost more than it saves.
+constexpr size_t kMaxDirectRows = 8;
+// Rows in a block, and keys in a tile that causal attention may skip. Both are multiples of the GEMM's tile.
+constexpr size_t kBlockRows = 24;
+constexpr size_t kCausalTile = 96;
+
+[[gnu::noinline]] void fill_row(float* x, size_t count, float value) {
+#pragma clang loop interleave(disable) unroll(disable)
+  for (size_t i = 0; i < count; ++i) x[i] = value;
+}
+
+// y = x * factor
+[[gnu::noinline]] void scale_row(const float* x, size_t x_stride, float factor, float* y, size_t y_stride,
+                                 size_t count) {
+  if (x_stride == 1 && y_stride == 1) {
+    const simd::f32x4 factors = simd::splat(factor);
+    simd::map(x, y, count, [=](simd::f32x4 v) { return v * factors; });
+    return;
+  }
+#pragma clang loop vectorize(disable) unroll(disable)
+  for (size_t i = 0; i < count; ++i) y[i * y_stride] = x[i * x_stride] * factor;
+}
+
+template <class F>
+WEFT_INLINE void combine(float* scores, const float* operand, size_t stride, size_t count, F f) {
+  size_t i = 0;
+#pragma clang loop unroll(disable)
+  for (; i + 4 <= count; i += 4) {
+    simd::store(scores + i, f(simd::load(scores + i), stride != 0 ? simd::load(operand + i) : simd::splat(*operand)));
+  }
+#pragma clang loop vectorize(disable) unroll(disable)
+  for (; i < count; ++i) scores[i] = f(scores[i], operand[i * stride]);
+}
+
+[[gnu::noinline]] void fill_where(float* __restrict scores, const uint8_t* __restrict flags, size_t stride,
+                                  size_t count, uint8_t flag, float fill) {
+  if (stride == 0) return fill_row(scores, *flags == flag ? count : 0, fill);
+#pragma clang loop interleave(disable) unroll(disable)
+  for (size_t i = 0; i < count; ++i) {
+    // Adding zero makes every store needed, and only then does the loop vectorise.
+    const float score = scores[i] + 0.0f;
+    scores[i] = flags[i] == flag ? fill : score;
+  }
+}
+
+// A row of scores, as its sequence, query head and query.
+struct Row {
+  size_t sequence, head, query;
+};
+
+[[gnu::noinline]] void apply_step(const ScoreStep& step, Row row, KeyRange keys, float* scores) {
+  using Kind = ScoreStep::Kind;
+  const size_t stride = step.operand.column_stride, count = keys.end - keys.begin;
+  scores += keys.begin;
+  if (step.kind >= Kind::kFillUnless) {
+    const uint8_t* flags = step.operand.row<uint8_t>(row.sequence, row.head, row.query) + keys.begin * stride;
+    return fill_where(scores, flags, stride, count, step.kind == Kind::kFillIf ? 1 : 0, step.fill);
+  }
+  const float* operand = step.operand.row(row.sequence, row.head, row.query) + keys.begin * stride;
+  if (step.kind == Kind::kAdd) {
+    combine(scores, operand, stride, count, [](auto a, auto b) { return a + b; });
+  } else if (step.kind == Kind::kMultiply) {
+    combine(scores, operand, stride, count, [](auto a, auto b) { return a * b; });
+  } else if (step.kind == Kind::kDivide) {
+    combine(scores, operand, stride, count, [](auto a, auto b) { return a / b; });
+  } else {
+    combine(scores, operand, stride, count, [](auto a, auto b) { return a < b ? b : a; });
+  }
+}
+
+// Sets the scores that lie in `outer` but not in `inner`.
+void fill_around(float* scores, KeyRange outer, KeyRange inner, float value) {
+  if (inner.begin > outer.begin) fill_row(scores + outer.begin, inner.begin - outer.begin, value);
+  if (outer.end > inner.end) fill_row(scores + inner.end, outer.end - inner.end, value);
+}
+
+[[gnu::noinline]] void report(const Attention& p, Row row, const float* scores, float factor = 1) {
+  const size_t index = (row.sequence * p.heads + row.head) * p.queries + row.query;
+  scale_row(scores, 1, factor, static_cast<float*>(p.scores) + index * p.keys, 1, p.keys);
+}
+
+// Turns the `computed` scores of a row into weights, and returns the factor that normalises them.
+[[gnu::noinline]] float weigh(const Attention& p, Row row, KeyRange computed, float* scores) {
+  const auto reports = [&](ScoreStage stage) { return p.scores != nullptr && p.stage == stage; };
+  const KeyRange seen = p.visible(row.sequence, row.query);
+  float* const x = scores + seen.begin;
+  const size_t count = seen.end - seen.begin;
+
+  if (reports(ScoreStage::kScaled)) report(p, row, scores);
+  if (p.softcap > 0) {
+    float* const capped = scores + computed.begin;
+    const size_t length = computed.end - computed.begin;
+    scale_row(capped, 1, 1 / p.softcap, capped, 1, length);
+    activate({.kind = Activation::Kind::kTanh}, capped, capped, length);
+    scale_row(capped, 1, p.softcap, capped, 1, length);
+  }
+  if (reports(ScoreStage::kCapped)) report(p, row, scores);
+  if (count != 0) {
+    for (const ScoreStep& step : p.steps) apply_step(step, row, seen, scores);
+  }
+  if (reports(ScoreStage::kMasked)) {
+    fill_around(scores, computed, seen, p.hidden_score);
+    report(p, row, scores);
+  }
+
+  float top = row_max(x, count);
+  if (p.sinks != nullptr) top = std::max(top, p.sinks[row.head]);
+  if (top == -kInfinity && p.undefined_row == UndefinedRow::kZeroIfMasked) top = 0;
+  float sum = exp_and_sum(x, x, count, top);
+  if (p.sinks != nullptr) sum += std::exp(p.sinks[row.head] - top);
+  if (std::isnan(sum) && p.undefined_row == UndefinedRow::kZeroWeights) {
+    fill_row(x, count, 0);
+    sum = 0;
+  }
+  fill_around(scores, computed, seen, 0);
+  const float factor = sum == 0 ? 1 : 1 / sum;
+  if (reports(ScoreStage::kProbabilities)) report(p, row, scores, factor);
+  return factor;
+}
+
+// The rows that share a head of K and V are ordered by query first, so that those of a block see much the same keys.
+// Blocks and tiles follow from the shapes alone, which keeps results the same at any thread count.
+class Blocks {
+ public:
+  explicit Blocks(const Attention& problem)
+      : p_(problem),
+        rows_(p_.group * p_.queries),
+        direct_(rows_ <= kMaxDirectRows && p_.k.column_stride == 1 && p_.v.column_stride == 1),
+        block_rows_(direct_ ? 1 : std::min(kBlockRows, rows_)),
+        blocks_(ceil_div(rows_, block_rows_)),
+        tile_(direct_ || p_.causal ? kCausalTile : std::max<size_t>(p_.keys, 1)),
+        // The padding keeps the rows of a block out of one cache set.
+        score_stride_(to_size(round_up<int64_t>(p_.keys, 16) | 16)),
+        k_tile_size_(direct_ ? 0 : round_up<size_t>(packed_b_size(p_.head_size, tile_), 16)),
+        tile_size_(direct_ ? 0 : k_tile_size_ + round_up<size_t>(packed_b_size(tile_, p_.value_size), 16)),
+        tiles_(Scratch::of<float>(checked_mul(tile_size_, ceil_div(p_.keys, tile_)) + 1)),
+        work_(Scratch::of<float>(checked_mul(block_rows_, int64_t{1} + score_stride_ + p_.head_size + p_.value_size))) {
+  }
+
+  void run() {
+    const int64_t cost =
+        checked_mul(block_rows_ * (static_cast<int64_t>(p_.keys) + 1), (p_.head_size + p_.value_size) / 2 + 8);
+    const size_t count = p_.batch * (p_.heads / p_.group) * blocks_;
+    parallel_for(count, to_size(std::min<int64_t>(cost, 1 << 24)), [&](size_t begin, size_t end, size_t thread) {
+      for (size_t i = begin; i < end; ++i) run_block(i / blocks_, i % blocks_ * block_rows_, thread);
+    });
+  }
+
+ private:
+  // What a thread has in its tiles. It packs a head as it meets it, so the packed form is still in its own cache.
+  struct Held {
+    size_t head = SIZE_MAX;
+    KeyRange keys = {};
+  };
+
+  [[gnu::noinline]] void run_block(size_t shared_head, size_t first_row, size_t thread) {
+    const size_t kv_heads = p_.heads / p_.group, sequence = shared_head / kv_heads, head = shared_head % kv_heads;
+    const size_t count = std::min(block_rows_, rows_ - first_row);
+    float* const scores = work_.get<float>(thread);
+    float* const q = scores + block_rows_ * score_stride_;
+    float* const y = q + block_rows_ * p_.head_size;
+
+    Row rows[kBlockRows];
+    float factors[kBlockRows];
+    for (size_t i = 0; i < count; ++i) {
+      rows[i] = {sequence, head * p_.group + (first_row + i) % p_.group, (first_row + i) / p_.group};
+      scale_row(p_.q.row(sequence, rows[i].head, rows[i].query), p_.q.column_stride, p_.scale, q + i * p_.head_size, 1,
+                p_.head_size);
+    }
+    const size_t length = p_.spans != nullptr && p_.scores == nullptr ? p_.spans[sequence].length : p_.keys;
+    KeyRange keys = {p_.visible(sequence, rows[0].query).begin, p_.visible(sequence, rows[count - 1].query).end};
+    if (p_.scores != nullptr) keys = {0, length};
+
+    if (direct_) {
+      const size_t seen = keys.end - keys.begin;
+      dot_rows(p_.k.row(sequence, head, keys.begin), p_.k.row_stride, seen, p_.head_size, q, scores + keys.begin);
+      factors[0] = weigh(p_, rows[0], keys, scores);
+      combine_rows(p_.v.row(sequence, head, keys.begin), p_.v.row_stride, seen, p_.value_size, scores + keys.begin, y);
+    } else {
+      keys = {keys.begin / tile_ * tile_, std::min(round_up(keys.end, tile_), length)};
+      Held& held = held_[thread];
+      if (held.head != shared_head || keys.begin < held.keys.begin) held = {shared_head, {keys.begin, keys.begin}};
+      float* const tiles = tiles_.get<float>(thread);
+      for (size_t key = keys.begin; key < keys.end; key += tile_) {
+        const size_t n = std::min(tile_, length - key);
+        float* const tile = tiles + key / tile_ * tile_size_;
+        if (key >= held.keys.end) {
+          pack_b(p_.k.row(sequence, head, key), p_.k.column_stride, p_.k.row_stride, p_.head_size, n, tile);
+          pack_b(p_.v.row(sequence, head, key), p_.v.row_stride, p_.v.column_stride, n, p_.value_size,
+                 tile + k_tile_size_);
+        }
+        gemm({count, n, p_.head_size, q, p_.head_size, tile, scores + key, score_stride_});
+      }
+      held.keys = {keys.begin, std::max(held.keys.end, keys.end)};
+      for (size_t i = 0; i < count; ++i) factors[i] = weigh(p_, rows[i], keys, scores + i * score_stride_);
+      if (keys.begin >= keys.end) fill_row(y, count * p_.value_size, 0);
+      for (size_t key = keys.begin; key < keys.end; key += tile_) {
+        gemm({count, p_.value_size, std::min(tile_, length - key), scores + key, score_stride_,
+              tiles + key / tile_ * tile_size_ + k_tile_size_, y, p_.value_size,
+              Epilogue{.residual = key == keys.begin ? nullptr : y, .activation = {}}});
+      }
+    }
+    for (size_t i = 0; i < count; ++i) {
+      scale_row(y + i * p_.value_size, 1, factors[i], p_.y.row(sequence, rows[i].head, rows[i].query),
+                p_.y.column_stride, p_.value_size);
+    }
+  }
+
+  const Attention& p_;
+  const size_t rows_;
+  const bool direct_;
+  const size_t block_rows_, blocks_, tile_, score_stride_, k_tile_size_, tile_size_;
+  const Scratch tiles_, work_;
+  Held held_[kMaxThreads];
+};
+
+}  // namespace
+
+[[gnu::noinline]] KeyRange Attention::visible(size_t sequence, size_t query) const {
+  const KeySpan span = spans != nullptr ? spans[sequence] : KeySpan{keys, 0};
+  if (!causal) return {0, span.length};
+  const auto clamp = [&](int64_t key) { return static_cast<size_t>(std::clamp<int64_t>(key, 0, span.length)); };
+  const int64_t end = span.first_query + static_cast<int64_t>(query) + 1;
+  return {window == 0 ? 0 : clamp(end - static_cast<int64_t>(window)), clamp(end)};
+}
+
+void attend(const Attention& problem) {
+  if (problem.batch != 0 && problem.heads != 0 && problem.queries != 0) Blocks(problem).run();
+}
+
+}  // namespace weft::kernels
