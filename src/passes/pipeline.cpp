@@ -1,3 +1,4 @@
+#include "passes/fuse_attention.h"
 #include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
@@ -24,6 +25,7 @@ constexpr Pass kPreparePasses[] = {
 // Larger patterns come before the smaller ones that would break them up.
 constexpr Pass kSpecializePasses[] = {
     // Attention.
+    fuse_attention,
 
     // Quantised operators.
     fuse_quantized,
