@@ -1,3 +1,4 @@
+import { memory } from 'weftnn';
 import { tensorOf } from '../support/onnx.js';
 import { runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
@@ -46,4 +47,11 @@ test('a kept value is float16, and can be fed', async () => {
     expect(await loaded.run({ x: half([3]) }, { outputs: ['k', 'y'] })).toEqual({ k: half([6]), y: half([9]) });
     expect(await loaded.run({ x: half([3]), k: half([1]) })).toEqual({ y: half([4]) });
   });
+});
+
+test('a widened weight is held once', async () => {
+  const { bytes } = build(MatMul(x, random.tensor([480, 480], 'float16')), { x: [1, 480] }, options);
+  const before = (await memory()).liveBytes;
+  const held = await withModel(bytes, {}, async () => (await memory()).liveBytes - before);
+  expect(held).toBeLessThan(5 * 480 * 480);
 });
