@@ -19,9 +19,18 @@ using simd::kInfinity;
 
 // Up to this many rows for each head of K and V, packing them would cost more than it saves.
 constexpr size_t kMaxDirectRows = 8;
+constexpr size_t kDirectTile = 32;
 // Rows in a block, and keys in a tile that causal attention may skip. Both are multiples of the GEMM's tile.
-constexpr size_t kBlockRows = 24;
+constexpr size_t kMaxBlockRows = 48;
 constexpr size_t kCausalTile = 96;
+
+size_t rows_per_block(const Attention& p, bool direct) {
+  const size_t rows = p.group * p.queries;
+  // Direct rows share a block, and so their keys, unless that would leave threads idle.
+  if (direct) return p.batch * (p.heads / p.group) >= thread_count() ? rows : 1;
+  // Small blocks spread better over threads; large ones read less of a head that has outgrown the cache.
+  return std::min(rows, p.keys > 512 ? kMaxBlockRows : kMaxBlockRows / 2);
+}
 
 [[gnu::noinline]] void fill_row(float* x, size_t count, float value) {
 #pragma clang loop interleave(disable) unroll(disable)
@@ -138,16 +147,16 @@ void fill_around(float* scores, KeyRange outer, KeyRange inner, float value) {
 }
 
 // The rows that share a head of K and V are ordered by query first, so that those of a block see much the same keys.
-// Blocks and tiles follow from the shapes alone, which keeps results the same at any thread count.
+// Packed blocks and tiles follow from the shapes alone, which keeps results the same at any thread count.
 class Blocks {
  public:
   explicit Blocks(const Attention& problem)
       : p_(problem),
         rows_(p_.group * p_.queries),
         direct_(rows_ <= kMaxDirectRows && p_.k.column_stride == 1 && p_.v.column_stride == 1),
-        block_rows_(direct_ ? 1 : std::min(kBlockRows, rows_)),
+        block_rows_(rows_per_block(p_, direct_)),
         blocks_(ceil_div(rows_, block_rows_)),
-        tile_(direct_ || p_.causal ? kCausalTile : std::max<size_t>(p_.keys, 1)),
+        tile_(p_.causal ? kCausalTile : std::max<size_t>(p_.keys, 1)),
         // The padding keeps the rows of a block out of one cache set.
         score_stride_(to_size(round_up<int64_t>(p_.keys, 16) | 16)),
         k_tile_size_(direct_ ? 0 : round_up<size_t>(packed_b_size(p_.head_size, tile_), 16)),
@@ -172,56 +181,86 @@ class Blocks {
     KeyRange keys = {};
   };
 
-  [[gnu::noinline]] void run_block(size_t shared_head, size_t first_row, size_t thread) {
-    const size_t kv_heads = p_.heads / p_.group, sequence = shared_head / kv_heads, head = shared_head % kv_heads;
-    const size_t count = std::min(block_rows_, rows_ - first_row);
-    float* const scores = work_.get<float>(thread);
-    float* const q = scores + block_rows_ * score_stride_;
-    float* const y = q + block_rows_ * p_.head_size;
+  struct Block {
+    size_t shared_head, sequence, head, count;  // The head is that of K and V.
+    float *scores, *q, *y;
+    Row rows[kMaxBlockRows];
+    float factors[kMaxBlockRows];
+  };
 
-    Row rows[kBlockRows];
-    float factors[kBlockRows];
-    for (size_t i = 0; i < count; ++i) {
-      rows[i] = {sequence, head * p_.group + (first_row + i) % p_.group, (first_row + i) / p_.group};
-      scale_row(p_.q.row(sequence, rows[i].head, rows[i].query), p_.q.column_stride, p_.scale, q + i * p_.head_size, 1,
+  KeyRange needed(const Row& row) const {
+    return p_.scores != nullptr ? KeyRange{0, p_.keys} : p_.visible(row.sequence, row.query);
+  }
+
+  [[gnu::noinline]] void run_block(size_t shared_head, size_t first_row, size_t thread) {
+    const size_t kv_heads = p_.heads / p_.group;
+    Block b;
+    b.shared_head = shared_head;
+    b.sequence = shared_head / kv_heads;
+    b.head = shared_head % kv_heads;
+    b.count = std::min(block_rows_, rows_ - first_row);
+    b.scores = work_.get<float>(thread);
+    b.q = b.scores + block_rows_ * score_stride_;
+    b.y = b.q + block_rows_ * p_.head_size;
+    for (size_t i = 0; i < b.count; ++i) {
+      const Row row =
+          b.rows[i] = {b.sequence, b.head * p_.group + (first_row + i) % p_.group, (first_row + i) / p_.group};
+      scale_row(p_.q.row(row.sequence, row.head, row.query), p_.q.column_stride, p_.scale, b.q + i * p_.head_size, 1,
                 p_.head_size);
     }
-    const size_t length = p_.spans != nullptr && p_.scores == nullptr ? p_.spans[sequence].length : p_.keys;
-    KeyRange keys = {p_.visible(sequence, rows[0].query).begin, p_.visible(sequence, rows[count - 1].query).end};
-    if (p_.scores != nullptr) keys = {0, length};
-
-    if (direct_) {
-      const size_t seen = keys.end - keys.begin;
-      dot_rows(p_.k.row(sequence, head, keys.begin), p_.k.row_stride, seen, p_.head_size, q, scores + keys.begin);
-      factors[0] = weigh(p_, rows[0], keys, scores);
-      combine_rows(p_.v.row(sequence, head, keys.begin), p_.v.row_stride, seen, p_.value_size, scores + keys.begin, y);
-    } else {
-      keys = {keys.begin / tile_ * tile_, std::min(round_up(keys.end, tile_), length)};
-      Held& held = held_[thread];
-      if (held.head != shared_head || keys.begin < held.keys.begin) held = {shared_head, {keys.begin, keys.begin}};
-      float* const tiles = tiles_.get<float>(thread);
-      for (size_t key = keys.begin; key < keys.end; key += tile_) {
-        const size_t n = std::min(tile_, length - key);
-        float* const tile = tiles + key / tile_ * tile_size_;
-        if (key >= held.keys.end) {
-          pack_b(p_.k.row(sequence, head, key), p_.k.column_stride, p_.k.row_stride, p_.head_size, n, tile);
-          pack_b(p_.v.row(sequence, head, key), p_.v.row_stride, p_.v.column_stride, n, p_.value_size,
-                 tile + k_tile_size_);
-        }
-        gemm({count, n, p_.head_size, q, p_.head_size, tile, scores + key, score_stride_});
-      }
-      held.keys = {keys.begin, std::max(held.keys.end, keys.end)};
-      for (size_t i = 0; i < count; ++i) factors[i] = weigh(p_, rows[i], keys, scores + i * score_stride_);
-      if (keys.begin >= keys.end) fill_row(y, count * p_.value_size, 0);
-      for (size_t key = keys.begin; key < keys.end; key += tile_) {
-        gemm({count, p_.value_size, std::min(tile_, length - key), scores + key, score_stride_,
-              tiles + key / tile_ * tile_size_ + k_tile_size_, y, p_.value_size,
-              Epilogue{.residual = key == keys.begin ? nullptr : y, .activation = {}}});
-      }
-    }
-    for (size_t i = 0; i < count; ++i) {
-      scale_row(y + i * p_.value_size, 1, factors[i], p_.y.row(sequence, rows[i].head, rows[i].query),
+    const KeyRange keys = {needed(b.rows[0]).begin, needed(b.rows[b.count - 1]).end};
+    direct_ ? multiply_directly(b, keys) : multiply_packed(b, keys, thread);
+    for (size_t i = 0; i < b.count; ++i) {
+      scale_row(b.y + i * p_.value_size, 1, b.factors[i], p_.y.row(b.sequence, b.rows[i].head, b.rows[i].query),
                 p_.y.column_stride, p_.value_size);
+    }
+  }
+
+  // The rows take turns on a few keys at a time, so only the first has to fetch them. No row affects another's result.
+  [[gnu::noinline]] void multiply_directly(Block& b, KeyRange keys) const {
+    KeyRange own[kMaxDirectRows];
+    for (size_t i = 0; i < b.count; ++i) own[i] = needed(b.rows[i]);
+    const auto for_each_piece = [&](auto body) {
+      for (size_t key = keys.begin; key < keys.end; key += kDirectTile) {
+        for (size_t i = 0; i < b.count; ++i) {
+          const size_t first = std::max(key, own[i].begin), last = std::min(key + kDirectTile, own[i].end);
+          if (first < last) body(i, first, last - first, b.scores + i * score_stride_ + first);
+        }
+      }
+    };
+    for_each_piece([&](size_t i, size_t key, size_t n, float* scores) {
+      dot_rows(p_.k.row(b.sequence, b.head, key), p_.k.row_stride, n, p_.head_size, b.q + i * p_.head_size, scores);
+    });
+    for (size_t i = 0; i < b.count; ++i) b.factors[i] = weigh(p_, b.rows[i], own[i], b.scores + i * score_stride_);
+    fill_row(b.y, b.count * p_.value_size, 0);
+    for_each_piece([&](size_t i, size_t key, size_t n, const float* weights) {
+      add_rows(p_.v.row(b.sequence, b.head, key), p_.v.row_stride, n, p_.value_size, weights, b.y + i * p_.value_size);
+    });
+  }
+
+  [[gnu::noinline]] void multiply_packed(Block& b, KeyRange keys, size_t thread) {
+    const size_t length = p_.spans != nullptr && p_.scores == nullptr ? p_.spans[b.sequence].length : p_.keys;
+    keys = {keys.begin / tile_ * tile_, std::min(round_up(keys.end, tile_), length)};
+    Held& held = held_[thread];
+    if (held.head != b.shared_head || keys.begin < held.keys.begin) held = {b.shared_head, {keys.begin, keys.begin}};
+    float* const tiles = tiles_.get<float>(thread);
+    for (size_t key = keys.begin; key < keys.end; key += tile_) {
+      const size_t n = std::min(tile_, length - key);
+      float* const tile = tiles + key / tile_ * tile_size_;
+      if (key >= held.keys.end) {
+        pack_b(p_.k.row(b.sequence, b.head, key), p_.k.column_stride, p_.k.row_stride, p_.head_size, n, tile);
+        pack_b(p_.v.row(b.sequence, b.head, key), p_.v.row_stride, p_.v.column_stride, n, p_.value_size,
+               tile + k_tile_size_);
+      }
+      gemm({b.count, n, p_.head_size, b.q, p_.head_size, tile, b.scores + key, score_stride_});
+    }
+    held.keys = {keys.begin, std::max(held.keys.end, keys.end)};
+    for (size_t i = 0; i < b.count; ++i) b.factors[i] = weigh(p_, b.rows[i], keys, b.scores + i * score_stride_);
+    if (keys.begin >= keys.end) fill_row(b.y, b.count * p_.value_size, 0);
+    for (size_t key = keys.begin; key < keys.end; key += tile_) {
+      gemm({b.count, p_.value_size, std::min(tile_, length - key), b.scores + key, score_stride_,
+            tiles + key / tile_ * tile_size_ + k_tile_size_, b.y, p_.value_size,
+            Epilogue{.residual = key == keys.begin ? nullptr : b.y}});
     }
   }
 

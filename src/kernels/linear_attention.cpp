@@ -1,6 +1,7 @@
 #include "kernels/linear_attention.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "core/parallel.h"
 #include "kernels/matvec.h"
@@ -40,7 +41,8 @@ using namespace simd;
   }
   if (p.beta.data != nullptr) {
     const float beta = *p.beta.row(sequence, head, token);
-    combine_rows(state, columns, rows, columns, weights, correction);
+    std::memset(correction, 0, columns * sizeof(float));
+    add_rows(state, columns, rows, columns, weights, correction);
     blend(-beta, correction, beta, v, columns);
     v = correction;
   }
@@ -50,7 +52,9 @@ using namespace simd;
     const float* q = p.q.row(sequence, member, token);
 #pragma clang loop vectorize(disable) unroll(disable)
     for (size_t i = 0; i < rows; ++i) weights[i] = p.scale * q[i];
-    combine_rows(state, columns, rows, columns, weights, p.y.row(sequence, member, token));
+    float* y = p.y.row(sequence, member, token);
+    std::memset(y, 0, columns * sizeof(float));
+    add_rows(state, columns, rows, columns, weights, y);
   }
 }
 

@@ -10,8 +10,9 @@ namespace {
 using namespace simd;
 
 template <size_t Vectors>
-WEFT_INLINE void combine_strip(const float* matrix, size_t stride, size_t rows, const float* weights, float* y) {
-  f32x4 sums[Vectors] = {};
+WEFT_INLINE void add_strip(const float* matrix, size_t stride, size_t rows, const float* weights, float* y) {
+  f32x4 sums[Vectors];
+  for (size_t v = 0; v < Vectors; ++v) sums[v] = load(y + 4 * v);
 #pragma clang loop unroll(disable)
   for (size_t i = 0; i < rows; ++i) {
     const f32x4 weight = load_splat(weights + i);
@@ -59,13 +60,13 @@ void square_distances(const float* matrix, size_t stride, size_t rows, size_t co
   sum_rows(matrix, stride, rows, columns, x, y, [](f32x4 a, f32x4 b, f32x4 sum) { return madd(a - b, a - b, sum); });
 }
 
-[[gnu::noinline]] void combine_rows(const float* matrix, size_t stride, size_t rows, size_t columns,
-                                    const float* weights, float* y) {
+[[gnu::noinline]] void add_rows(const float* matrix, size_t stride, size_t rows, size_t columns, const float* weights,
+                                float* y) {
   size_t c = 0;
-  for (; c + 32 <= columns; c += 32) combine_strip<8>(matrix + c, stride, rows, weights, y + c);
-  for (; c + 8 <= columns; c += 8) combine_strip<2>(matrix + c, stride, rows, weights, y + c);
+  for (; c + 32 <= columns; c += 32) add_strip<8>(matrix + c, stride, rows, weights, y + c);
+  for (; c + 8 <= columns; c += 8) add_strip<2>(matrix + c, stride, rows, weights, y + c);
   for (; c < columns; ++c) {
-    float sum = 0;
+    float sum = y[c];
 #pragma clang loop unroll(disable)
     for (size_t i = 0; i < rows; ++i) sum += weights[i] * matrix[i * stride + c];
     y[c] = sum;

@@ -12,7 +12,7 @@ void dot_rows(const float* matrix, size_t stride, size_t rows, size_t columns, c
 // y[i] = |matrix[i] - x|^2
 void square_distances(const float* matrix, size_t stride, size_t rows, size_t columns, const float* x, float* y);
 
-// y = the sum of weights[i] * matrix[i]
-void combine_rows(const float* matrix, size_t stride, size_t rows, size_t columns, const float* weights, float* y);
+// y += the sum of weights[i] * matrix[i]
+void add_rows(const float* matrix, size_t stride, size_t rows, size_t columns, const float* weights, float* y);
 
 }  // namespace weft::kernels
