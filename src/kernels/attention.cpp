@@ -33,8 +33,8 @@ size_t rows_per_block(const Attention& p, bool direct) {
 }
 
 [[gnu::noinline]] void fill_row(float* x, size_t count, float value) {
-#pragma clang loop interleave(disable) unroll(disable)
-  for (size_t i = 0; i < count; ++i) x[i] = value;
+  for (; count >= 4; count -= 4, x += 4) simd::store(x, simd::splat(value));
+  if (count != 0) simd::store_partial(x, simd::splat(value), count);
 }
 
 // y = x * factor
@@ -45,30 +45,31 @@ size_t rows_per_block(const Attention& p, bool direct) {
     simd::map(x, y, count, [=](simd::f32x4 v) { return v * factors; });
     return;
   }
-#pragma clang loop vectorize(disable) unroll(disable)
   for (size_t i = 0; i < count; ++i) y[i * y_stride] = x[i * x_stride] * factor;
 }
 
 template <class F>
 WEFT_INLINE void combine(float* scores, const float* operand, size_t stride, size_t count, F f) {
   size_t i = 0;
-#pragma clang loop unroll(disable)
   for (; i + 4 <= count; i += 4) {
     simd::store(scores + i, f(simd::load(scores + i), stride != 0 ? simd::load(operand + i) : simd::splat(*operand)));
   }
-#pragma clang loop vectorize(disable) unroll(disable)
   for (; i < count; ++i) scores[i] = f(scores[i], operand[i * stride]);
 }
 
-[[gnu::noinline]] void fill_where(float* __restrict scores, const uint8_t* __restrict flags, size_t stride,
-                                  size_t count, uint8_t flag, float fill) {
+[[gnu::noinline]] void fill_where(float* scores, const uint8_t* flags, size_t stride, size_t count, uint8_t flag,
+                                  float fill) {
   if (stride == 0) return fill_row(scores, *flags == flag ? count : 0, fill);
-#pragma clang loop interleave(disable) unroll(disable)
-  for (size_t i = 0; i < count; ++i) {
-    // Adding zero makes every store needed, and only then does the loop vectorise.
-    const float score = scores[i] + 0.0f;
-    scores[i] = flags[i] == flag ? fill : score;
+  // Each lane picks its own byte out of four flags.
+  const simd::u32x4 lanes = {1, 1 << 8, 1 << 16, 1 << 24}, wanted = lanes * uint32_t{flag};
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    uint32_t four;
+    __builtin_memcpy(&four, flags + i, sizeof four);
+    simd::store(scores + i,
+                simd::select((simd::splat(four) & lanes) == wanted, simd::splat(fill), simd::load(scores + i)));
   }
+  for (; i < count; ++i) scores[i] = flags[i] == flag ? fill : scores[i];
 }
 
 // A row of scores, as its sequence, query head and query.

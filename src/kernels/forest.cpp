@@ -22,14 +22,12 @@ constexpr size_t kBlock = 64;
                                uint32_t* at) {
   const TreeNode* const nodes = forest.nodes;
   uint8_t moving[kBlock];
-#pragma clang loop vectorize(disable) unroll(disable)
   for (size_t row = 0; row < rows; ++row) {
     at[row] = root;
     moving[row] = static_cast<uint8_t>(row);
   }
   for (size_t count = nodes[root].next[0] == root ? 0 : rows; count != 0;) {
     size_t kept = 0;
-#pragma clang loop unroll(disable)
     for (size_t i = 0; i < count; ++i) {
       const uint8_t row = moving[i];
       const TreeNode& node = nodes[at[row]];

@@ -15,9 +15,7 @@ using namespace simd;
 // y = a * y + b * x
 [[gnu::noinline]] void blend(float a, float* y, float b, const float* x, size_t count) {
   size_t i = 0;
-#pragma clang loop unroll(disable)
   for (; i + 4 <= count; i += 4) store(y + i, madd(splat(b), load(x + i), splat(a) * load(y + i)));
-#pragma clang loop vectorize(disable) unroll(disable)
   for (; i < count; ++i) y[i] = a * y[i] + b * x[i];
 }
 
@@ -33,7 +31,6 @@ using namespace simd;
 
   const float* decay = p.decay.data != nullptr ? p.decay.row(sequence, head, token) : nullptr;
   float gate = 1;
-#pragma clang loop vectorize(disable) unroll(disable)
   for (size_t i = 0; i < rows; ++i) {
     if (decay != nullptr && (i == 0 || p.decay.column_stride != 0)) gate = std::exp(decay[i]);
     gates[i] = gate;
@@ -50,7 +47,6 @@ using namespace simd;
 
   for (size_t member = head * p.group; member < (head + 1) * p.group; ++member) {
     const float* q = p.q.row(sequence, member, token);
-#pragma clang loop vectorize(disable) unroll(disable)
     for (size_t i = 0; i < rows; ++i) weights[i] = p.scale * q[i];
     float* y = p.y.row(sequence, member, token);
     std::memset(y, 0, columns * sizeof(float));

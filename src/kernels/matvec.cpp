@@ -12,13 +12,15 @@ using namespace simd;
 template <size_t Vectors>
 WEFT_INLINE void add_strip(const float* matrix, size_t stride, size_t rows, const float* weights, float* y) {
   f32x4 sums[Vectors];
+#pragma clang loop unroll(full)
   for (size_t v = 0; v < Vectors; ++v) sums[v] = load(y + 4 * v);
-#pragma clang loop unroll(disable)
   for (size_t i = 0; i < rows; ++i) {
     const f32x4 weight = load_splat(weights + i);
     const float* row = matrix + i * stride;
+#pragma clang loop unroll(full)
     for (size_t v = 0; v < Vectors; ++v) sums[v] = madd(weight, load(row + 4 * v), sums[v]);
   }
+#pragma clang loop unroll(full)
   for (size_t v = 0; v < Vectors; ++v) store(y + 4 * v, sums[v]);
 }
 
@@ -28,18 +30,18 @@ WEFT_INLINE void sum_rows(const float* matrix, size_t stride, size_t rows, size_
   for (size_t i = 0; i < rows; i += 4) {
     // The last group repeats its last row, so that it needs no code of its own.
     const float* row[4];
+#pragma clang loop unroll(full)
     for (size_t r = 0; r < 4; ++r) row[r] = matrix + std::min(i + r, rows - 1) * stride;
     f32x4 sums[4] = {};
     size_t c = 0;
-#pragma clang loop unroll(disable)
     for (; c + 8 <= columns; c += 8) {
       const f32x4 low = load(x + c), high = load(x + c + 4);
+#pragma clang loop unroll(full)
       for (size_t r = 0; r < 4; ++r)
         sums[r] = add_term(high, load(row[r] + c + 4), add_term(low, load(row[r] + c), sums[r]));
     }
     transpose4(sums[0], sums[1], sums[2], sums[3]);
     f32x4 totals = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-#pragma clang loop unroll(disable)
     for (; c < columns; ++c) totals = add_term(splat(x[c]), f32x4{row[0][c], row[1][c], row[2][c], row[3][c]}, totals);
     if (i + 4 <= rows) {
       store(y + i, totals);
@@ -67,7 +69,6 @@ void square_distances(const float* matrix, size_t stride, size_t rows, size_t co
   for (; c + 8 <= columns; c += 8) add_strip<2>(matrix + c, stride, rows, weights, y + c);
   for (; c < columns; ++c) {
     float sum = y[c];
-#pragma clang loop unroll(disable)
     for (size_t i = 0; i < rows; ++i) sum += weights[i] * matrix[i * stride + c];
     y[c] = sum;
   }

@@ -16,7 +16,6 @@ using namespace simd;
   const size_t step = interleaved ? 2 : 1, apart = interleaved ? 1 : pairs;
   const size_t second_vector = interleaved ? 4 : pairs;
   size_t i = 0;
-#pragma clang loop unroll(disable)
   for (; i + 4 <= pairs; i += 4) {
     const f32x4 u = load(x + i * step), v = load(x + i * step + second_vector), c = load(cos + i), s = load(sin + i);
     const f32x4 a = interleaved ? __builtin_shufflevector(u, v, 0, 2, 4, 6) : u;
@@ -25,7 +24,6 @@ using namespace simd;
     store(y + i * step, interleaved ? __builtin_shufflevector(real, imaginary, 0, 4, 1, 5) : real);
     store(y + i * step + second_vector, interleaved ? __builtin_shufflevector(real, imaginary, 2, 6, 3, 7) : imaginary);
   }
-#pragma clang loop vectorize(disable) unroll(disable)
   for (; i < pairs; ++i) {
     const float a = x[i * step], b = x[i * step + apart];
     y[i * step] = a * cos[i] - b * sin[i];
