@@ -5,7 +5,6 @@
 #include <span>
 
 #include "core/checked.h"
-#include "core/limits.h"
 #include "core/parallel.h"
 #include "kernels/block_rows.h"
 #include "kernels/integer_tiles.h"
@@ -91,7 +90,7 @@ template <size_t kBits, bool kBytes>
   store(target + 4, totals[1]);
 }
 
-// Gives a panel the form of a row: each group has its steps, the terms of finish_panel, and its scales. Steps of int8
+// Gives a panel the form of a row: each group has its steps, the terms of spread_panel, and its scales. Steps of int8
 // keep their zero points, so in place of the terms they have those, negated and scaled.
 [[gnu::noinline]] void spread_groups(Panel panel, const Groups& groups, uint32_t* target) {
   const size_t words = groups.format.group * groups.format.bits / 32;
@@ -109,14 +108,8 @@ template <size_t kBits, bool kBytes>
         }
       }
     } else {
-      uint32_t pairs[kPanelColumns];
-#pragma unroll
-      for (size_t i = 0; i < kPanelColumns; i += 4) {
-        const auto zeros = as<u32x4>(round_small(load(panel.zeros + i), bias));
-        store(pairs + i, zeros | zeros << 16);
-      }
-      spread_panel(panel.words, words, groups.format.bits, pairs, target);
-      finish_panel(target, groups.format.steps());
+      spread_panel(panel.words, words, groups.format.bits, as<u32x4>(round_small(load(panel.zeros), bias)),
+                   as<u32x4>(round_small(load(panel.zeros + 4), bias)), target);
       target += groups.format.steps() * kPanelColumns;
     }
 #pragma unroll
@@ -178,26 +171,33 @@ template <bool kBytes>
   }
 }
 
-// An outlier, and where its weights and its results lie in any panel.
+// An outlier, and where its weights lie in any panel.
 struct PlacedOutlier {
-  uint32_t word, shift, scale, zero, sum;
+  uint32_t word, shift, scale;
   float value;
 };
 
-[[gnu::noinline]] void add_outliers(std::span<const PlacedOutlier> outliers, const Panel& panel, size_t bits,
-                                    float* target) {
+// `counts` says how many of the outliers each row has.
+[[gnu::noinline]] void add_outliers(const PlacedOutlier* outlier, std::span<const uint32_t> counts, const Panel& panel,
+                                    size_t bits, float* target) {
   const uint32_t level_mask = (1U << bits) - 1;
   const u32x4 mask = load_splat(&level_mask);
   const auto [words, scales, zeros, zero_step] = panel;
-  for (const PlacedOutlier& outlier : outliers) {
-    const auto [word, shift, scale, zero, sum, unused] = outlier;
-    const f32x4 value = load_splat(&outlier.value);
+  const uint32_t zero_mask = zero_step == 0 ? 0 : ~0U;
+  for (const uint32_t count : counts) {
+    f32x4 totals[2] = {load(target), load(target + 4)};
+    for (const PlacedOutlier* end = outlier + count; outlier != end; ++outlier) {
+      const f32x4 value = load_splat(&outlier->value);
 #pragma unroll
-    for (size_t i = 0; i < kPanelColumns; i += 4) {
-      const f32x4 level = to_float(as<i32x4>(load(words + word + i) >> shift & mask));
-      const f32x4 weight = (level - load(zeros + zero + i)) * load(scales + scale + i);
-      store(target + sum + i, madd(weight, value, load(target + sum + i)));
+      for (size_t half = 0; half < 2; ++half) {
+        const f32x4 level = to_float(as<i32x4>(load(words + outlier->word + 4 * half) >> outlier->shift & mask));
+        const f32x4 zero = load(zeros + (outlier->scale & zero_mask) + 4 * half);
+        totals[half] = madd(level - zero, value * load(scales + outlier->scale + 4 * half), totals[half]);
+      }
     }
+    store(target, totals[0]);
+    store(target + 4, totals[1]);
+    target += kChunkColumns;
   }
 }
 
@@ -214,11 +214,12 @@ class BlockProduct {
         sums_(Scratch::of<float>(int64_t{kChunkColumns} * block_rows_)),
         words_(Scratch::of<uint32_t>(int64_t{1} * row_words_ * (block_rows_ + kPanelColumns))),
         found_(Scratch::of<Outlier>(most_outliers(problem.k))),
-        outliers_(Scratch::of<PlacedOutlier>(int64_t{1} * most_outliers(problem.k) * block_rows_)) {
+        outliers_(Scratch::of<PlacedOutlier>(int64_t{1} * most_outliers(problem.k) * block_rows_)),
+        outlier_counts_(Scratch::of<uint32_t>(block_rows_)) {
     std::fill_n(middle_, kPanelColumns, static_cast<float>(1 << (weights.levels.bits - 1)));
   }
 
-  void run() {
+  void run() const {
     for_each_chunk(problem_.m, block_rows_, weights_.levels, [&](const Chunk& chunk) {
       if (chunk.new_rows) round_rows(chunk);
       multiply(chunk);
@@ -245,23 +246,22 @@ class BlockProduct {
   uint32_t* rounded(const Chunk& chunk, size_t row) const { return spread(chunk) + (kPanelColumns + row) * row_words_; }
   float* sums(const Chunk& chunk, size_t row) const { return sums_.get<float>(chunk.thread) + row * kChunkColumns; }
 
-  void place(const Outlier& outlier, size_t row, size_t thread) {
+  PlacedOutlier place(const Outlier& outlier) const {
     const uint32_t bit = outlier.index * static_cast<uint32_t>(weights_.levels.bits);
-    const auto scale = static_cast<uint32_t>(outlier.index / weights_.block_size * kPanelColumns);
-    outliers_.get<PlacedOutlier>(thread)[outlier_counts_[thread]++] = {
-        bit / 32 * uint32_t{kPanelColumns},         bit % 32,     scale, weights_.zeros != nullptr ? scale : 0,
-        static_cast<uint32_t>(row * kChunkColumns), outlier.value};
+    return {bit / 32 * uint32_t{kPanelColumns}, bit % 32,
+            static_cast<uint32_t>(outlier.index / weights_.block_size * kPanelColumns), outlier.value};
   }
 
-  [[gnu::noinline]] void round_rows(const Chunk& chunk) {
+  [[gnu::noinline]] void round_rows(const Chunk& chunk) const {
     const RowFormat& format = groups_.format;
     Outlier* found = problem_.coarse ? nullptr : found_.get<Outlier>(chunk.thread);
-    outlier_counts_[chunk.thread] = 0;
+    auto* placed = outliers_.get<PlacedOutlier>(chunk.thread);
     for (size_t row = 0; row < chunk.rows; ++row) {
       const size_t in_tile = row % kTileRows;
       uint32_t* target = tiled_ ? spread(chunk) + in_tile * row_words_ : rounded(chunk, row);
       const size_t count = round_row(problem_.a + (chunk.row + row) * problem_.k, problem_.k, format, target, found);
-      for (size_t i = 0; i < count; ++i) place(found[i], row, chunk.thread);
+      for (size_t i = 0; i < count; ++i) *placed++ = place(found[i]);
+      outlier_counts_.get<uint32_t>(chunk.thread)[row] = static_cast<uint32_t>(count);
       if (!tiled_ || (in_tile + 1 < kTileRows && row + 1 < chunk.rows)) continue;
       std::memset(target + row_words_, 0, (kTileRows - 1 - in_tile) * row_words_ * sizeof(uint32_t));
       uint32_t* tile = rounded(chunk, row - in_tile);
@@ -290,8 +290,9 @@ class BlockProduct {
           by_row(rounded(chunk, row), weights, groups_, sums(chunk, row) + column);
         }
       }
-      add_outliers({outliers_.get<PlacedOutlier>(chunk.thread), outlier_counts_[chunk.thread]}, weights, bits,
-                   sums(chunk, 0) + column);
+      if (problem_.coarse) continue;
+      add_outliers(outliers_.get<PlacedOutlier>(chunk.thread), {outlier_counts_.get<uint32_t>(chunk.thread), chunk.rows},
+                   weights, bits, sums(chunk, 0) + column);
     }
   }
 
@@ -321,7 +322,7 @@ class BlockProduct {
   Scratch words_;
   Scratch found_;
   Scratch outliers_;
-  size_t outlier_counts_[kMaxThreads] = {};
+  Scratch outlier_counts_;
   float middle_[kPanelColumns];
 };
 

@@ -12,10 +12,8 @@ namespace {
 
 using namespace simd;
 
-constexpr size_t kMaxGroup = 32;
-
 // Transformers have a few activations far larger than the rest. Leaving out those above this many times the row's
-// mean magnitude, about one in a hundred, cuts the error in a decoder's logits about fourfold.
+// mean magnitude, about one in a hundred, cuts the error in a decoder's logits about threefold.
 constexpr float kOutlierRatio = 6;
 
 // Keeps the reciprocal of a group's scale finite.
@@ -25,82 +23,82 @@ constexpr float kLeastMagnitude = 0x1p-110F;
 float outlier_threshold(const float* row, size_t k) {
   f32x4 sums = {};
   i32x4 counts = {};
-  for (size_t i = 0; i + 4 <= k; i += 4) {
-    const f32x4 v = load(row + i);
+  for (size_t i = 0; i < k; i += 4) {
+    const f32x4 v = i + 4 <= k ? load(row + i) : load_partial(row + i, k - i);
     sums += abs(v);
     counts -= v != 0;
   }
   return kOutlierRatio * sum_lanes(sums) / sum_lanes(to_float(counts));
 }
 
-// Compares bits, by which NaN is the largest.
-WEFT_INLINE float largest_magnitude(const float* x, size_t count) {
-  i32x4 largest = {};
-  for (size_t i = 0; i < count; i += 4) largest = __builtin_elementwise_max(largest, as<i32x4>(abs(load(x + i))));
-  return std::bit_cast<float>(std::max({largest[0], largest[1], largest[2], largest[3]}));
-}
+// Compares bits, by which NaN is the largest magnitude.
+WEFT_INLINE i32x4 larger(i32x4 a, i32x4 b) { return __builtin_elementwise_max(a, b); }
 
-void round_group(const float* x, float largest, const RowFormat& format, uint32_t* words) {
+// Returns a bit for each element that it left out.
+template <size_t kGroup>
+[[gnu::noinline]] uint32_t round_group(const float* x, float threshold, const RowFormat& format, uint32_t* words) {
+  constexpr size_t kVectors = kGroup / 4;
+  const f32x4 bound = splat(threshold);
+  f32x4 kept[kVectors];
+  i32x4 largest = as<i32x4>(splat(kLeastMagnitude));
+  uint32_t left_out = 0;
+#pragma unroll
+  for (size_t i = 0; i < kVectors; ++i) {
+    const f32x4 v = load(x + 4 * i);
+    const i32x4 outside = abs(v) > bound;
+    left_out |= lane_bits(outside) << (4 * i);
+    kept[i] = as<f32x4>(as<i32x4>(v) & ~outside);
+    largest = larger(largest, as<i32x4>(abs(v)) & ~outside);
+  }
+  largest = larger(largest, __builtin_shufflevector(largest, largest, 2, 3, 0, 1));
+  largest = larger(largest, __builtin_shufflevector(largest, largest, 1, 0, 3, 2));
+
   // sum_tile adds a weight to each int16.
   const float limit = format.bytes ? 127 : 32767 - 255;
-  const bool finite = largest <= std::numeric_limits<float>::max();
-  const float scale = finite ? std::max(largest, kLeastMagnitude) / limit : std::numeric_limits<float>::quiet_NaN();
-  const f32x4 inverse = splat(1 / scale);
+  const f32x4 inverse = limit / as<f32x4>(largest);
   const f32x4 bias = opaque_splat(kRoundingBias);
-  u32x4 sums = {};
-  int16_t levels[kMaxGroup];
-  for (size_t i = 0; i < format.group; i += 8) {
-    const i16x8 v = narrow(round_small(load(x + i) * inverse, bias), round_small(load(x + i + 4) * inverse, bias));
-    sums += as<u32x4>(add_pairs(as<u32x4>(v)));
-    store(levels + i, v);
-  }
-  if (!format.bytes) pair_up(levels, format.group, format.bits);
-  for (size_t i = 0; i < format.group; i += 16) {
+  i32x4 sums = {};
+#pragma unroll
+  for (size_t i = 0; i < kVectors; i += 4) {
+    const i16x8 low = narrow(round_small(kept[i] * inverse, bias), round_small(kept[i + 1] * inverse, bias));
+    const i16x8 high = narrow(round_small(kept[i + 2] * inverse, bias), round_small(kept[i + 3] * inverse, bias));
+    sums += add_pairs(as<u32x4>(low)) + add_pairs(as<u32x4>(high));
     if (format.bytes) {
       // The low nibbles of a word of weights are its even elements.
-      const i8x16 v = narrow(load(levels + i), load(levels + i + 8));
-      store(words + i / 4,
-            as<u32x4>(__builtin_shufflevector(v, v, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)));
+      const i8x16 v = narrow(low, high);
+      store(words + i, as<u32x4>(__builtin_shufflevector(v, v, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)));
     } else {
-      store(words + i / 2, load_as<u32x4>(levels + i));
-      store(words + i / 2 + 4, load_as<u32x4>(levels + i + 8));
+      store(words + 2 * i, as<u32x4>(low));
+      store(words + 2 * i + 4, as<u32x4>(high));
     }
   }
-  const auto sum = static_cast<int32_t>(sums[0] + sums[1] + sums[2] + sums[3]);
-  words[format.steps()] = 0;
-  words[format.steps() + 1] = std::bit_cast<uint32_t>(scale);
-  words[format.steps() + 2] = std::bit_cast<uint32_t>(static_cast<float>(sum) * scale);
+  // Infinity becomes NaN, or its products could take the wrong sign.
+  const float magnitude = as<f32x4>(largest)[0];
+  const float scale = magnitude / limit + 0 * magnitude;
+  uint32_t* tail = words + format.steps();
+  tail[0] = 0;
+  tail[1] = std::bit_cast<uint32_t>(scale);
+  tail[2] = std::bit_cast<uint32_t>(sum_lanes(to_float(sums)) * scale);
+  if (!format.bytes) pair_up(reinterpret_cast<int16_t*>(words), kGroup, format.bits);
+  return left_out;
 }
 
 }  // namespace
 
 size_t round_row(const float* row, size_t k, const RowFormat& format, uint32_t* groups, Outlier* outliers) {
-  const float threshold = outliers != nullptr ? outlier_threshold(row, k) : std::numeric_limits<float>::infinity();
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  float threshold = outliers != nullptr ? outlier_threshold(row, k) : kInfinity;
+  const auto round = format.group == kMaxGroup ? round_group<kMaxGroup> : round_group<kMaxGroup / 2>;
   size_t found = 0;
-  float copy[kMaxGroup];
+  float padded[kMaxGroup] = {};
   for (size_t first = 0; first < k; first += format.group, groups += format.group_words()) {
     const float* x = row + first;
-    if (k - first < format.group) {
-      std::memset(copy, 0, sizeof copy);
-      x = static_cast<const float*>(std::memcpy(copy, x, (k - first) * sizeof(float)));
+    if (k - first < format.group) x = static_cast<const float*>(std::memcpy(padded, x, (k - first) * sizeof(float)));
+    if (found + kMaxGroup > most_outliers(k)) threshold = kInfinity;
+    for (uint32_t left_out = round(x, threshold, format, groups); left_out != 0; left_out &= left_out - 1) {
+      const int i = std::countr_zero(left_out);
+      outliers[found++] = {static_cast<uint32_t>(first + i), x[i]};
     }
-    float largest = largest_magnitude(x, format.group);
-    if (outliers != nullptr && largest > threshold && largest <= std::numeric_limits<float>::max()) {
-      uint32_t marked = 0;
-      for (size_t i = 0; i < format.group; i += 4) {
-        const f32x4 v = load(x + i);
-        marked |= lane_bits(abs(v) > threshold) << i;
-        store(copy + i, v);
-      }
-      for (; marked != 0 && found < most_outliers(k); marked &= marked - 1) {
-        const int i = std::countr_zero(marked);
-        outliers[found++] = {static_cast<uint32_t>(first + i), copy[i]};
-        copy[i] = 0;
-      }
-      x = copy;
-      largest = largest_magnitude(x, format.group);
-    }
-    round_group(x, largest, format, groups);
   }
   return found;
 }

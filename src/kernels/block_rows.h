@@ -6,10 +6,12 @@
 // Rounds the rows of floats that block_gemm multiplies.
 namespace weft::kernels {
 
+inline constexpr size_t kMaxGroup = 32;
+
 // A row becomes groups of words. Each has the steps of `group` elements (see kernels/integer_tiles.h), a word for
 // finish_tile, and two floats: the scale of the integers, and their sum times that scale.
 struct RowFormat {
-  size_t group;  // 16 or 32.
+  size_t group;  // kMaxGroup, or half that.
   size_t bits;   // Of the weights, which decides the order of the elements.
   bool bytes;    // int8 instead of int16. Only for 4-bit weights.
 
@@ -23,7 +25,7 @@ struct Outlier {
   float value;
 };
 
-constexpr size_t most_outliers(size_t k) { return k / 8; }
+constexpr size_t most_outliers(size_t k) { return k / 16 + kMaxGroup; }
 
 // Writes the groups that cover `k` elements, and returns how many it left out: none if `outliers` is null.
 size_t round_row(const float* row, size_t k, const RowFormat& format, uint32_t* groups, Outlier* outliers);

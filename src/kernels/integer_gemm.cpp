@@ -19,9 +19,9 @@ using namespace simd;
 }
 
 void spread_centered(const PackedLevels& b, const ZeroPoints& zeros, size_t panel, uint32_t* steps) {
-  uint32_t pairs[kPanelColumns];
-  panel_zeros(zeros, panel * kPanelColumns, b.columns, 0x10001, pairs);
-  spread_panel(b.panel(panel), b.column_words(), 8, pairs, steps);
+  uint32_t levels[kPanelColumns];
+  panel_zeros(zeros, panel * kPanelColumns, b.columns, 1, levels);
+  spread_panel(b.panel(panel), b.column_words(), 8, load(levels), load(levels + 4), steps);
 }
 
 [[gnu::noinline]] void multiply_tile(const uint32_t* tile, const uint32_t* panel, size_t steps, uint32_t* target) {
@@ -63,7 +63,6 @@ void multiply_tiles(const uint32_t* tiles, const Chunk& chunk, const PackedLevel
   const size_t steps = b.depth / 2;
   for (size_t i = 0; i < chunk.columns; i += kPanelColumns) {
     spread_centered(b, zeros, (chunk.column + i) / kPanelColumns, panel);
-    finish_panel(panel, steps);
     for (size_t row = 0; row < chunk.rows; row += kTileRows) {
       multiply_tile(tiles + row * (steps + 1), panel, steps, sums + row * kChunkColumns + i);
     }
@@ -94,12 +93,14 @@ void multiply_tiles(const uint32_t* tiles, const Chunk& chunk, const PackedLevel
     u32x4 sums[2][2] = {};
     const uint32_t* step = weights;
     for (size_t tap = 0; tap < taps.size(); tap += 2, step += kPanelColumns) {
+      const u32x4 left = load(step);
+      const u32x4 right = add_halves(left, load(step + 4));
 #pragma unroll
       for (size_t p = 0; p < 2; ++p) {
         const i16x8 first = load(patches[p] + taps[tap]);
         const i16x8 second = load(patches[p] + taps[tap + 1]);
-        sums[p][0] += dot_pairs(as<u32x4>(zip_low(first, second)), load(step));
-        sums[p][1] += dot_pairs(as<u32x4>(zip_high(first, second)), load(step + 4));
+        sums[p][0] += dot_pairs(as<u32x4>(zip_low(first, second)), left);
+        sums[p][1] += dot_pairs(as<u32x4>(zip_high(first, second)), right);
       }
     }
 #pragma unroll
@@ -116,7 +117,7 @@ void integer_gemm(size_t m, size_t k, RowSource a, const PackedLevels& b, const 
                   const IntegerOutput& output) {
   if (m == 0 || b.columns == 0) return;
   const size_t steps = b.depth / 2;
-  // Room for the terms of finish_tile and finish_panel.
+  // Room for the terms of finish_tile and spread_panel.
   const size_t pitch = steps + 1;
   const size_t block_rows = rows_per_block(m, steps * sizeof(uint32_t));
   const bool tiled = m >= kTileRows && k > 0;
@@ -159,7 +160,7 @@ void integer_depthwise(const Patches& patches, const PackedLevels& weights, cons
   const size_t pixels = patches.pixels.size();
   if (pixels == 0 || weights.columns == 0) return;
   const size_t panels = panel_count(weights.columns);
-  const size_t panel_size = weights.depth / 2 * kPanelColumns;
+  const size_t panel_size = (weights.depth / 2 + 1) * kPanelColumns;
   const Buffer spread = Buffer::of<uint32_t>(int64_t{1} * panels * panel_size);
   for (size_t i = 0; i < panels; ++i) spread_centered(weights, zeros, i, spread.data<uint32_t>() + i * panel_size);
 

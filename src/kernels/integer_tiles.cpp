@@ -17,19 +17,27 @@ constexpr size_t kMinBlockRows = 32;
 constexpr size_t kMaxBlockRows = 128;
 
 template <size_t kBits>
-void spread(const uint32_t* words, size_t count, const uint32_t* zeros, uint32_t* steps) {
+WEFT_INLINE void spread(const uint32_t* words, size_t count, const u32x4 (&zeros)[2], uint32_t* steps) {
   const u32x4 mask = field_mask(kBits);
-  const auto left_zeros = load_as<u16x8>(zeros);
-  const auto right_zeros = load_as<u16x8>(zeros + 4);
+  u32x4 terms[2] = {};
   for (; count > 0; --count, words += kPanelColumns) {
-    const u32x4 left = load(words);
-    const u32x4 right = load(words + 4);
+    const u32x4 packed[2] = {load(words), load(words + 4)};
 #pragma unroll
-    for (size_t i = 0; i < 16 / kBits; ++i, steps += kPanelColumns) {
-      store(steps, as<u32x4>(as<u16x8>(field<kBits>(left, i, mask)) - left_zeros));
-      store(steps + 4, as<u32x4>(as<u16x8>(field<kBits>(right, i, mask)) - right_zeros));
+    for (size_t i = 0; i < 16 / kBits; i += 2, steps += 2 * kPanelColumns) {
+      u32x4 levels[2][2];
+#pragma unroll
+      for (size_t step = 0; step < 2; ++step) {
+        levels[step][0] = subtract_halves(field<kBits>(packed[0], i + step, mask), zeros[0]);
+        levels[step][1] = subtract_halves(field<kBits>(packed[1], i + step, mask), zeros[1]);
+        store(steps + step * kPanelColumns, levels[step][0]);
+        store(steps + step * kPanelColumns + 4, subtract_halves(levels[step][1], levels[step][0]));
+      }
+      terms[0] -= dot_pairs(levels[0][0], levels[1][0]);
+      terms[1] -= dot_pairs(levels[0][1], levels[1][1]);
     }
   }
+  store(steps, terms[0]);
+  store(steps + 4, terms[1]);
 }
 
 }  // namespace
@@ -93,21 +101,9 @@ void finish_tile(uint32_t* tile, size_t steps) {
   store(tile, terms);
 }
 
-void finish_panel(uint32_t* panel, size_t steps) {
-  u32x4 terms[2] = {};
-  for (; steps > 0; steps -= 2, panel += 2 * kPanelColumns) {
-    const u32x4 left[2] = {load(panel), load(panel + kPanelColumns)};
-    const u32x4 right[2] = {load(panel + 4), load(panel + kPanelColumns + 4)};
-    terms[0] -= dot_pairs(left[0], left[1]);
-    terms[1] -= dot_pairs(right[0], right[1]);
-    store(panel + 4, as<u32x4>(as<u16x8>(right[0]) - as<u16x8>(left[0])));
-    store(panel + kPanelColumns + 4, as<u32x4>(as<u16x8>(right[1]) - as<u16x8>(left[1])));
-  }
-  store(panel, terms[0]);
-  store(panel + 4, terms[1]);
-}
-
-void spread_panel(const uint32_t* words, size_t count, size_t bits, const uint32_t* zeros, uint32_t* steps) {
+void spread_panel(const uint32_t* words, size_t count, size_t bits, u32x4 left_zeros, u32x4 right_zeros,
+                  uint32_t* steps) {
+  const u32x4 zeros[2] = {left_zeros | left_zeros << 16, right_zeros | right_zeros << 16};
   if (bits == 4) return spread<4>(words, count, zeros, steps);
   return bits == 8 ? spread<8>(words, count, zeros, steps) : spread<2>(words, count, zeros, steps);
 }

@@ -38,10 +38,6 @@ void pair_up(int16_t* row, size_t count, size_t bits);
 // tile[step][row] = rows[row][step] for kTileRows rows of `steps` words, a multiple of 4.
 void interleave_rows(const uint32_t* rows, size_t steps, uint32_t* tile);
 
-// Spreads `count` words of each column of a panel into steps[step][column], less the zero points, which are given as
-// pairs of int16.
-void spread_panel(const uint32_t* words, size_t count, size_t bits, const uint32_t* zeros, uint32_t* steps);
-
 // The mask for `field`, in a form that stays in a register.
 WEFT_INLINE simd::u32x4 field_mask(size_t bits) {
   const uint32_t mask = ((1U << bits) - 1) * 0x10001;
@@ -73,9 +69,12 @@ WEFT_INLINE void add_word(const uint32_t* row, const uint32_t* words, simd::u32x
 //
 // These two ready an even number of steps for it. Each writes its share of the last two terms as one more step.
 void finish_tile(uint32_t* tile, size_t steps);
-void finish_panel(uint32_t* panel, size_t steps);
+// Spreads `count` words of each column of a panel into steps[step][column], less the columns' zero points. The right
+// four columns are held as differences from the left four, which lets sum_tile fit 15 registers.
+void spread_panel(const uint32_t* words, size_t count, size_t bits, simd::u32x4 left_zeros, simd::u32x4 right_zeros,
+                  uint32_t* steps);
 
-// Multiplies a finished tile by a finished panel, and moves both pointers past their `steps`, of which there are some.
+// Multiplies a finished tile by a spread panel, and moves both pointers past their `steps`, of which there are some.
 WEFT_INLINE void sum_tile(const uint32_t*& tile, const uint32_t*& panel, size_t steps,
                           simd::u32x4 (&sums)[kTileRows][2]) {
   using namespace simd;
@@ -87,7 +86,6 @@ WEFT_INLINE void sum_tile(const uint32_t*& tile, const uint32_t*& panel, size_t 
     sums[row][1] = term + load(end + 4);
   }
   do {
-    // The right four columns are held as differences from the left four, which lets all this fit 15 registers.
     const u32x4 left[2] = {load_in_order(panel), load_in_order(panel + kPanelColumns)};
     const u32x4 to_right[2] = {load_in_order(panel + 4), load_in_order(panel + kPanelColumns + 4)};
 #pragma unroll

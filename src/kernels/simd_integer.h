@@ -36,8 +36,9 @@ WEFT_INLINE void pin([[maybe_unused]] u32x4& v) {
 #endif
 }
 
-// Adds the int16 halves of each lane separately.
+// These treat the int16 halves of each lane separately.
 WEFT_INLINE u32x4 add_halves(u32x4 a, u32x4 b) { return as<u32x4>(as<u16x8>(a) + as<u16x8>(b)); }
+WEFT_INLINE u32x4 subtract_halves(u32x4 a, u32x4 b) { return as<u32x4>(as<u16x8>(a) - as<u16x8>(b)); }
 
 // Eight bytes, zero-extended.
 WEFT_INLINE u16x8 load_widened(const uint8_t* p) {
