@@ -291,8 +291,8 @@ class BlockProduct {
         }
       }
       if (problem_.coarse) continue;
-      add_outliers(outliers_.get<PlacedOutlier>(chunk.thread), {outlier_counts_.get<uint32_t>(chunk.thread), chunk.rows},
-                   weights, bits, sums(chunk, 0) + column);
+      add_outliers(outliers_.get<PlacedOutlier>(chunk.thread),
+                   {outlier_counts_.get<uint32_t>(chunk.thread), chunk.rows}, weights, bits, sums(chunk, 0) + column);
     }
   }
 

@@ -88,10 +88,13 @@ WEFT_INLINE void sum_tile(const uint32_t*& tile, const uint32_t*& panel, size_t 
   do {
     const u32x4 left[2] = {load_in_order(panel), load_in_order(panel + kPanelColumns)};
     const u32x4 to_right[2] = {load_in_order(panel + 4), load_in_order(panel + kPanelColumns + 4)};
+    // V8 spends an instruction or a register on each offset that a splat has, so both steps use the same four.
+    const uint32_t* second = tile + kTileRows;
+    pin(second);
 #pragma unroll
     for (size_t row = 0; row < kTileRows; ++row) {
       u32x4 x = add_halves(load_splat(tile + row), left[1]);
-      u32x4 y = add_halves(load_splat(tile + kTileRows + row), left[0]);
+      u32x4 y = add_halves(load_splat(second + row), left[0]);
       pin(x);
       pin(y);
       sums[row][0] += dot_pairs(x, y);
@@ -99,7 +102,7 @@ WEFT_INLINE void sum_tile(const uint32_t*& tile, const uint32_t*& panel, size_t 
       sums[row][1] += dot_pairs(add_halves(x, to_right[1]), add_halves(y, to_right[0]));
       pin(sums[row][1]);
     }
-    tile += 2 * kTileRows;
+    tile = second + kTileRows;
     panel += 2 * kPanelColumns;
   } while (panel != end);
 }

@@ -30,7 +30,8 @@ WEFT_INLINE u32x4 load_in_order(const uint32_t* p) {
 WEFT_INLINE u32x4 load_splat(const uint32_t* p) { return splat<uint32_t>(*static_cast<const volatile uint32_t*>(p)); }
 
 // Stops LLVM from regrouping the arithmetic on either side, which would take more registers.
-WEFT_INLINE void pin([[maybe_unused]] u32x4& v) {
+template <class T>
+WEFT_INLINE void pin([[maybe_unused]] T& v) {
 #ifdef __wasm_simd128__
   asm volatile("" : "+r"(v));
 #endif
