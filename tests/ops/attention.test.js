@@ -60,6 +60,17 @@ describe('Attention', () => {
     expect(await on(3)).toEqual(await on(1));
   });
 
+  test('a mask of one column is broadcast, and a shorter one hides the keys after it', async () => {
+    const qkv = [t(1, 1, 2, 4), t(1, 1, 3, 4), t(1, 1, 3, 4)];
+    const same = async (given, full) =>
+      expectClose(
+        await run('Attention', [...qkv, tensorOf(given, [2, given.length / 2], 'bool')]),
+        await checkOp('Attention', [...qkv, tensorOf(full, [2, 3], 'bool')]),
+      );
+    await same([1, 0], [1, 1, 1, 0, 0, 0]);
+    await same([1, 1, 0, 1], [1, 1, 0, 0, 1, 0]);
+  });
+
   test('no keys give zeros', async () => {
     expectClose(await run('Attention', [t(1, 1, 9, 2), t(1, 1, 0, 2), t(1, 1, 0, 1)]), [
       tensorOf(Array(9).fill(0), [1, 1, 9, 1]),

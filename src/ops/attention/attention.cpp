@@ -42,7 +42,8 @@ void infer_attention(InferContext& ctx) {
   if (ctx.has_input(kKeyLengths) && ctx.has_input(kPastKey)) reject("expected nonpad_kv_seqlen or a past, not both");
   ctx.require_shape(kKeyLengths, {q[0]});
   const Dim masked = ctx.shape(kMask).dim(-1);
-  if (is_known(masked) && is_known(keys) && masked > keys) reject("the mask covers {} keys of {}", masked, keys);
+  if (is_known(masked) && is_known(keys) && masked > std::max<Dim>(keys, 1))
+    reject("the mask covers {} keys of {}", masked, keys);
   ctx.require_broadcasts_to(kMask, {q[0], q[1], q[2], masked});
 
   const size_t rank = ctx.shape(kQuery).rank();
@@ -117,14 +118,14 @@ void run_attention(RunContext& ctx) {
   problem.scale = attributes.get_float("scale", problem.scale);
   problem.causal = ctx.attr_flag("is_causal");
 
-  // A mask that is too short hides the keys that it leaves out.
+  // A mask that is too short hides the keys that it leaves out, but one of length one is broadcast.
   size_t covered = problem.keys;
   Tensor mask;
   ScoreStep step;
   if (ctx.has_input(kMask)) {
     const bool is_flags = ctx.input(kMask).dtype() == DType::kBool;
     mask = is_flags ? ctx.input(kMask) : convert_fast(ctx.input(kMask), working);
-    if (mask.rank() != 0) covered = mask.size(-1);
+    if (mask.rank() != 0 && mask.size(-1) != 1) covered = mask.size(-1);
     step = {is_flags ? ScoreStep::Kind::kFillUnless : ScoreStep::Kind::kAdd, kHidden, broadcast_heads(mask)};
     problem.steps = {&step, 1};
   }
