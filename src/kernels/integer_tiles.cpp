@@ -52,7 +52,8 @@ void for_each_chunk(size_t m, size_t block_rows, const PackedLevels& b, Function
   // Threads share out pairs of panels, so that no two write to one cache line of floats.
   constexpr size_t kUnit = 2 * kPanelColumns;
   const size_t units = ceil_div(b.columns, kUnit);
-  const size_t cost = block_rows * std::min(b.depth + 2 * kUnit, size_t{1} << 20) * 2;
+  // Reading the weights costs about as much as two more rows.
+  const size_t cost = (block_rows + 2) * std::min(b.depth + 2 * kUnit, size_t{1} << 20) * 2;
   size_t prepared[kMaxThreads];
   std::fill_n(prepared, thread_count(), m);
   parallel_for(ceil_div(m, block_rows) * units, cost, [&](size_t begin, size_t end, size_t thread) {
