@@ -7,8 +7,6 @@ namespace {
 
 using namespace simd;
 
-#define WEFT_UNROLL _Pragma("clang loop unroll(full)")
-
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
 template <size_t Rows, size_t Vectors>

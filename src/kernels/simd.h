@@ -16,6 +16,8 @@
 namespace weft::simd {
 
 #define WEFT_INLINE [[gnu::always_inline]] inline
+// Before a loop with a constant count, so that arrays of vectors become registers.
+#define WEFT_UNROLL _Pragma("clang loop unroll(full)")
 
 template <class T, size_t N = 16 / sizeof(T)>
 using Vector [[gnu::vector_size(N * sizeof(T))]] = T;

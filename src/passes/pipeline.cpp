@@ -1,6 +1,8 @@
 #include "passes/fuse_attention.h"
+#include "passes/fuse_epilogues.h"
 #include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
+#include "passes/layout.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -31,6 +33,8 @@ constexpr Pass kSpecializePasses[] = {
     fuse_quantized,
 
     // Epilogues of MatMul and Conv, and layout.
+    fuse_epilogues,
+    choose_layouts,
 
     // Chains of elementwise operators.
 

@@ -17,14 +17,13 @@ FusedEpilogue::FusedEpilogue(RunContext& ctx, const Shape& shape)
   epilogue_.activation = fused_activation(ctx.attributes());
 }
 
-kernels::Epilogue FusedEpilogue::at(size_t offset, size_t column) const {
+kernels::Epilogue FusedEpilogue::at(size_t offset) const {
   kernels::Epilogue part = epilogue_;
-  if (part.bias != nullptr) part.bias += column;
   if (part.residual != nullptr) part.residual += offset;
   return part;
 }
 
-void FusedEpilogue::finish() {
+Tensor FusedEpilogue::finish() {
   if (deferred_) {
     product_ = ctx_.apply("Add", {product_, ctx_.input(3)});
     const kernels::Activation activation = fused_activation(ctx_.attributes());
@@ -33,7 +32,7 @@ void FusedEpilogue::finish() {
       parallel_for(product_.count(), 4, [&](size_t begin, size_t end) { kernels::activate(activation, y + begin, y + begin, end - begin); });
     }
   }
-  ctx_.set_output(0, std::move(product_));
+  return std::move(product_);
 }
 
 }  // namespace weft

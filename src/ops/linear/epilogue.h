@@ -13,11 +13,11 @@ class FusedEpilogue {
   FusedEpilogue(RunContext& ctx, const Shape& shape);
   static Shape result_shape(const InferContext& ctx, const Shape& product);
 
-  // Where the kernel writes, and what it does on the way, for the part of the result from `offset` and `column` on.
+  // Where the kernel writes, and what it does on the way, for the part of the result from `offset` on.
   float* target() { return product_.data<float>(); }
-  kernels::Epilogue at(size_t offset, size_t column = 0) const;
-  // Sets output 0.
-  void finish();
+  kernels::Epilogue at(size_t offset) const;
+  // The result.
+  Tensor finish();
 
  private:
   RunContext& ctx_;

@@ -106,7 +106,7 @@ void run_matmul(RunContext& ctx) {
   if (a.dtype() != DType::kFloat32) return multiply_plainly<uint64_t>(a, ctx.input(1), product, ctx.output(0));
   FusedEpilogue epilogue(ctx, product.result);
   multiply_floats(ctx, a, product, epilogue);
-  epilogue.finish();
+  ctx.set_output(0, epilogue.finish());
 }
 
 void pack_matmul(PackContext& ctx) {

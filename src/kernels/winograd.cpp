@@ -1,0 +1,254 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/checked.h"
+#include "core/parallel.h"
+#include "kernels/clamp_or_rest.h"
+#include "kernels/convolution.h"
+#include "kernels/simd.h"
+
+// Y = A' [(G g G') . (B' d B)] A, from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". Each of
+// the (tile + 2)^2 positions of the middle product is one GEMM of tiles by channels. Channel counts are multiples of 4.
+namespace weft::kernels {
+namespace {
+
+using namespace simd;
+
+constexpr size_t kMostPositions = 36;
+// Of the transformed input and output of the tiles that are worked on together.
+constexpr size_t kBlockBytes = 3 << 19;
+constexpr size_t kLeastBlockTiles = 54;
+
+// F(4, 3) interpolates at 0, ±a, ±b and infinity. With a * b = 1 its rounding error is several times smaller than at
+// the usual 0, ±1, ±2.
+constexpr float kA = 2.0F / 3;
+constexpr float kB = 3.0F / 2;
+
+// Loaded, since V8 rebuilds a vector constant at each use.
+constexpr float kFactors[] = {kA, kB, -kA * kA, -kB * kB, -(kA * kA + kB * kB), kA * kA, kB * kB, kA * kA * kA, kB * kB * kB};
+
+template <size_t Tile>
+struct Transform;
+
+template <>
+struct Transform<2> {
+  WEFT_INLINE static void input(const f32x4* d, f32x4* v) {
+    v[0] = d[0] - d[2];
+    v[1] = d[1] + d[2];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+  WEFT_INLINE static void output(const f32x4* m, f32x4* y) {
+    y[0] = m[0] + m[1] + m[2];
+    y[1] = m[1] - m[2] + m[3];
+  }
+};
+
+template <>
+struct Transform<4> {
+  WEFT_INLINE static void input(const f32x4* d, f32x4* v) {
+    const f32x4 minus_sum = load_splat(kFactors + 4);
+    v[0] = madd(minus_sum, d[2], d[0] + d[4]);
+    v[5] = madd(minus_sum, d[3], d[1] + d[5]);
+    WEFT_UNROLL for (size_t pair = 0; pair < 2; ++pair) {
+      const f32x4 minus_other_squared = load_splat(kFactors + 3 - pair);
+      const f32x4 even = madd(minus_other_squared, d[2], d[4]);
+      const f32x4 odd = load_splat(kFactors + pair) * madd(minus_other_squared, d[1], d[3]);
+      v[1 + 2 * pair] = even + odd;
+      v[2 + 2 * pair] = even - odd;
+    }
+  }
+  WEFT_INLINE static void output(const f32x4* m, f32x4* y) {
+    const f32x4 sum_a = m[1] + m[2];
+    const f32x4 difference_a = m[1] - m[2];
+    const f32x4 sum_b = m[3] + m[4];
+    const f32x4 difference_b = m[3] - m[4];
+    y[0] = m[0] + sum_a + sum_b;
+    y[1] = madd(load_splat(kFactors), difference_a, load_splat(kFactors + 1) * difference_b);
+    y[2] = madd(load_splat(kFactors + 5), sum_a, load_splat(kFactors + 6) * sum_b);
+    y[3] = madd(load_splat(kFactors + 7), difference_a, madd(load_splat(kFactors + 8), difference_b, m[5]));
+  }
+};
+
+// Row `row` of G: the powers of a point, over the product of its distances from the other points.
+void filter_row(size_t tile, size_t row, double* g) {
+  const double points[] = {0, tile == 2 ? 1.0 : kA, tile == 2 ? -1.0 : -kA, kB, -kB};
+  g[0] = g[1] = 0;
+  g[2] = 1;
+  if (row == tile + 1) return;
+  double scale = 1;
+  for (size_t other = 0; other <= tile; ++other) scale *= other == row ? 1 : points[row] - points[other];
+  // B' has the first row of F(2, 3) with the other sign.
+  g[0] = (tile == 2 && row == 0 ? -1 : 1) / scale;
+  g[1] = g[0] * points[row];
+  g[2] = g[1] * points[row];
+}
+
+template <size_t Tile>
+[[gnu::noinline]] void transform_input(const float* const* pixels, size_t channels, float* out, size_t position_stride) {
+  constexpr size_t kSide = Tile + 2;
+  for (size_t c = 0; c < channels; c += 4) {
+    f32x4 half[kSide * kSide];
+    f32x4 d[kSide];
+    f32x4 v[kSide];
+    for (size_t row = 0; row < kSide; ++row) {
+      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) d[i] = load(pixels[row * kSide + i] + c);
+      Transform<Tile>::input(d, v);
+      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) half[i * kSide + row] = v[i];
+    }
+    for (size_t column = 0; column < kSide; ++column) {
+      Transform<Tile>::input(half + column * kSide, v);
+      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) store(out + (i * kSide + column) * position_stride + c, v[i]);
+    }
+  }
+}
+
+struct OutputTile {
+  const float* products;
+  size_t position_stride;
+  size_t channels, rows, columns, row_stride;
+  const float* bias;
+  const float* residual;
+  float* y;
+  float low, high;
+};
+
+template <size_t Tile>
+[[gnu::noinline]] void transform_output(const OutputTile tile) {
+  constexpr size_t kSide = Tile + 2;
+  for (size_t c = 0; c < tile.channels; c += 4) {
+    f32x4 half[Tile * kSide];
+    f32x4 m[kSide];
+    f32x4 y[Tile];
+    for (size_t column = 0; column < kSide; ++column) {
+      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) m[i] = load(tile.products + (i * kSide + column) * tile.position_stride + c);
+      Transform<Tile>::output(m, y);
+      WEFT_UNROLL for (size_t i = 0; i < Tile; ++i) half[i * kSide + column] = y[i];
+    }
+    const f32x4 bias = tile.bias != nullptr ? load(tile.bias + c) : f32x4{};
+    for (size_t row = 0; row < tile.rows; ++row) {
+      Transform<Tile>::output(half + row * kSide, y);
+      WEFT_UNROLL for (size_t i = 0; i < Tile; ++i) {
+        if (i >= tile.columns) break;
+        const size_t at = row * tile.row_stride + i * tile.channels + c;
+        f32x4 sum = y[i] + bias;
+        if (tile.residual != nullptr) sum += load(tile.residual + at);
+        store(tile.y + at, clamp(sum, splat(tile.low), splat(tile.high)));
+      }
+    }
+  }
+}
+
+class Tiling {
+ public:
+  Tiling(const Convolution& conv, size_t tile)
+      : conv_(conv), tile_(tile), height_(conv.output.size(0)), width_(conv.output.size(1)), down_(ceil_div(height_, tile)), across_(ceil_div(width_, tile)) {}
+
+  size_t count() const { return conv_.batch * down_ * across_; }
+
+  void read(size_t index, const float* zeros, float* out, size_t position_stride) const {
+    const size_t side = tile_ + 2;
+    const Dim top = static_cast<Dim>(index / across_ % down_ * tile_) - conv_.pads_begin[0];
+    const Dim left = static_cast<Dim>(index % across_ * tile_) - conv_.pads_begin[1];
+    const auto image = static_cast<Dim>(index / across_ / down_);
+    const float* pixels[kMostPositions];
+    for (size_t i = 0; i < side; ++i) {
+      for (size_t j = 0; j < side; ++j) {
+        const Dim y = top + static_cast<Dim>(i);
+        const Dim x = left + static_cast<Dim>(j);
+        const bool inside = y >= 0 && y < conv_.input[0] && x >= 0 && x < conv_.input[1];
+        pixels[i * side + j] = inside ? conv_.x + static_cast<size_t>((image * conv_.input[0] + y) * conv_.input[1] + x) * conv_.input_channels : zeros;
+      }
+    }
+    (tile_ == 2 ? transform_input<2> : transform_input<4>)(pixels, conv_.input_channels, out, position_stride);
+  }
+
+  void write(size_t index, const float* products, size_t position_stride) const {
+    const size_t top = index / across_ % down_ * tile_;
+    const size_t left = index % across_ * tile_;
+    const size_t channels = conv_.output_channels;
+    const size_t at = ((index / across_ / down_ * height_ + top) * width_ + left) * channels;
+    const Epilogue& epilogue = conv_.epilogue;
+    const ClampOrRest after(epilogue.activation);
+    const OutputTile tile = {products, position_stride, channels, std::min(tile_, height_ - top), std::min(tile_, width_ - left),
+                             width_ * channels, epilogue.bias, epilogue.residual != nullptr ? epilogue.residual + at : nullptr,
+                             conv_.y + at, after.low, after.high};
+    (tile_ == 2 ? transform_output<2> : transform_output<4>)(tile);
+    for (size_t row = 0; row < tile.rows; ++row) after.finish(tile.y + row * tile.row_stride, tile.columns * channels);
+  }
+
+ private:
+  const Convolution& conv_;
+  size_t tile_, height_, width_, down_, across_;
+};
+
+// An odd number of cache lines, so that a tile's positions fall in different cache sets.
+size_t spread(size_t floats) { return round_up<size_t>(floats, 32) + 16; }
+
+}  // namespace
+
+size_t winograd_weights_size(size_t tile, size_t input_channels, size_t output_channels) {
+  return (tile + 2) * (tile + 2) * packed_b_size(input_channels, output_channels);
+}
+
+void pack_winograd(size_t tile, const float* weights, size_t input_channels, size_t output_channels, float* packed) {
+  const size_t side = tile + 2;
+  const size_t size = packed_b_size(input_channels, output_channels);
+  // Packing only moves elements, so the nine taps are packed first, and each position is a weighted sum of those.
+  const Buffer taps = Buffer::of<float>(9 * static_cast<int64_t>(size));
+  for (size_t tap = 0; tap < 9; ++tap) {
+    pack_b(weights + tap, 9, 9 * input_channels, input_channels, output_channels, taps.data<float>() + tap * size);
+  }
+  float factors[kMostPositions][9];
+  for (size_t position = 0; position < side * side; ++position) {
+    double down[3];
+    double across[3];
+    filter_row(tile, position / side, down);
+    filter_row(tile, position % side, across);
+    for (size_t tap = 0; tap < 9; ++tap) factors[position][tap] = static_cast<float>(down[tap / 3] * across[tap % 3]);
+  }
+  constexpr size_t kChunk = 256;
+  const float* source = taps.data<float>();
+  parallel_tasks(ceil_div(size, kChunk), [&](size_t chunk, size_t) {
+    for (size_t position = 0; position < side * side; ++position) {
+      for (size_t i = chunk * kChunk; i < std::min(size, (chunk + 1) * kChunk); i += 4) {
+        f32x4 sum = {};
+        WEFT_UNROLL for (size_t tap = 0; tap < 9; ++tap) sum = madd(load(source + tap * size + i), splat(factors[position][tap]), sum);
+        store(packed + position * size + i, sum);
+      }
+    }
+  });
+}
+
+void winograd(const Convolution& conv, size_t tile, const float* packed) {
+  const size_t inputs = conv.input_channels;
+  const size_t outputs = conv.output_channels;
+  const size_t positions = (tile + 2) * (tile + 2);
+  const Tiling tiling(conv, tile);
+  const size_t most = std::max(kBlockBytes * thread_count() / (positions * (inputs + outputs) * sizeof(float)), kLeastBlockTiles);
+  const size_t block = std::min(round_up<size_t>(ceil_div(tiling.count(), ceil_div(tiling.count(), most)), 6), tiling.count());
+  const size_t input_stride = spread(block * inputs);
+  const size_t output_stride = spread(block * outputs);
+  const Buffer buffer = Buffer::of<float>(static_cast<int64_t>(positions * (input_stride + output_stride)) + static_cast<int64_t>(inputs));
+  float* const transformed = buffer.data<float>();
+  float* const products = transformed + positions * input_stride;
+  float* const zeros = products + positions * output_stride;
+  std::memset(zeros, 0, inputs * sizeof(float));
+  const size_t weights_size = packed_b_size(inputs, outputs);
+
+  for (size_t first = 0; first < tiling.count(); first += block) {
+    const size_t count = std::min(block, tiling.count() - first);
+    parallel_for(count, positions * inputs * 4, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) tiling.read(first + i, zeros, transformed + i * inputs, input_stride);
+    });
+    parallel_tasks(positions, [&](size_t position, size_t) {
+      gemm({count, outputs, inputs, transformed + position * input_stride, inputs, packed + position * weights_size,
+            products + position * output_stride, outputs});
+    });
+    parallel_for(count, positions * outputs * 4, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) tiling.write(first + i, products + i * outputs, output_stride);
+    });
+  }
+}
+
+}  // namespace weft::kernels
