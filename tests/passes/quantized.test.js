@@ -1,6 +1,7 @@
+import { expectClose } from '../support/compare.js';
 import { float, tensorOf } from '../support/onnx.js';
 import { rng } from '../support/random.js';
-import { named, op, optimized } from './expressions.js';
+import { build, named, op, optimized, outer, subgraph, withModel } from './expressions.js';
 
 const { Add, Cast, Clip, Conv, ConvInteger, DynamicQuantizeLinear, Gather, Gelu, Gemm, MatMul, MatMulInteger } = op;
 const { DequantizeLinear, Mul, QuantizeLinear, Relu, Transpose } = op;
@@ -135,5 +136,31 @@ describe('quantised weights', () => {
       const plan = await optimized(Gather(table, 'i', { axis }), { i: { dtype: 'int64', shape: [2, 3] } });
       expect(plan.filter((name) => name !== 'Unsqueeze')).toEqual(expected);
     }
+  });
+});
+
+describe('packed weights', () => {
+  const nBits = (w, s) => op['com.microsoft.MatMulNBits']('x', w, s, { K: 70, N: 27, bits: 4, block_size: 32 });
+  const image = { x: { dtype: 'uint8', shape: [1, 12, 4, 4] } };
+  const rows = { x: [2, 70] };
+
+  test.each([
+    ['MatMulInteger', levels([2, 7, 11]), (w) => MatMulInteger('x', w), { x: { dtype: 'uint8', shape: [3, 7] } }],
+    ['ConvInteger', levels([10, 6, 2, 3]), (w) => ConvInteger('x', w, { group: 2 }), image],
+    ['depthwise ConvInteger', levels([12, 1, 3, 3]), (w) => ConvInteger('x', w, { group: 12 }), image],
+    ['MatMulNBits', levels([27, 3, 16], 'uint8'), (w) => nBits(w, scales(27, 3)), rows],
+    ["MatMulNBits' scales", scales(27, 3), (s) => nBits(levels([27, 3, 16], 'uint8'), s), rows],
+    ['int4 MatMul', levels([70, 10], 'int4'), (w) => MatMul('x', DequantizeLinear(w, scales())), rows],
+  ])('of %s can be read back', async (_, tensor, product, inputs) => {
+    const { bytes, feeds } = build(product(named('w', { ...tensor })), inputs);
+    const { w } = await withModel(bytes, {}, (model) => model.run(feeds, { outputs: ['w'] }));
+    expectClose(w, tensor, { rtol: 0, atol: 0 });
+  });
+
+  test.each([0, 1])('serve both branches of an If, on %d', async (condition) => {
+    const [w, s] = [outer(levels([27, 3, 16], 'uint8')), outer(scales(27, 3))];
+    const y = op.If('c', { then_branch: subgraph(nBits(w, s)), else_branch: subgraph(Relu(nBits(w, s))) });
+    const feeds = { c: tensorOf([condition], [], 'bool') };
+    expect(await optimized(y, { ...rows, c: { dtype: 'bool', shape: [] } }, { feeds, scale: 1e-4 })).toEqual(['If']);
   });
 });
