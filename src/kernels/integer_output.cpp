@@ -17,10 +17,18 @@ struct Scaling {
   float scale[kChunkColumns];
   float bias[kChunkColumns];
   float low, high;
+};
 
-  WEFT_INLINE f32x4 apply(const uint32_t* sums, size_t i) const {
-    return to_float(as<i32x4>(load(sums + i) + load(integer_bias + i))) * load(scale + i) + load(bias + i);
+// The same for four columns, in registers.
+struct Scaler {
+  WEFT_INLINE Scaler(const Scaling& scaling, size_t i)
+      : integer_bias(load(scaling.integer_bias + i)), scale(load(scaling.scale + i)), bias(load(scaling.bias + i)) {}
+  WEFT_INLINE f32x4 operator()(const uint32_t* sums) const {
+    return to_float(as<i32x4>(load(sums) + integer_bias)) * scale + bias;
   }
+
+  u32x4 integer_bias;
+  f32x4 scale, bias;
 };
 
 [[gnu::noinline]] void write_reals(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns,
@@ -29,8 +37,8 @@ struct Scaling {
   const f32x4 high = splat(scaling.high);
   for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
     size_t i = 0;
-    for (; i + 4 <= columns; i += 4) store(target + i, clamp(scaling.apply(sums, i), low, high));
-    if (i < columns) store_partial(target + i, clamp(scaling.apply(sums, i), low, high), columns - i);
+    for (; i + 4 <= columns; i += 4) store(target + i, clamp(Scaler(scaling, i)(sums + i), low, high));
+    if (i < columns) store_partial(target + i, clamp(Scaler(scaling, i)(sums + i), low, high), columns - i);
   }
 }
 
@@ -40,21 +48,24 @@ struct Scaling {
   const f32x4 low = splat(scaling.low);
   const f32x4 high = splat(scaling.high);
   const f32x4 bias = opaque_splat(kRoundingBias);
-  const i32x4 offset = as<i32x4>(bias) - zero;
   // Unsigned levels are narrowed as signed ones, 128 lower, and then flipped.
   const int shift = scaling.high + static_cast<float>(zero) > 127 ? 128 : 0;
   const u8x16 flip = splat(static_cast<uint8_t>(shift));
-  const auto levels = [&](size_t i) {
-    return as<i32x4>(min(max(low, scaling.apply(sums, i)), high) + bias) - (offset + shift);
-  };
-  for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
-    for (size_t i = 0; i < columns; i += kPanelColumns) {
-      const i16x8 halves = narrow(levels(i), levels(i + 4));
+  const i32x4 offset = as<i32x4>(bias) + (shift - zero);
+  for (size_t i = 0; i < columns; i += kPanelColumns) {
+    const Scaler left(scaling, i);
+    const Scaler right(scaling, i + 4);
+    const auto levels = [&](f32x4 reals) { return as<i32x4>(min(max(low, reals), high) + bias) - offset; };
+    const size_t count = columns - i;
+    for (size_t row = 0; row < rows; ++row) {
+      const uint32_t* source = sums + row * kChunkColumns + i;
+      uint8_t* place = target + row * stride + i;
+      const i16x8 halves = narrow(levels(left(source)), levels(right(source + 4)));
       auto bytes = static_cast<uint64_t>(as<i64x2>(as<u8x16>(narrow(halves, halves)) ^ flip)[0]);
-      if (i + kPanelColumns <= columns) {
-        std::memcpy(target + i, &bytes, sizeof bytes);
+      if (count >= kPanelColumns) {
+        std::memcpy(place, &bytes, sizeof bytes);
       } else {
-        for (size_t j = i; j < columns; ++j, bytes >>= 8) target[j] = static_cast<uint8_t>(bytes);
+        for (size_t j = 0; j < count; ++j, bytes >>= 8) place[j] = static_cast<uint8_t>(bytes);
       }
     }
   }

@@ -37,7 +37,7 @@ class Move {
   Graph& graph;
   Node node;
   size_t rank;
-  bool outputs_move = true;
+  size_t moving_outputs = SIZE_MAX;  // How many of the first outputs become channels-last.
 
   // Replaces an input by its twin. One of a lower rank is taken as it would be broadcast.
   bool move_input(size_t index) {
@@ -113,6 +113,25 @@ bool move_convolution(Move& m) {
   return m.move_input(0) && m.move_input(3);
 }
 
+// Its scales, zero points and bias go by filter, in any shape.
+bool move_integer_convolution(Move& m) {
+  if (m.node.op == "QLinearConv") m.node.op = "com.microsoft.QLinearConv";
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_input(0);
+}
+
+bool move_quantization(Move& m) { return type_of(m.graph, m.node.input(1)).shape.product() == 1 && m.move_input(0); }
+
+bool move_dynamic_quantization(Move& m) {
+  m.moving_outputs = 1;
+  return m.move_input(0);
+}
+
+bool move_quantized_binary(Move& m) {
+  const auto move = [&](size_t i) { return type_of(m.graph, m.node.input(i)).shape.has_rank() && m.move_input(i); };
+  return move(0) && move(3);
+}
+
 bool move_pool(Move& m) {
   if (m.node.outputs.size() != 1) return false;
   m.node.op = "weft." + m.node.op;
@@ -147,7 +166,7 @@ bool move_reduction(Move& m) {
     for (const Dim axis : axes) reduced |= 1U << axis;
     const uint32_t channels = 1U << (m.rank - 1);
     if ((reduced & channels) == 0 && (reduced | 1) != channels - 1) return false;
-    m.outputs_move = false;
+    m.moving_outputs = 0;
   }
   return m.move_input(0);
 }
@@ -157,7 +176,7 @@ bool move_shape(Move& m) {
   if (!m.node.attributes.empty() || !m.move_input(0)) return false;
   m.node.op = "Gather";
   m.node.inputs = {emit_typed(m.graph, "Shape", {m.node.inputs[0]}), add_ints(m.graph, to_first(m.rank).dims())};
-  m.outputs_move = false;
+  m.moving_outputs = 0;
   return true;
 }
 
@@ -207,12 +226,17 @@ constexpr Rule kRules[] = {
     {"ReduceMean/ReduceSum/ReduceMax/ReduceMin/ReduceL2", move_reduction},
     {"Shape", move_shape},
     {"BatchNormalization", move_batch_normalization},
+    {"QuantizeLinear/DequantizeLinear", move_quantization},
+    {"DynamicQuantizeLinear", move_dynamic_quantization},
+    {"com.microsoft.QLinearSigmoid/com.microsoft.QLinearLeakyRelu", move_unary},
+    {"com.microsoft.QLinearAdd/com.microsoft.QLinearMul", move_quantized_binary, true},
 };
 
 void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
   Graph& graph = m.graph;
   const std::vector<ValueId> originals = m.node.outputs;
-  for (size_t i = 0; m.outputs_move && i < originals.size(); ++i) {
+  const size_t moving = std::min(m.moving_outputs, originals.size());
+  for (size_t i = 0; i < moving; ++i) {
     if (originals[i] != kNoId) m.node.outputs[i] = graph.add_value();
   }
   for (const ValueId input : graph.node(id).inputs) {
@@ -220,9 +244,9 @@ void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
     if (input != kNoId && !still_read && twins[input] != kNoId) graph.set_unfeedable(input);
   }
   graph.replace_node(id, m.node);
-  if (!m.outputs_move) return;
+  if (moving == 0) return;
   infer_node(graph, id);
-  for (size_t i = 0; i < originals.size(); ++i) {
+  for (size_t i = 0; i < moving; ++i) {
     if (originals[i] == kNoId) continue;
     graph.add_node({.op = "Transpose",
                     .inputs = {m.node.outputs[i]},
@@ -245,6 +269,9 @@ void choose_layouts(Graph& graph) {
     if (is_one_of(node.op, "weft.Conv/weft.ConvTranspose")) {
       move = move_convolution;
       rank = type_of(graph, node.input(1)).shape.rank();
+    } else if (is_one_of(node.op, "weft.IntegerConv/QLinearConv")) {
+      rank = type_of(graph, node.input(node.op == "QLinearConv" ? 3 : 1)).shape.rank();
+      if (rank >= 3) move = move_integer_convolution;
     }
     const auto has_twin = [&](ValueId input) { return input != kNoId && twins[input] != kNoId; };
     const auto twinned = std::find_if(node.inputs.begin(), node.inputs.end(), has_twin);

@@ -37,7 +37,13 @@ describe('dynamic quantisation', () => {
       pads: [1, 1, 0, 0],
     });
     const y = Relu(Add(scaled(product, scales()), random.tensor([1, 5, 1, 1])));
-    expect(await optimized(y, { x: [2, 3, 5, 5] })).toEqual([DYNAMIC, CONV]);
+    const again = ConvInteger(
+      named(['q2', 'scale2', 'zero2'], DynamicQuantizeLinear(y)),
+      levels([4, 5, 1, 2]),
+      'zero2',
+    );
+    const z = Mul(Cast(again, { to: 1 }), Mul('scale2', scales(4, 1, 1)));
+    expect(await optimized(z, { x: [2, 3, 5, 5] })).toEqual([DYNAMIC, 'Transpose', CONV, DYNAMIC, CONV, 'Transpose']);
   });
 
   test('leaves scales by row, and sums that are read elsewhere', async () => {
@@ -58,7 +64,7 @@ describe('dynamic quantisation', () => {
 
   test('leaves a bias along the width of a convolution', async () => {
     const product = ConvInteger(quantized(), levels([5, 3, 1, 1], 'uint8'), 'zero');
-    expect(await optimized(Add(scaled(product, scales()), random.tensor([5])), { x: [1, 3, 5, 5] })).toHaveLength(3);
+    expect(await optimized(Add(scaled(product, scales()), random.tensor([5])), { x: [1, 3, 5, 5] })).toContain('Add');
   });
 });
 
@@ -78,7 +84,16 @@ describe('static quantisation', () => {
     );
     const second = Clip(Conv(rounded(first, dtype), weights([6, 1, 3, 3], []), { group: 6 }), 0, 6);
     const plan = await products(rounded(second, dtype), { x: [2, 3, 7, 6] });
-    expect(plan.filter((name) => name !== 'Transpose')).toEqual(['QuantizeLinear', CONV, CONV]);
+    expect(plan).toEqual(['QuantizeLinear', 'Transpose', CONV, CONV, 'Transpose']);
+  });
+
+  test('keeps QLinear operators channels-last between convolutions', async () => {
+    const [s, z] = [0.04, tensorOf([121], [], 'uint8')];
+    const conv = (x) => op.QLinearConv(x, s, z, levels([4, 4, 1, 1]), scales(4), levels([]), s, z);
+    const first = conv(QuantizeLinear('x', s, z));
+    const shifted = op['com.microsoft.QLinearAdd'](levels([4, 1, 1], 'uint8'), s, z, first, s, z, s, z);
+    const y = DequantizeLinear(conv(shifted), scales(4), levels([4], 'uint8'));
+    expect((await products(y, { x: [2, 4, 3, 4] })).filter((name) => name === 'Transpose')).toHaveLength(2);
   });
 
   test.each([
