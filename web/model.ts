@@ -1,9 +1,11 @@
 import { checkNames, checkRecord } from './options.js';
+import type { Handle } from './runtime/native.js';
 import { Runner, type Session } from './runtime/runner.js';
 import { ASYNC_DISPOSE, disposeWhenCollected } from './runtime/disposal.js';
+import { saveModel } from './save.js';
 import { openStream, type Stream } from './stream.js';
 import type { Tensor, Value } from './tensor.js';
-import type { Feeds, Metadata, PlanStep, Results, RunOptions, StreamOptions, ValueInfo } from './types.js';
+import type { Feeds, Metadata, PlanStep, Results, RunOptions, SaveOptions, StreamOptions, ValueInfo } from './types.js';
 
 /** @internal */
 export interface Description {
@@ -57,6 +59,20 @@ export class Model {
   async stream(options: StreamOptions): Promise<Stream> {
     this.#runner.checkAlive();
     return openStream(this.#runner.session, options, this.#streams);
+  }
+
+  /** Writes the portable graph: folded and cleaned, but not fused. Without `to`, returns the file's bytes. */
+  save(options?: SaveOptions & { to?: undefined }): Promise<Uint8Array>;
+  save(options: SaveOptions): Promise<Uint8Array | undefined>;
+  async save(options: SaveOptions = {}): Promise<Uint8Array | undefined> {
+    const { host, engine } = this.#runner.session;
+    return saveModel(host, engine, this.#portable(), options);
+  }
+
+  #portable(): Handle {
+    this.#runner.checkAlive();
+    const { engine, handle } = this.#runner.session;
+    return engine.call((native) => native.portableModel(handle));
   }
 
   /** Frees the model and its streams, once the runs already started have ended. */

@@ -91,3 +91,12 @@ export interface MemoryUsage {
   /** What the engines have taken from the host. */
   heapBytes: number;
 }
+
+export type Format = 'weft' | 'onnx' | 'json' | 'dot';
+
+export interface SaveOptions {
+  /** By default the one that the extension of `to` names, or else 'weft'. */
+  format?: Format;
+  /** A path (in Node), which is replaced atomically, or a stream, which is closed at the end. */
+  to?: string | URL | WritableStream<Uint8Array>;
+}

@@ -1,5 +1,6 @@
 import type { ModelFile } from '../files/file.js';
 import type { EngineFactory } from '../runtime/native.js';
+import type { Sink } from '../save.js';
 import type { Binary } from '../types.js';
 
 /** All that differs between Node and the web. Each entry point has one, so bundlers never meet a `node:` import. */
@@ -14,6 +15,8 @@ export interface Host {
   nextTask(): Promise<void>;
   /** Opens a path or a file: URL. Undefined for any other URL. */
   openLocal?(location: string): ModelFile | undefined;
+  /** Writes a file atomically. `fill` hands its bytes to the sink. */
+  writeLocal?(location: string, fill: (sink: Sink) => void): void;
   resolveUrl(url: string): string;
 }
 

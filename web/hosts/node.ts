@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { type Host, wasmLocation } from './host.js';
 import { localPath, openLocalFile } from './node-files.js';
+import { writeLocalFile } from './node-write.js';
 
 export const nodeHost: Host = {
   canUseThreads: () => typeof SharedArrayBuffer === 'function',
@@ -24,6 +25,8 @@ export const nodeHost: Host = {
     const path = localPath(location);
     return path === undefined ? undefined : openLocalFile(path);
   },
+
+  writeLocal: writeLocalFile,
 
   resolveUrl: (url) => url,
 };

@@ -30,6 +30,9 @@ export interface Native {
   loadModel(model: Handle, options: string): Handle;
   describeModel(session: Handle): string;
 
+  portableModel(session: Handle): Handle;
+  saveModel(model: Handle, format: string, write: (address: number, length: number) => boolean): void;
+
   makeRequest(session: Handle, stream: Handle, names: string): Handle;
   requestOutputs(request: Handle, stream: Handle): string;
   describePlan(request: Handle): string;

@@ -1,0 +1,40 @@
+#include <emscripten/val.h>
+
+#include "bridge.h"
+#include "formats/writer.h"
+#include "session/session.h"
+
+// Writing models.
+namespace weft::bindings {
+namespace {
+
+// Calls `write(address, length)`, which returns whether it could.
+class HostSink final : public ByteSink {
+ public:
+  explicit HostSink(emscripten::val write) : write_(std::move(write)) {}
+
+  void write(std::span<const std::byte> bytes) override {
+    const auto address = static_cast<double>(reinterpret_cast<uintptr_t>(bytes.data()));
+    if (!write_(address, static_cast<double>(bytes.size())).isTrue()) fail(ErrorCode::kIo, "cannot write the model");
+  }
+
+ private:
+  emscripten::val write_;
+};
+
+// A copy that still shares the session's weights, packed as they may be.
+int32_t portable_model(int32_t session) { return add(std::make_shared<Model>(get<Session>(session).portable())); }
+
+void save_model(int32_t model, const std::string& format, emscripten::val write) {
+  HostSink sink(std::move(write));
+  write_model(get<Model>(model), format_from_name(format), sink);
+}
+
+}  // namespace
+
+EMSCRIPTEN_BINDINGS(save) {
+  bind<portable_model>("portableModel");
+  bind<save_model>("saveModel");
+}
+
+}  // namespace weft::bindings
