@@ -10,10 +10,11 @@ namespace weft::kernels {
 namespace {
 
 // A panel of B over this much of K stays in the first-level cache while the rows of a block pass by.
-constexpr size_t kMostDepth = 384;
+constexpr size_t kMostDepth = 512;
 // The part of A that a block reads over that depth stays in the second-level cache while the panels pass by.
-constexpr size_t kBlockFloats = 56 * 1024;
+constexpr size_t kBlockFloats = 64 * 1024;
 constexpr size_t kMostRows = 42 * kRowMultiple;
+constexpr size_t kFewRows = 64;
 // Multiplications in a task: enough to be worth handing over, and few enough for an abort to be heard.
 constexpr double kLeastTaskCost = 1 << 16;
 constexpr double kMostTaskCost = 1 << 27;
@@ -27,13 +28,13 @@ size_t even_part(size_t total, size_t most, size_t multiple) {
 }
 
 struct Block {
-  size_t first_row, rows, first_column, end_column;
+  size_t first_row, rows, first_panel, end_panel;
 };
 
 void fill_without_product(const Gemm& p, const Block& block, const size_t* c_offsets) {
   const Epilogue& epilogue = p.epilogue;
   for (size_t i = 0; i < block.rows; ++i) {
-    for (size_t j = block.first_column; j < block.end_column; ++j) {
+    for (size_t j = panel_start(block.first_panel, p.n); j < panel_start(block.end_panel, p.n); ++j) {
       p.c[c_offsets[i] + j] = (epilogue.bias != nullptr ? epilogue.bias[j] : 0) +
                               (epilogue.residual != nullptr ? epilogue.residual[c_offsets[i] + j] : 0);
     }
@@ -41,8 +42,9 @@ void fill_without_product(const Gemm& p, const Block& block, const size_t* c_off
 }
 
 void multiply_panels(const Gemm& p, const Block& block, Strip& strip, size_t first_k, bool add_residual) {
-  for (size_t column = block.first_column; column < block.end_column; column += kPanelWidth) {
-    strip.columns = std::min(kPanelWidth, p.n - column);
+  for (size_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+    const size_t column = panel_start(panel, p.n);
+    strip.columns = panel_start(panel + 1, p.n) - column;
     strip.b = p.packed_b + column * p.k + first_k * round_up<size_t>(strip.columns, 4);
     strip.c = p.c + column;
     strip.bias = p.epilogue.bias != nullptr ? p.epilogue.bias + column : kNoBias;
@@ -64,8 +66,10 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
   // several passes, though, it has to be the start of the sum.
   const bool starts_from_c = p.epilogue.residual == p.c && p.k > kMostDepth;
   if (p.k == 0 || (starts_from_c && p.epilogue.bias != nullptr)) fill_without_product(p, block, c_offsets);
-  const size_t most_length = p.k == 0 ? 0 : even_part(length, kMostDepth, 1);
-  const size_t most_pieces = p.k == 0 ? 0 : even_part(rows.pieces.size(), std::max<size_t>(kMostDepth / length, 1), 1);
+  // With few rows the time goes to fetching B, which is quickest in long runs.
+  const size_t depth = block.rows <= kFewRows ? kBlockFloats / block.rows : kMostDepth;
+  const size_t most_length = p.k == 0 ? 0 : even_part(length, depth, 1);
+  const size_t most_pieces = p.k == 0 ? 0 : even_part(rows.pieces.size(), std::max<size_t>(depth / length, 1), 1);
 
   Strip strip = {.rows = block.rows, .a_offsets = a_offsets, .c_offsets = c_offsets, .low = activation.alpha, .high = activation.beta};
   for (size_t k = 0; k < p.k;) {
@@ -82,10 +86,11 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
   }
 
   if (clamps || activation.kind == Activation::Kind::kNone) return;
-  const size_t width = block.end_column - block.first_column;
+  const size_t column = panel_start(block.first_panel, p.n);
+  const size_t width = panel_start(block.end_panel, p.n) - column;
   for (size_t i = 0, count = 0; i < block.rows; i += count) {
     for (count = 1; i + count < block.rows && c_offsets[i + count] == c_offsets[i] + count * width;) ++count;
-    float* c = p.c + c_offsets[i] + block.first_column;
+    float* c = p.c + c_offsets[i] + column;
     activate(activation, c, c, count * width);
   }
 }
@@ -95,7 +100,6 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
 void gemm(const Gemm& p, const GatheredRows& rows) {
   if (p.m == 0 || p.n == 0) return;
   const size_t depth = std::clamp<size_t>(p.k, 1, kMostDepth);
-  // C is written a panel at a time, so a block of it has to stay in cache as well.
   const size_t panels = ceil_div(p.n, kPanelWidth);
   size_t most_rows = std::min(kBlockFloats / depth, kMostRows) / kRowMultiple * kRowMultiple;
   size_t row_blocks = ceil_div(p.m, most_rows);
@@ -115,8 +119,8 @@ void gemm(const Gemm& p, const GatheredRows& rows) {
 
   parallel_tasks(row_blocks * column_blocks, [&](size_t task, size_t) {
     const size_t row = task / column_blocks * block_rows;
-    const size_t column = task % column_blocks * block_panels * kPanelWidth;
-    multiply_block(p, rows, {row, std::min(block_rows, p.m - row), column, std::min(column + block_panels * kPanelWidth, p.n)});
+    const size_t panel = task % column_blocks * block_panels;
+    multiply_block(p, rows, {row, std::min(block_rows, p.m - row), panel, std::min(panel + block_panels, panels)});
   });
 }
 

@@ -15,7 +15,7 @@ using namespace simd;
 // Rows of a row-major B that are packed together, so that each of its cache lines is fetched once.
 constexpr size_t kPackDepth = 16;
 
-size_t panel_width(size_t n, size_t column) { return std::min(kPanelWidth, round_up<size_t>(n - column, 4)); }
+size_t panel_width(size_t panel, size_t n) { return round_up<size_t>(panel_start(panel + 1, n) - panel_start(panel, n), 4); }
 
 // Four columns, of which `valid` exist, for `depth` values of k.
 [[gnu::noinline]] void pack_vector(const float* b, size_t k_stride, size_t n_stride, size_t depth, size_t valid,
@@ -51,8 +51,9 @@ void pack_b(const float* b, size_t k_stride, size_t n_stride, size_t k, size_t n
   const size_t step = k_stride == 1 ? k : kPackDepth;
   parallel_for(ceil_div(n, kPanelWidth), k * kPanelWidth, [&](size_t begin, size_t end) {
     for (size_t i = 0; i < k; i += step) {
-      for (size_t column = begin * kPanelWidth; column < end * kPanelWidth; column += kPanelWidth) {
-        const size_t width = panel_width(n, column);
+      for (size_t panel = begin; panel < end; ++panel) {
+        const size_t column = panel_start(panel, n);
+        const size_t width = panel_width(panel, n);
         for (size_t j = 0; j < width; j += 4) {
           pack_vector(b + i * k_stride + (column + j) * n_stride, k_stride, n_stride, std::min(step, k - i),
                       n - column - j, packed + column * k + i * width + j, width);
@@ -63,8 +64,9 @@ void pack_b(const float* b, size_t k_stride, size_t n_stride, size_t k, size_t n
 }
 
 void unpack_b(const float* packed, size_t k, size_t n, float* b, size_t k_stride, size_t n_stride) {
-  for (size_t column = 0; column < n; column += kPanelWidth) {
-    const size_t width = panel_width(n, column);
+  for (size_t panel = 0; panel < ceil_div(n, kPanelWidth); ++panel) {
+    const size_t column = panel_start(panel, n);
+    const size_t width = panel_width(panel, n);
     for (size_t i = 0; i < k; ++i) {
       for (size_t j = 0; j < width && column + j < n; ++j) {
         b[i * k_stride + (column + j) * n_stride] = packed[column * k + i * width + j];

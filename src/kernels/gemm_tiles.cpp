@@ -1,11 +1,21 @@
 #include "kernels/gemm_tiles.h"
 
+#include <utility>
+
 #include "kernels/simd.h"
 
 namespace weft::kernels {
 namespace {
 
 using namespace simd;
+
+// WebAssembly does not say what it runs on, but x86 alone sets the sign of the NaN that an invalid operation makes.
+TileSet detect_tile_set() noexcept {
+  volatile float zero = 0;
+  return __builtin_signbit(zero / zero) != 0 ? TileSet::kShort : TileSet::kTall;
+}
+
+TileSet tile_set = detect_tile_set();
 
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
@@ -33,12 +43,13 @@ template <size_t Rows, size_t Vectors>
       const float* const b_end = b + s.piece_length * 4 * Vectors;
       do {
         f32x4 weights[Vectors];
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load(b + 4 * j);
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(b + 4 * j);
         WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-          const f32x4 x = load_splat(a[i]++);
+          const f32x4 x = load_splat(a[i]);
           WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(x, weights[j], sums[i][j]);
         }
-        b += 4 * Vectors;
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) a[i] = opaque(a[i] + 1);
+        b = opaque(b + 4 * Vectors);
       } while (b != b_end);
     } while (++piece < s.piece_count);
 
@@ -71,8 +82,9 @@ void multiply_rows(const Strip& strip) {
 }
 
 void multiply_whole_vectors(const Strip& strip) {
-  if (strip.columns == 12) return multiply_rows<3, 3, 2, 1>(strip);
-  if (strip.columns == 8) return multiply_rows<2, 4, 2, 1>(strip);
+  const bool tall = tile_set == TileSet::kTall;
+  if (strip.columns == 12) return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip);
+  if (strip.columns == 8) return tall ? multiply_rows<2, 6, 4, 2, 1>(strip) : multiply_rows<2, 4, 2, 1>(strip);
   multiply_rows<1, 6, 1>(strip);
 }
 
@@ -107,6 +119,8 @@ void multiply_ragged(const Strip& strip) {
 }
 
 }  // namespace
+
+TileSet use_tile_set(TileSet set) { return std::exchange(tile_set, set); }
 
 void multiply_strip(const Strip& strip) {
   if (strip.columns % 4 == 0) return multiply_whole_vectors(strip);

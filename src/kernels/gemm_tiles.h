@@ -1,12 +1,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // The innermost part of gemm.cpp.
 namespace weft::kernels {
 
-// Columns in a panel of packed B. The last panel may be narrower, but is padded to a multiple of four.
 inline constexpr size_t kPanelWidth = 12;
+
+// Where a panel of packed B begins, or `n` past the last. The last is padded to a multiple of four columns. A panel of
+// four is slow, so one that would end 12, 4 ends 8, 8.
+constexpr size_t panel_start(size_t panel, size_t n) {
+  const size_t column = panel * kPanelWidth;
+  return column >= n ? n : (panel > 0 && n - column <= 4 ? column - 4 : column);
+}
+
 // Blocks of rows are multiples of this, so that only the last has a partial tile.
 inline constexpr size_t kRowMultiple = 6;
 
@@ -28,5 +36,11 @@ struct Strip {
 };
 
 void multiply_strip(const Strip& strip);
+
+// The sums of a tile must fit in registers: 3x12 in the 16 of x86, and 6x12 in the 32 of ARM, which needs that many to
+// keep four multipliers busy. Both give the same bits.
+enum class TileSet : uint8_t { kShort, kTall };
+// Overrides the choice made at start-up, so that tests can run both. Returns the set that was in use.
+TileSet use_tile_set(TileSet set);
 
 }  // namespace weft::kernels

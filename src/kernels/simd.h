@@ -75,6 +75,19 @@ WEFT_INLINE void store_partial(float* p, f32x4 v, size_t count) {
 // The load is volatile so that LLVM neither merges neighbouring ones into a load and shuffles, nor hoists them.
 WEFT_INLINE f32x4 load_splat(const float* p) { return splat<float>(*static_cast<const volatile float*>(p)); }
 
+// The same for a whole vector: loads that stay in order keep few registers live.
+WEFT_INLINE f32x4 load_in_order(const float* p) {
+  using Unaligned [[gnu::aligned(4), gnu::may_alias]] = f32x4;
+  return *reinterpret_cast<const volatile Unaligned*>(p);
+}
+
+// Hides a loop's pointer from LLVM, whose strength reduction would turn each constant offset from it into an addition.
+template <class T>
+WEFT_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // a * b + c, fused if the binary and the processor can.
 WEFT_INLINE f32x4 madd(f32x4 a, f32x4 b, f32x4 c) {
 #ifdef __wasm_relaxed_simd__
