@@ -1,4 +1,5 @@
 #include "passes/fuse_attention.h"
+#include "passes/fuse_elementwise.h"
 #include "passes/fuse_epilogues.h"
 #include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
@@ -37,6 +38,7 @@ constexpr Pass kSpecializePasses[] = {
     choose_layouts,
 
     // Chains of elementwise operators.
+    fuse_elementwise,
 
     remove_dead_code,
 };

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "graph/attributes.h"
+#include "kernels/broadcast.h"
+#include "kernels/unary.h"
+
+// weft.Elementwise runs several float32 operators over each block of the output while it is in cache. Its steps read
+// slots: the first kMaxChainInputs are the node's inputs, and the rest are the results of earlier steps. The last step
+// gives the output.
+namespace weft {
+
+inline constexpr size_t kMaxChainInputs = kernels::kMaxBroadcastInputs;
+inline constexpr size_t kMaxChainSteps = 12;
+
+struct ChainStep {
+  std::string_view binary;  // An operator that binary_kernel knows. If empty, the step is `unary`.
+  kernels::Unary unary;
+  size_t operands[2] = {};
+};
+
+Attributes chain_attributes(std::span<const ChainStep> steps);
+
+}  // namespace weft
