@@ -1,5 +1,5 @@
-import { tensorOf, valuesOf } from '../support/dtypes.js';
 import { expectClose } from '../support/compare.js';
+import { tensorOf, valuesOf } from '../support/dtypes.js';
 import { float, operatorModel } from '../support/onnx.js';
 import { checkOp, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
@@ -32,7 +32,11 @@ describe('broadcasting', () => {
     ['Sub', 'int64'],
     ['Xor', 'bool'],
   ])('%s of %s at random shapes', async (op, dtype) => {
-    for (let i = 0; i < 25; i++) await checkOp(op, randomShapes(2).map((shape) => random.tensor(shape, dtype)));
+    for (let i = 0; i < 25; i++)
+      await checkOp(
+        op,
+        randomShapes(2).map((shape) => random.tensor(shape, dtype)),
+      );
   });
 
   test.each(['float32', 'uint8', 'int64', 'float16', 'string'])('Where of %s at random shapes', async (dtype) => {
@@ -44,16 +48,32 @@ describe('broadcasting', () => {
   });
 
   test.each([
-    [[3, 9001], [3, 1]],
+    [
+      [3, 9001],
+      [3, 1],
+    ],
     [[7001, 3], [3]],
-    [[7001, 4], [7001, 1]],
-    [[2, 301, 100], [2, 1, 100]],
-    [[40, 1, 50, 1], [30, 1, 2]],
+    [
+      [7001, 4],
+      [7001, 1],
+    ],
+    [
+      [2, 301, 100],
+      [2, 1, 100],
+    ],
+    [
+      [40, 1, 50, 1],
+      [30, 1, 2],
+    ],
     [[50001], []],
   ])('%j by %j, which is split among threads', (a, b) => checkOp('Div', [random.tensor(a), random.tensor(b)]));
 
   test.each(['Sum', 'Mean', 'Min', 'Max'])('%s of inputs that grow', (op) =>
-    checkOp(op, [[5], [1], [3, 1], [2, 1, 1]].map((shape) => random.tensor(shape))));
+    checkOp(
+      op,
+      [[5], [1], [3, 1], [2, 1, 1]].map((shape) => random.tensor(shape)),
+    ),
+  );
 
   test('shapes that do not broadcast are named', () =>
     expect(run('Add', [random.tensor([2, 3]), random.tensor([4])])).rejects.toThrow(/\[2, 3\].*\[4\]/));
@@ -95,10 +115,12 @@ describe('binary operators', () => {
   });
 
   test.each(['Div', 'Mod'])('integer %s by zero is an error', (op) =>
-    expect(run(op, [list([1, 2], 'int32'), list([1, 0], 'int32')])).rejects.toThrow(/division by zero/));
+    expect(run(op, [list([1, 2], 'int32'), list([1, 0], 'int32')])).rejects.toThrow(/division by zero/),
+  );
 
   test.each([2, 3, 1, 0.5, -1, -0.5, 0, 2.5])('Pow with the exponent %d', (exponent) =>
-    checkOp('Pow', [random.tensor([3, 13], 'float32', { min: -1, max: 4 }), tensorOf([exponent], [1, 1, 1])]));
+    checkOp('Pow', [random.tensor([3, 13], 'float32', { min: -1, max: 4 }), tensorOf([exponent], [1, 1, 1])]),
+  );
 
   test.each(['float32', 'float64', 'int8', 'int64'])('Clip of %s', async (dtype) => {
     const x = random.tensor([41], dtype, { min: -9, max: 9 });
@@ -131,10 +153,20 @@ describe('unary operators', () => {
   const points = [...ramp(-12, 12, 1001), ...magnitudes.flatMap((x) => [x, -x]), 0, NaN].map(Math.fround);
 
   test.each(Object.keys(FUNCTIONS))('%s is within a few ulp, to the ends of the range', async (op) => {
-    for (const [dtype, rtol] of [['float32', 6e-7], ['float64', 1e-13]]) {
+    for (const [dtype, rtol] of [
+      ['float32', 6e-7],
+      ['float64', 1e-13],
+    ]) {
       const actual = await run(op, [list(points, dtype)], {}, { opset: 24 });
       const atol = op === 'Sin' || op === 'Cos' ? rtol / 1000 : 1e-35;
-      expectClose(actual, list(points.map((x) => FUNCTIONS[op](x)), dtype), { rtol, atol });
+      expectClose(
+        actual,
+        list(
+          points.map((x) => FUNCTIONS[op](x)),
+          dtype,
+        ),
+        { rtol, atol },
+      );
     }
   });
 
@@ -162,7 +194,8 @@ describe('unary operators', () => {
   });
 
   test.each(['BiasGelu', 'FastGelu'])('%s with a bias', (op) =>
-    checkOp(`com.microsoft.${op}`, [random.tensor([2, 70, 13]), random.tensor([13])]));
+    checkOp(`com.microsoft.${op}`, [random.tensor([2, 70, 13]), random.tensor([13])]),
+  );
 
   test('Sigmoid is never outside [0, 1]', async () => {
     const values = await results('Sigmoid', [list(ramp(-30, 30, 6001))]);

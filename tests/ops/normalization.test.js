@@ -20,10 +20,44 @@ const EMBED = 'com.microsoft.EmbedLayerNormalization';
 test.each([
   ['LayerNormalization', [[3, 37], [37], [37]], {}, 3],
   ['LayerNormalization', [[2, 3, 1], [1]], {}, 1],
-  ['LayerNormalization', [[2, 3, 1501], [3, 1501], [3, 1501]], { axis: 1, epsilon: 0.1 }, 3],
-  ['LayerNormalization', [[2, 3, 5], [2, 1, 5], [3, 1]], {}, 1],
-  ['LayerNormalization', [[2, 3, 3], [3, 1]], {}, 1],
-  ['RMSNormalization', [[5, 2, 19], [2, 19]], { axis: -2 }, 1],
+  [
+    'LayerNormalization',
+    [
+      [2, 3, 1501],
+      [3, 1501],
+      [3, 1501],
+    ],
+    { axis: 1, epsilon: 0.1 },
+    3,
+  ],
+  [
+    'LayerNormalization',
+    [
+      [2, 3, 5],
+      [2, 1, 5],
+      [3, 1],
+    ],
+    {},
+    1,
+  ],
+  [
+    'LayerNormalization',
+    [
+      [2, 3, 3],
+      [3, 1],
+    ],
+    {},
+    1,
+  ],
+  [
+    'RMSNormalization',
+    [
+      [5, 2, 19],
+      [2, 19],
+    ],
+    { axis: -2 },
+    1,
+  ],
   ['SimplifiedLayerNormalization', [[5, 67], [67]], { epsilon: 1e-6 }, 2],
   [SKIP, [[2, 3, 37], [2, 3, 37], [37], [37], [37]], {}, 1],
   [SKIP, [[2, 3, 37], [1, 3, 37], [37], null, [37]], {}, 1],
@@ -39,7 +73,17 @@ test.each([
 ])('%s of %j, in float32 and float64', async (op, shapes, attrs, outputs) => {
   const inputs = tensors(shapes);
   const [y] = await checkOp(op, inputs, attrs, { outputs });
-  expectClose(retyped(await run(op, inputs.map((x) => retyped(x, 'float64')), attrs), 'float32'), y);
+  expectClose(
+    retyped(
+      await run(
+        op,
+        inputs.map((x) => retyped(x, 'float64')),
+        attrs,
+      ),
+      'float32',
+    ),
+    y,
+  );
 });
 
 test.each([[[5, 3]], [[2, 3, 5]], [[2, 3, 7, 11]]])('BatchNormalization of %j', async (shape) => {
@@ -62,7 +106,16 @@ test('float16 SkipLayerNormalization gives the same twice', async () => {
   const model = await loadWeft(bytes);
   const [first, second] = [await model.run(feeds), await model.run(feeds)];
   await model.dispose();
-  expectClose(first.y0, retyped(await run(SKIP, inputs.map((x) => retyped(x, 'float32'))), 'float16'));
+  expectClose(
+    first.y0,
+    retyped(
+      await run(
+        SKIP,
+        inputs.map((x) => retyped(x, 'float32')),
+      ),
+      'float16',
+    ),
+  );
   expectClose(second, first, { rtol: 0, atol: 0 });
 });
 
@@ -76,7 +129,11 @@ test.each([
   const average = (terms) => terms.reduce((a, b) => a + b) / length;
   const mean = average(values);
   const deviation = Math.sqrt(average(values.map((value) => (value - mean) ** 2)) + 1e-5);
-  const expected = tensorOf(values.map((value) => (value - mean) / deviation), x.shape, dtype);
+  const expected = tensorOf(
+    values.map((value) => (value - mean) / deviation),
+    x.shape,
+    dtype,
+  );
   expectClose(await run('LayerNormalization', [x, tensorOf(Array(length).fill(1), [length], dtype)]), expected, {
     atol: 1e-4,
   });

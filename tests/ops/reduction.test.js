@@ -34,7 +34,10 @@ describe.each('Sum Mean SumSquare L1 L2 LogSum LogSumExp Prod Max Min'.split(' '
   });
 
   test('over long axes, which are reduced in pieces', async () => {
-    for (const shape of [[2, 5003], [1, 301, 531]]) {
+    for (const shape of [
+      [2, 5003],
+      [1, 301, 531],
+    ]) {
       await checkOp(op, [random.tensor(shape, 'float32', range), list([1], 'int64')], {}, { atol: 1e-4 });
     }
   });
@@ -98,7 +101,12 @@ test('Softmax gives masked elements exactly zero', async () => {
 });
 
 test.each(['float32', 'float64', 'int32', 'int64'])('CumSum of %s', async (dtype) => {
-  for (const [exclusive, reverse] of [[0, 0], [0, 1], [1, 0], [1, 1]]) {
+  for (const [exclusive, reverse] of [
+    [0, 0],
+    [0, 1],
+    [1, 0],
+    [1, 1],
+  ]) {
     const shape = randomShape();
     const axis = tensorOf([random.int(-shape.length, shape.length - 1)], [], 'int32');
     await checkOp('CumSum', [random.tensor(shape, dtype), axis], { exclusive, reverse });

@@ -35,6 +35,8 @@ double clamp(double x, double low, double high) {
 double negate(double x) { return -x; }
 double reciprocal(double x) { return 1 / x; }
 double sign(double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+// The C library gives a number for some negative arguments.
+double arc_cosh(double x) { return x < 1 ? std::numeric_limits<double>::quiet_NaN() : std::acosh(x); }
 double relu(double x) { return x < 0 ? 0 : x; }
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return relu(x) + std::log1p(std::exp(-std::fabs(x))); }
@@ -99,7 +101,7 @@ constexpr Row kRows[] = {
     {"Sinh", plain<std::sinh>},
     {"Cosh", plain<std::cosh>},
     {"Asinh", plain<std::asinh>},
-    {"Acosh", plain<std::acosh>},
+    {"Acosh", plain<arc_cosh>},
     {"Atanh", plain<std::atanh>},
     {.name = "Tanh", .real = plain<std::tanh>, .fused = Fused::kTanh},
     {.name = "Sigmoid", .real = plain<sigmoid>, .fused = Fused::kSigmoid},
