@@ -34,6 +34,15 @@ size_t position_of(const std::vector<int32_t>& ids, int32_t id) {
   return static_cast<size_t>(std::find(ids.begin(), ids.end(), id) - ids.begin());
 }
 
+// Only speed depends on this, so a size that is not known is taken to be no broadcast.
+bool looks_as_large(const Shape& part, const Shape& whole) {
+  if (!part.has_rank() || !whole.has_rank() || part.rank() != whole.rank()) return false;
+  for (size_t axis = 0; axis < part.rank(); ++axis) {
+    if (part[axis] == 1 && whole[axis] != 1) return false;
+  }
+  return true;
+}
+
 // Grows backwards from its last node. A node joins only after all its readers, so the reverse order can be run.
 class Chain {
  public:
@@ -81,7 +90,7 @@ class Chain {
     const GraphValue& value = graph_.value(id);
     if (value.producer == kNoId || graph_.is_exposed(id)) return false;
     // A smaller value would be computed again for each place that it is broadcast to.
-    if (!shapes_equal(value.type.shape, type_of(graph_, graph_.node(nodes_[0]).output()).shape)) return false;
+    if (!looks_as_large(value.type.shape, type_of(graph_, graph_.node(nodes_[0]).output()).shape)) return false;
     for (const NodeId reader : value.consumers) {
       if (position_of(nodes_, reader) == nodes_.size()) return false;
     }
