@@ -1,0 +1,22 @@
+// Installs heavy third-party packages into the cache, so that a checkout only pays for those that it uses.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { cached } from './cache.mjs';
+import { run, say } from './process.mjs';
+
+/**
+ * Returns the cache's folder `npm/<name>`, whose node_modules holds the packages. No install script is run.
+ * @param {string} name
+ * @param {Record<string, string>} dependencies exact versions, by package
+ * @returns {Promise<string>}
+ */
+export function ensurePackages(name, dependencies) {
+  const manifest = JSON.stringify({ private: true, dependencies });
+  return cached(join('npm', name), manifest, async (dir) => {
+    say(`installing ${Object.keys(dependencies).join(', ')} into ${dir} (once)`);
+    mkdirSync(dir, { recursive: true });
+    writeFileSync(join(dir, 'package.json'), manifest);
+    const args = ['install', '--prefix', dir, '--ignore-scripts', '--no-audit', '--no-fund'];
+    await run('npm', args, { cwd: dir, stdio: 'pipe' });
+  });
+}
