@@ -45,11 +45,13 @@ template <size_t Pixels, size_t Vectors>
     for (const Tap* tap = run.taps; tap != end; ++tap) {
       const float* x = input + tap->input;
       const float* w = filter + tap->weight;
+      pin(x);
+      pin(w);
       f32x4 weights[Vectors];
-      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load(w + 4 * j);
+      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(w + 4 * j);
       WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(load(x + 4 * j), weights[j], sums[i][j]);
-        if (i + 1 < Pixels) x += stride;
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(load_in_order(x + 4 * j), weights[j], sums[i][j]);
+        if (i + 1 < Pixels) pin(x += stride);
       }
     }
     const size_t at = pixel * run.channels + channel;

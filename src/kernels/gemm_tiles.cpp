@@ -48,8 +48,8 @@ template <size_t Rows, size_t Vectors>
           const f32x4 x = load_splat(a[i]);
           WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(x, weights[j], sums[i][j]);
         }
-        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) a[i] = opaque(a[i] + 1);
-        b = opaque(b + 4 * Vectors);
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) pin(++a[i]);
+        pin(b += 4 * Vectors);
       } while (b != b_end);
     } while (++piece < s.piece_count);
 

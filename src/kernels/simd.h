@@ -73,19 +73,25 @@ WEFT_INLINE void store_partial(float* p, f32x4 v, size_t count) {
 }
 
 // The load is volatile so that LLVM neither merges neighbouring ones into a load and shuffles, nor hoists them.
-WEFT_INLINE f32x4 load_splat(const float* p) { return splat<float>(*static_cast<const volatile float*>(p)); }
+template <class T>
+WEFT_INLINE Vector<T> load_splat(const T* p) {
+  return splat<T>(*static_cast<const volatile T*>(p));
+}
 
-// The same for a whole vector: loads that stay in order keep few registers live.
-WEFT_INLINE f32x4 load_in_order(const float* p) {
-  using Unaligned [[gnu::aligned(4), gnu::may_alias]] = f32x4;
+// The same for a whole vector of 4-byte elements: loads that stay in order keep few registers live.
+template <class T>
+WEFT_INLINE Vector<T> load_in_order(const T* p) {
+  using Unaligned [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = T;
   return *reinterpret_cast<const volatile Unaligned*>(p);
 }
 
-// Hides a loop's pointer from LLVM, whose strength reduction would turn each constant offset from it into an addition.
+// Stops LLVM from regrouping the arithmetic on either side. For a vector that would take more registers, and for a
+// loop's pointer it would turn each constant offset into an addition.
 template <class T>
-WEFT_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+WEFT_INLINE void pin([[maybe_unused]] T& v) {
+#ifdef __wasm_simd128__
+  asm volatile("" : "+r"(v));
+#endif
 }
 
 // a * b + c, fused if the binary and the processor can.

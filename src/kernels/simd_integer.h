@@ -20,23 +20,6 @@ WEFT_INLINE V load_as(const void* p) {
   return v;
 }
 
-// Volatile, so that LLVM keeps a hand-ordered loop in its order, and keeps a constant in a register. Needs 4-byte
-// alignment.
-WEFT_INLINE u32x4 load_in_order(const uint32_t* p) {
-  using Unaligned [[gnu::aligned(4), gnu::may_alias]] = u32x4;
-  return *reinterpret_cast<const volatile Unaligned*>(p);
-}
-
-WEFT_INLINE u32x4 load_splat(const uint32_t* p) { return splat<uint32_t>(*static_cast<const volatile uint32_t*>(p)); }
-
-// Stops LLVM from regrouping the arithmetic on either side, which would take more registers.
-template <class T>
-WEFT_INLINE void pin([[maybe_unused]] T& v) {
-#ifdef __wasm_simd128__
-  asm volatile("" : "+r"(v));
-#endif
-}
-
 // These treat the int16 halves of each lane separately.
 WEFT_INLINE u32x4 add_halves(u32x4 a, u32x4 b) { return as<u32x4>(as<u16x8>(a) + as<u16x8>(b)); }
 WEFT_INLINE u32x4 subtract_halves(u32x4 a, u32x4 b) { return as<u32x4>(as<u16x8>(a) - as<u16x8>(b)); }

@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 #include "kernels/clamp_or_rest.h"
 #include "kernels/convolution.h"
+#include "kernels/copy.h"
 #include "kernels/simd.h"
 
 // Y = A' [(G g G') . (B' d B)] A, from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". Each of
@@ -182,6 +183,10 @@ class Tiling {
   size_t tile_, height_, width_, down_, across_;
 };
 
+[[gnu::noinline]] void add_scaled(const float* x, float factor, float* y, size_t count) {
+  for (size_t i = 0; i < count; i += 4) store(y + i, madd(load(x + i), splat(factor), load(y + i)));
+}
+
 // An odd number of cache lines, so that a tile's positions fall in different cache sets.
 size_t spread(size_t floats) { return round_up<size_t>(floats, 32) + 16; }
 
@@ -195,9 +200,11 @@ void pack_winograd(size_t tile, const float* weights, size_t input_channels, siz
   const size_t side = tile + 2;
   const size_t size = packed_b_size(input_channels, output_channels);
   // Packing only moves elements, so the nine taps are packed first, and each position is a weighted sum of those.
+  // The target has room to spare for sorting the weights by tap.
   const Buffer taps = Buffer::of<float>(9 * static_cast<int64_t>(size));
+  transpose(weights, packed, 1, size, 9, sizeof(float));
   for (size_t tap = 0; tap < 9; ++tap) {
-    pack_b(weights + tap, 9, 9 * input_channels, input_channels, output_channels, taps.data<float>() + tap * size);
+    pack_b(packed + tap * size, 1, input_channels, input_channels, output_channels, taps.data<float>() + tap * size);
   }
   float factors[kMostPositions][9];
   for (size_t position = 0; position < side * side; ++position) {
@@ -207,14 +214,16 @@ void pack_winograd(size_t tile, const float* weights, size_t input_channels, siz
     filter_row(tile, position % side, across);
     for (size_t tap = 0; tap < 9; ++tap) factors[position][tap] = static_cast<float>(down[tap / 3] * across[tap % 3]);
   }
-  constexpr size_t kChunk = 256;
-  const float* source = taps.data<float>();
+  constexpr size_t kChunk = 2000;
   parallel_tasks(ceil_div(size, kChunk), [&](size_t chunk, size_t) {
+    const size_t first = chunk * kChunk;
     for (size_t position = 0; position < side * side; ++position) {
-      for (size_t i = chunk * kChunk; i < std::min(size, (chunk + 1) * kChunk); i += 4) {
-        f32x4 sum = {};
-        WEFT_UNROLL for (size_t tap = 0; tap < 9; ++tap) sum = madd(load(source + tap * size + i), splat(factors[position][tap]), sum);
-        store(packed + position * size + i, sum);
+      float* target = packed + position * size + first;
+      const size_t count = std::min(kChunk, size - first);
+      std::memset(target, 0, count * sizeof(float));
+      for (size_t tap = 0; tap < 9; ++tap) {
+        if (factors[position][tap] == 0) continue;
+        add_scaled(taps.data<float>() + tap * size + first, factors[position][tap], target, count);
       }
     }
   });
