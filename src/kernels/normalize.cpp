@@ -45,7 +45,7 @@ template <bool Biased>
     store(y + i, low);
     store(y + i + 4, high);
   }
-  for (; i < n; ++i) y[i] = normalized(i, load_splat)[0];
+  for (; i < n; ++i) y[i] = normalized(i, load_splat<float>)[0];
 }
 
 }  // namespace
