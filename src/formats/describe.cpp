@@ -87,13 +87,16 @@ class Describer {
     for (const Port& port : graph.outputs()) {
       const std::string& value = names[port.value];
       std::string name = port.name.empty() ? value : port.name;
+      ValueType type = port_type(graph, port);
       if (&spec != &root_) {
+        // In a branch that cannot run, our inference and ONNX's may disagree, which its checker would refuse.
+        type.shape = port.declared.shape;
         // onnxruntime wants each output of a subgraph to come from a node of its own.
         const bool is_own = graph.value(port.value).producer != kNoId && !is_output[port.value];
         name = is_own ? value : claim(values_, name);
         is_output[port.value] = true;
       }
-      spec.outputs.push_back({name, port_type(graph, port), name == value ? std::string() : value});
+      spec.outputs.push_back({name, type, name == value ? std::string() : value});
     }
     for (const NodeId id : topological_order(graph)) describe_node(graph.node(id), names, spec.nodes.emplace_back());
   }
