@@ -2,6 +2,8 @@
 
 #include "bridge.h"
 #include "formats/writer.h"
+#include "json_text.h"
+#include "passes/narrow_weights.h"
 #include "session/session.h"
 
 // Writing models.
@@ -25,6 +27,16 @@ class HostSink final : public ByteSink {
 // A copy that still shares the session's weights, packed as they may be.
 int32_t portable_model(int32_t session) { return add(std::make_shared<Model>(get<Session>(session).portable())); }
 
+// Returns a [name, dtype, count, max error, relative error] for each weight.
+std::string narrow_model(int32_t model, const std::string& dtype) {
+  std::string list = "[";
+  for (const NarrowedWeight& weight : narrow_weights(get<Model>(model).graph, dtype_from_name(dtype))) {
+    append_item(list, format(R"([{},"{}",{},{},{}])", json_name(weight.name), weight.dtype, weight.count,
+                             json_real(weight.max_error), json_real(weight.relative_error)));
+  }
+  return list + ']';
+}
+
 void save_model(int32_t model, const std::string& format, emscripten::val write) {
   HostSink sink(std::move(write));
   write_model(get<Model>(model), format_from_name(format), sink);
@@ -34,6 +46,7 @@ void save_model(int32_t model, const std::string& format, emscripten::val write)
 
 EMSCRIPTEN_BINDINGS(save) {
   bind<portable_model>("portableModel");
+  bind<narrow_model>("narrowModel");
   bind<save_model>("saveModel");
 }
 

@@ -7,3 +7,7 @@ export { memory } from './runtime/engines.js';
 export type { Stream } from './stream.js';
 export { type Feed, type NestedArray, type Tensor, type TensorLike, tensor, type Value } from './tensor.js';
 export type * from './types.js';
+export type { Graph } from './graph/graph.js';
+export type * from './graph/types.js';
+export type { Profile } from './profile/profile.js';
+export type * from './profile/types.js';

@@ -1,3 +1,5 @@
+import { emptyGraph, type Graph } from './graph/graph.js';
+import type { GraphOptions } from './graph/types.js';
 import { webHost } from './hosts/web.js';
 import { loadModel } from './load.js';
 import type { Model } from './model.js';
@@ -6,6 +8,11 @@ import type { LoadOptions, ModelSource } from './types.js';
 export * from './common.js';
 
 /** Loads a model, telling its format by its content. */
-export function load(source: ModelSource, options?: LoadOptions): Promise<Model> {
+export function load(source: ModelSource | Graph, options?: LoadOptions): Promise<Model> {
   return loadModel(webHost, source, options);
+}
+
+/** An empty graph, to build and then `load`. */
+export function createGraph(options?: GraphOptions): Promise<Graph> {
+  return emptyGraph(webHost, options);
 }

@@ -1,6 +1,7 @@
 import { classOf, WeftError, wrapError } from './error.js';
 import type { ModelFile } from './files/file.js';
 import { openSource } from './files/source.js';
+import { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
 import { type Description, Model } from './model.js';
 import { checkInteger, checkNames, checkRecord } from './options.js';
@@ -75,7 +76,17 @@ export async function readModel(host: Host, engine: Engine, file: ModelFile, opt
   }
 }
 
-export async function loadModel(host: Host, source: ModelSource, options: LoadOptions = {}): Promise<Model> {
+async function readSource(host: Host, starting: Promise<Engine>, source: ModelSource, options: LoadOptions): Promise<[Engine, Handle]> {
+  const file = await openSource(host, source, options);
+  try {
+    const engine = await starting;
+    return [engine, await readModel(host, engine, file, options)];
+  } finally {
+    file.close?.();
+  }
+}
+
+export async function loadModel(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<Model> {
   const { signal, keep = [], dims = {}, optimize = true, binary } = checkRecord(options, 'options');
   const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } = options;
   const settings = {
@@ -86,24 +97,22 @@ export async function loadModel(host: Host, source: ModelSource, options: LoadOp
     dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [name, checkInteger(size, `dims.${name}`, 0)]),
   };
   signal?.throwIfAborted();
+  if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
+    return loadModel(host, await source.save(), options);
+  }
 
   // The engine and its threads start while the file downloads.
-  const starting = getEngine(host, binary).then(async (engine) => {
+  const getting = source instanceof Graph ? Promise.resolve(source.engine) : getEngine(host, binary);
+  const starting = getting.then(async (engine) => {
     settings.threads = growPool(engine, settings.threads);
     await host.awaitThreads?.(() => engine.native.threadsRunning() >= settings.threads);
     return engine;
   });
   starting.catch(() => {});
-  const file = await openSource(host, source, options);
-  let engine: Engine;
-  let parsed: Handle;
+  // A graph is taken as it is now, before anything is awaited.
+  const [engine, parsed] = source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(host, starting, source, options);
   try {
-    engine = await starting;
-    parsed = await readModel(host, engine, file, options);
-  } finally {
-    file.close?.();
-  }
-  try {
+    await starting;
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
     const description: Description = JSON.parse(engine.call((native) => native.describeModel(handle)));
     const inputs = new Map(description.inputs.map((input) => [input.name, input]));

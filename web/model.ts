@@ -1,5 +1,8 @@
+import { Graph } from './graph/graph.js';
 import { checkNames, checkRecord } from './options.js';
-import type { Handle } from './runtime/native.js';
+import { measure } from './profile/measure.js';
+import type { Profile } from './profile/profile.js';
+import type { ProfileOptions } from './profile/types.js';
 import { Runner, type Session } from './runtime/runner.js';
 import { ASYNC_DISPOSE, disposeWhenCollected } from './runtime/disposal.js';
 import { saveModel } from './save.js';
@@ -65,14 +68,23 @@ export class Model {
   save(options?: SaveOptions & { to?: undefined }): Promise<Uint8Array>;
   save(options: SaveOptions): Promise<Uint8Array | undefined>;
   async save(options: SaveOptions = {}): Promise<Uint8Array | undefined> {
-    const { host, engine } = this.#runner.session;
-    return saveModel(host, engine, this.#portable(), options);
+    this.#runner.checkAlive();
+    const { host, engine, handle } = this.#runner.session;
+    const portable = engine.call((native) => native.portableModel(handle));
+    return saveModel(host, engine, portable, options);
   }
 
-  #portable(): Handle {
+  /** An editable copy of the portable graph, which outlives the model. */
+  async graph(): Promise<Graph> {
     this.#runner.checkAlive();
-    const { engine, handle } = this.#runner.session;
-    return engine.call((native) => native.portableModel(handle));
+    const { host, engine, handle } = this.#runner.session;
+    const graph = engine.call((native) => native.openGraph(handle, ''));
+    return new Graph(host, engine, graph);
+  }
+
+  /** Runs the model several times, and measures each operator. */
+  profile(feeds: Feeds, options: ProfileOptions = {}): Promise<Profile> {
+    return measure(this.#runner, feeds, options);
   }
 
   /** Frees the model and its streams, once the runs already started have ended. */

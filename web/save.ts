@@ -1,11 +1,13 @@
+import type { DType } from './dtypes.js';
 import { classOf, describe, invalid, WeftError, wrapError } from './error.js';
 import type { Host } from './hosts/host.js';
 import { checkRecord } from './options.js';
 import type { Engine } from './runtime/engine.js';
 import type { Handle } from './runtime/native.js';
-import type { Format, SaveOptions } from './types.js';
+import type { Format, NarrowedWeight, SaveOptions } from './types.js';
 
 const FORMATS: readonly Format[] = ['weft', 'onnx', 'json', 'dot'];
+const WEIGHT_TYPES = ['float16', 'int8', 'int4'];
 
 /** Takes a file's bytes in order. They are valid only during the call. */
 export type Sink = (bytes: Uint8Array) => void;
@@ -13,6 +15,22 @@ export type Sink = (bytes: Uint8Array) => void;
 /** The format that a path's extension names, if any. */
 export function formatOfPath(path: string): Format | undefined {
   return FORMATS.find((format) => path.toLowerCase().endsWith(`.${format}`));
+}
+
+function narrow(engine: Engine, model: Handle, weights: string): NarrowedWeight[] {
+  if (!WEIGHT_TYPES.includes(weights)) {
+    throw invalid(`weights is ${describe(weights)}: expected one of ${WEIGHT_TYPES.join(', ')}`);
+  }
+  const rows: [string, DType, number, number, number][] = JSON.parse(
+    engine.call((native) => native.narrowModel(model, weights)),
+  );
+  return rows.map(([name, dtype, elements, maxError, relativeError]) => ({
+    name,
+    dtype,
+    elements,
+    maxError,
+    relativeError,
+  }));
 }
 
 function write(engine: Engine, model: Handle, format: Format, sink: Sink): void {
@@ -77,6 +95,10 @@ export async function saveModel(
     const { format = formatOfPath(path ?? '') ?? 'weft' } = options;
     if (!FORMATS.includes(format))
       throw invalid(`format is ${describe(format)}: expected one of ${FORMATS.join(', ')}`);
+    if (options.weights !== undefined) {
+      const narrowed = narrow(engine, model, options.weights);
+      options.onNarrowed?.(narrowed);
+    }
     if (path !== undefined) {
       if (!host.writeLocal) throw new WeftError('unsupported', 'only Node can save to a path: give a WritableStream');
       host.writeLocal(path, (sink) => write(engine, model, format, sink));

@@ -1,4 +1,5 @@
 import type { DType } from './dtypes.js';
+import type { OperatorCall } from './profile/types.js';
 import type { Feed, Tensor } from './tensor.js';
 
 /** A URL, a path (in Node), or the file itself. */
@@ -67,6 +68,8 @@ export interface RunOptions {
   signal?: AbortSignal;
   /** Instead of the model's share of the pool. */
   threads?: number;
+  /** Logs each operator as it ends, with its shapes and time: to `console.error`, or to this function. */
+  verbose?: boolean | ((call: OperatorCall) => void);
 }
 
 export interface PlanStep {
@@ -99,4 +102,18 @@ export interface SaveOptions {
   format?: Format;
   /** A path (in Node), which is replaced atomically, or a stream, which is closed at the end. */
   to?: string | URL | WritableStream<Uint8Array>;
+  /** Stores large float weights in this type. The model's inputs, outputs and arithmetic keep theirs. */
+  weights?: 'float16' | 'int8' | 'int4';
+  /** Told what `weights` costs, before anything is written. */
+  onNarrowed?: (weights: NarrowedWeight[]) => void;
+}
+
+export interface NarrowedWeight {
+  name: string;
+  /** As it is stored. */
+  dtype: DType;
+  elements: number;
+  maxError: number;
+  /** The norm of the error over that of the weight. */
+  relativeError: number;
 }

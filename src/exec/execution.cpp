@@ -131,6 +131,7 @@ void Execution::finish_step(std::span<Value> outputs) {
 
 bool Execution::advance(double deadline) {
   const PoolScope pooled;
+  if (observer_ != nullptr) observer_->resume();
   try {
     while (depth_ > 0) {
       check_abort();

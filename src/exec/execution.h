@@ -13,6 +13,8 @@ namespace weft {
 class Observer {
  public:
   virtual ~Observer() = default;
+  // The run starts, or goes on after it was suspended.
+  virtual void resume() {}
   virtual void before(const Graph& graph, NodeId node, std::span<const Value> inputs) = 0;
   virtual void after(const Graph& graph, NodeId node, std::span<const Value> outputs) = 0;
 };

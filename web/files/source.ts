@@ -34,6 +34,6 @@ export async function openSource(host: Host, source: ModelSource, options: LoadO
     case 'Response':
       return download(source as Response, options);
     default:
-      throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob or a Response`);
+      throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob, a Response or a Graph`);
   }
 }

@@ -1,6 +1,7 @@
 /** Hosts without `await using` lack the symbol; compilers that lower the syntax look for the registered one. */
 export const ASYNC_DISPOSE: typeof Symbol.asyncDispose = (Symbol.asyncDispose ??
   Symbol.for('Symbol.asyncDispose')) as typeof Symbol.asyncDispose;
+export const DISPOSE: typeof Symbol.dispose = (Symbol.dispose ?? Symbol.for('Symbol.dispose')) as typeof Symbol.dispose;
 
 interface Owned {
   dispose(): unknown;

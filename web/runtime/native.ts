@@ -31,7 +31,13 @@ export interface Native {
   describeModel(session: Handle): string;
 
   portableModel(session: Handle): Handle;
+  narrowModel(model: Handle, dtype: string): string;
   saveModel(model: Handle, format: string, write: (address: number, length: number) => boolean): void;
+  openGraph(session: Handle, name: string): Handle;
+  callGraph(graph: Handle, request: string): string;
+  makeObserver(listen: (call: string) => boolean): Handle;
+  readFeeds(file: Uint8Array, name: string, types: string): string;
+  castTop(dtype: number): void;
 
   makeRequest(session: Handle, stream: Handle, names: string): Handle;
   requestOutputs(request: Handle, stream: Handle): string;

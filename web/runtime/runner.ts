@@ -8,6 +8,7 @@ import { growPool } from './engines.js';
 import type { Handle } from './native.js';
 import type { Queue } from './queue.js';
 import { popValue, pushValue } from './values.js';
+import { type Listener, verboseListener, Watch } from './watch.js';
 
 // How long an abortable run keeps the thread before it lets events through.
 const SLICE_MS = 10;
@@ -25,7 +26,7 @@ export interface Session {
 /** Run options, and those that only the model's own methods set. */
 export interface RunSettings extends RunOptions {
   partial?: boolean;
-  observer?: Handle;
+  listener?: Listener;
 }
 
 interface Request {
@@ -36,6 +37,12 @@ interface Request {
   /** Neither outputs nor `partial` were given. */
   usual: boolean;
   outputs: string[];
+}
+
+interface Started {
+  run: Handle;
+  request: Request;
+  watch?: Watch;
 }
 
 /** Runs a model, or one of its streams. It owns the handles of its requests, and of its stream or else its session. */
@@ -77,21 +84,27 @@ export class Runner {
   }
 
   /** Copies the feeds into the engine, after which the caller may reuse them. */
-  #start(feeds: Feeds, settings: RunSettings): { run: Handle; request: Request } {
+  #start(feeds: Feeds, settings: RunSettings): Started {
     const { engine, inputs } = this.session;
     const names = Object.keys(checkRecord(feeds, 'feeds'));
     const request = this.request(names, checkRecord(settings, 'options'));
     settings.signal?.throwIfAborted();
     const threads = settings.threads === undefined ? 0 : growPool(engine, checkInteger(settings.threads, 'threads', 1));
-    const run = engine.enter((native) => {
-      for (let i = 0; i < names.length; i++) pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
-      return engine.check(native.startRun(request.handle, names.length, threads, this.#stream, settings.observer ?? 0));
-    });
-    return { run, request };
+    const listener = settings.verbose ? verboseListener(settings.verbose) : settings.listener;
+    const watch = listener && new Watch(engine, listener);
+    try {
+      const run = engine.enter((native) => {
+        for (let i = 0; i < names.length; i++) pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
+        return engine.check(native.startRun(request.handle, names.length, threads, this.#stream, watch?.handle ?? 0));
+      });
+      return { run, request, watch };
+    } finally {
+      if (watch) engine.release(watch.handle);
+    }
   }
 
   /** The results, if the run ends within the budget. A run that ends, or fails, is released. */
-  #advance(run: Handle, request: Request, budgetMs: number): Results<Value> | undefined {
+  #advance({ run, request, watch }: Started, budgetMs: number): Results<Value> | undefined {
     const { engine } = this.session;
     try {
       return engine.enter((native) => {
@@ -106,27 +119,26 @@ export class Runner {
       });
     } catch (error) {
       engine.release(run);
-      throw error;
+      throw watch ? watch.blame(error) : error;
     }
   }
 
   runSync(feeds: Feeds, settings: RunSettings): Results<Value> {
-    const { run, request } = this.#start(feeds, settings);
-    return this.#advance(run, request, 0) as Results<Value>;
+    return this.#advance(this.#start(feeds, settings), 0) as Results<Value>;
   }
 
   async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
     const { host, engine, queue } = this.session;
     const signal = settings?.signal;
     if (queue.idle && !signal) return this.runSync(feeds, settings);
-    const { run, request } = this.#start(feeds, settings);
+    const started = this.#start(feeds, settings);
     return queue.add(async () => {
       while (!signal?.aborted) {
-        const results = this.#advance(run, request, signal ? SLICE_MS : 0);
+        const results = this.#advance(started, signal ? SLICE_MS : 0);
         if (results) return results;
         await host.nextTask();
       }
-      engine.release(run);
+      engine.release(started.run);
       throw signal.reason;
     }, signal);
   }

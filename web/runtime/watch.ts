@@ -1,0 +1,51 @@
+// Listens to each operator of a run.
+import { describe, invalid } from '../error.js';
+import { formatCall } from '../profile/text.js';
+import type { OperatorCall } from '../profile/types.js';
+import type { RunOptions } from '../types.js';
+import type { Engine } from './engine.js';
+import type { Handle } from './native.js';
+import { decodeType, type TypeJson } from './types.js';
+
+/** `key` is the same for every call of one node, and differs between nodes that share a name. */
+export type Listener = (call: OperatorCall, key: string) => void;
+
+type CallJson = [string, string, string[], TypeJson[], TypeJson[], number, number, number, number, number, number];
+
+const typesOf = (list: TypeJson[]): OperatorCall['inputs'] =>
+  list.map((type) => (type.dtype || type.kind ? decodeType(type) : null));
+
+export function verboseListener(verbose: RunOptions['verbose']): Listener {
+  if (verbose === true) return (call) => console.error(formatCall(call));
+  if (typeof verbose === 'function') return (call) => verbose(call);
+  throw invalid(`verbose is ${describe(verbose)}: expected a boolean or a function`);
+}
+
+/** The observer of one run. */
+export class Watch {
+  readonly handle: Handle;
+  // An exception must not unwind through the engine, so it waits here until the run has stopped.
+  #thrown: { error: unknown } | undefined;
+
+  constructor(engine: Engine, listener: Listener) {
+    const listen = (json: string): boolean => {
+      try {
+        const [key, op, path, inputs, outputs, startMs, totalMs, ms, peakBytes, allocations, poolHits]: CallJson =
+          JSON.parse(json);
+        const where = { op, name: path.pop() as string, parents: path };
+        const costs = { startMs, ms, totalMs, peakBytes, allocations, poolHits };
+        listener({ ...where, inputs: typesOf(inputs), outputs: typesOf(outputs), ...costs }, key);
+        return true;
+      } catch (error) {
+        this.#thrown = { error };
+        return false;
+      }
+    };
+    this.handle = engine.call((native) => native.makeObserver(listen));
+  }
+
+  /** What a failed run should throw. */
+  blame(error: unknown): unknown {
+    return this.#thrown ? this.#thrown.error : error;
+  }
+}
