@@ -17,9 +17,10 @@ async function openOnnxRuntime(ort, source, feeds, options) {
 /** Each opens a model with the runtime's default optimisations. `run` is what is timed; `plain` converts its result. */
 const RUNTIMES = {
   async weftnn({ path, feeds, threads, binary }) {
-    const { load } = await import(isNode ? 'weftnn' : '/dist/index.js');
+    const { load, memory } = await import(isNode ? 'weftnn' : '/dist/index.js');
     const model = await load(path, { threads, binary, worker: false });
-    return { run: () => model.run(feeds), plain: (results) => results };
+    const { heapBytes } = await memory();
+    return { run: () => model.run(feeds), plain: (results) => results, heapBytes };
   },
 
   async web({ path, feeds, threads, externalData }) {
@@ -58,7 +59,7 @@ export async function open({ runtime, ...settings }) {
   current = await RUNTIMES[runtime](settings);
   const loaded = performance.now();
   await current.run();
-  return { loadMs: loaded - start, firstRunMs: performance.now() - loaded };
+  return { loadMs: loaded - start, firstRunMs: performance.now() - loaded, heapBytes: current.heapBytes };
 }
 
 export const outputs = async () => current.plain(await current.run());

@@ -1,5 +1,5 @@
 // Times the runtimes on one row, taking turns, so that a machine whose speed drifts is as unkind to each.
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expectCloseToScale } from '../tests/support/compare.js';
 
@@ -63,20 +63,42 @@ export async function measure(host, work, { runtimes, threads, binary, rounds, t
   return Object.fromEntries(entries.map(({ runtime, result }) => [runtime, result]));
 }
 
-/** The time from starting a process or page to its first result, by runtime. The model's file is on a local disk. */
+/** The model as a .weft file, made by the build under test. */
+async function asWeft(work) {
+  const { load } = await import('weftnn');
+  const path = work.path.replace(/\.onnx$/, '.weft');
+  const model = await load(work.path, { threads: 1 });
+  await model.save({ to: path });
+  await model.dispose();
+  return { ...work, path };
+}
+
+/**
+ * The time from starting a process or page to its first result, for each runtime and for weftnn with a .weft file.
+ * The model's file is on a local disk.
+ */
 export async function measureColdStart(host, work, { runtimes, binary, rounds }) {
-  const samples = runtimes.map(() => []);
+  const entries = runtimes.map((runtime) => ({ runtime, work, samples: [] }));
+  if (runtimes.includes('weftnn')) entries.unshift({ runtime: 'weftnn', work: await asWeft(work), samples: [] });
   for (let round = 0; round < rounds; round++) {
-    for (const [i, runtime] of runtimes.entries()) {
+    for (const entry of entries) {
+      const { runtime } = entry;
       const start = performance.now();
       const contestant = await host.start(runtime);
       try {
-        await contestant.call('open', { runtime, threads: 1, binary, ...settingsFor(host, work, runtime) });
-        samples[i].push(performance.now() - start);
+        const settings = { runtime, threads: 1, binary, ...settingsFor(host, entry.work, runtime) };
+        entry.heapBytes = (await contestant.call('open', settings)).heapBytes;
+        entry.samples.push(performance.now() - start);
       } finally {
         await contestant.close();
       }
     }
   }
-  return Object.fromEntries(runtimes.map((runtime, i) => [runtime, summarize(samples[i])]));
+  return entries.map(({ runtime, work: { path }, samples, heapBytes }) => ({
+    runtime,
+    file: basename(path),
+    fileBytes: statSync(path).size,
+    heapBytes,
+    ...summarize(samples),
+  }));
 }

@@ -48,7 +48,7 @@ function printTimes({ threads, rows }, runtimes) {
   );
 }
 
-export function printReport({ host, machine, runtimes, runs, coldStart, sizes }) {
+export function printReport({ host, machine, runtimes, runs, coldStart, peak, sizes }) {
   const names = runtimes.map((runtime) => RUNTIME_NAMES[runtime]);
   const [first, ...others] = runs;
   const printByRow = (title, cell) => {
@@ -72,8 +72,33 @@ export function printReport({ host, machine, runtimes, runs, coldStart, sizes })
       [loadMs, firstRunMs, ...(hasMemory ? [peakBytes / 1e6] : [])].map((value) => value.toFixed(0)).join(' / '),
   );
   if (coldStart) {
-    const lines = Object.entries(coldStart).map(([runtime, result]) => [RUNTIME_NAMES[runtime], formatTime(result)]);
-    printTable('Cold start, from a new process or page to the first MiniLM result', ['Runtime', 'ms'], lines);
+    const megabytes = (bytes) => (bytes ? (bytes / 1e6).toFixed(1) : '');
+    const web = coldStart.find(({ runtime }) => runtime === 'web');
+    printTable(
+      'Cold start, from a new process or page to the first MiniLM result',
+      ['Runtime', 'File', 'ms', 'over web', 'file MB', 'heap MB after load'],
+      coldStart.map((entry) => [
+        RUNTIME_NAMES[entry.runtime],
+        entry.file,
+        formatTime(entry),
+        times(web?.ms / entry.ms),
+        megabytes(entry.fileBytes),
+        megabytes(entry.heapBytes),
+      ]),
+    );
+  }
+  if (peak) {
+    const lines = first.rows
+      .filter(({ operations, results }) => operations && results.weftnn?.ms)
+      .map(({ title, operations, results }) => {
+        const rate = operations / results.weftnn.ms / 1e6;
+        return [title, digits(operations / 1e9), digits(rate), `${((100 * rate) / peak).toFixed(0)}%`];
+      });
+    printTable(
+      `Operations in products and convolutions, beside one core's 128-bit float peak of ${digits(peak)} GFLOP/s`,
+      ['Work', 'GOP', 'GOP/s', 'of peak'],
+      lines,
+    );
   }
   const kilobytes = (bytes) => (bytes / 1000).toFixed(0);
   printTable(

@@ -12,7 +12,8 @@ const USAGE = `usage: npm run bench -- [FILTER...] [options]
   --runtimes LIST   some of weftnn, web, and native (in Node) or litert (in Chromium)
   --browser         run in Chromium
   --quick           fewer and shorter turns, and no cold start
-  --json FILE       also save the results`;
+  --json FILE       also save the results
+  --chart FILE      also draw the first thread count's speeds, as SVG`;
 
 const OPTIONS = {
   threads: { type: 'string' },
@@ -21,6 +22,7 @@ const OPTIONS = {
   browser: { type: 'boolean' },
   quick: { type: 'boolean' },
   json: { type: 'string' },
+  chart: { type: 'string' },
   help: { type: 'boolean' },
 };
 
@@ -38,6 +40,8 @@ async function benchmark(host, rows, options) {
   const { measure, measureColdStart } = await import('./measure.js');
   const { printReport, RUNTIME_NAMES } = await import('./report.js');
   const { engineSizes } = await import('./sizes.js');
+  const { countOperations, measurePeak } = await import('./peak.js');
+  const { drawChart } = await import('./chart.js');
   const { asTflite } = await import('./tflite.js');
 
   const runtimes = options.runtimes?.split(',') ?? host.runtimes;
@@ -50,6 +54,7 @@ async function benchmark(host, rows, options) {
   const pace = options.quick ? QUICK : THOROUGH;
   const runs = threadCounts.map((threads) => ({ threads, rows: [] }));
   const failures = [];
+  const withPeak = !options.quick && !options.browser && threadCounts[0] === 1;
   let coldStart;
   for (const { prepare, ...row } of rows) {
     const work = { ...row, ...(await prepare()) };
@@ -60,6 +65,7 @@ async function benchmark(host, rows, options) {
       binary: options.binary,
       runtimes: runtimes.filter((name) => name !== 'litert' || row.tflite),
     };
+    if (withPeak) row.operations = await countOperations(work);
     say(`timing ${row.title}`);
     const failuresBefore = failures.length;
     for (const run of runs) {
@@ -82,10 +88,12 @@ async function benchmark(host, rows, options) {
     runtimes,
     runs,
     coldStart,
+    peak: withPeak ? measurePeak() : undefined,
     sizes: engineSizes({ peers: !options.quick }),
   };
   printReport(report);
   if (options.json) writeFileSync(options.json, `${JSON.stringify(report, null, 2)}\n`);
+  if (options.chart) writeFileSync(options.chart, drawChart(report));
   for (const failure of failures) say(failure);
   return failures.length > 0 ? 1 : 0;
 }
