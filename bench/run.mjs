@@ -26,7 +26,7 @@ const OPTIONS = {
   help: { type: 'boolean' },
 };
 
-const THOROUGH = { rounds: 9, turnMs: 200, warmUpMs: 1000 };
+const THOROUGH = { rounds: 7, turnMs: 150, warmUpMs: 500 };
 const QUICK = { rounds: 3, turnMs: 80, warmUpMs: 250 };
 
 /**

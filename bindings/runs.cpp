@@ -37,7 +37,9 @@ std::string describe_plan(int32_t handle) {
   const auto names_of = [&](const std::vector<ValueId>& ids) {
     Json names = Json::array();
     for (const ValueId id : ids) {
-      names.push_back(id == kNoId ? std::string() : graph.value(id).name.empty() ? format("#{}", id) : graph.value(id).name);
+      names.push_back(id == kNoId                    ? std::string()
+                      : graph.value(id).name.empty() ? format("#{}", id)
+                                                     : graph.value(id).name);
     }
     return names;
   };

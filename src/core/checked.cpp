@@ -14,7 +14,8 @@ bool in_range(int64_t value) { return value >= -kLargest && value <= kLargest; }
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum) || !in_range(sum)) fail(ErrorCode::kLimit, "the size {} + {} is too large", a, b);
+  if (__builtin_add_overflow(a, b, &sum) || !in_range(sum))
+    fail(ErrorCode::kLimit, "the size {} + {} is too large", a, b);
   return sum;
 }
 

@@ -5,8 +5,9 @@
 namespace weft {
 
 std::string_view error_code_name(ErrorCode code) {
-  static constexpr const char* kNames[] = {"invalid-model", "unsupported", "invalid-input", "operator-failed", "limit",
-                                           "out-of-memory", "io",          "disposed",      "engine-failed",   "aborted"};
+  static constexpr const char* kNames[] = {
+      "invalid-model", "unsupported", "invalid-input", "operator-failed", "limit",
+      "out-of-memory", "io",          "disposed",      "engine-failed",   "aborted"};
   return kNames[static_cast<size_t>(code)];
 }
 

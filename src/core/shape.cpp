@@ -140,7 +140,8 @@ bool Shape::operator==(const Shape& other) const {
 
 bool shapes_conflict(const Shape& a, const Shape& b) {
   if (!a.has_rank() || !b.has_rank()) return false;
-  return a.rank() != b.rank() || !std::equal(a.begin(), a.end(), b.begin(), [](Dim x, Dim y) { return !dims_conflict(x, y); });
+  return a.rank() != b.rank() ||
+         !std::equal(a.begin(), a.end(), b.begin(), [](Dim x, Dim y) { return !dims_conflict(x, y); });
 }
 
 bool shapes_equal(const Shape& a, const Shape& b) {

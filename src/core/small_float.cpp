@@ -52,7 +52,8 @@ uint32_t encode_power(double value, ConvertOptions options) {
   int exponent = exponent_of(value);
   if (value > 0 && exponent > -1023 && exponent < 1024) {
     const double mantissa = value / power_of_two(exponent);
-    if (options.rounding == PowerRounding::kUp ? mantissa > 1 : options.rounding == PowerRounding::kNearest && mantissa >= 1.5) {
+    if (options.rounding == PowerRounding::kUp ? mantissa > 1
+                                               : options.rounding == PowerRounding::kNearest && mantissa >= 1.5) {
       ++exponent;
     }
   }
@@ -99,7 +100,8 @@ uint32_t encode_small_float(DType dtype, double value, ConvertOptions options) {
     magnitude = (static_cast<uint32_t>(exponent - lowest) << format.mantissa_bits) + static_cast<uint32_t>(units);
   }
   if (magnitude > format.largest()) {
-    if (format.specials == Specials::kNone || (options.saturate && !is_in(dtype, kHalfTypes))) return sign | format.largest();
+    if (format.specials == Specials::kNone || (options.saturate && !is_in(dtype, kHalfTypes)))
+      return sign | format.largest();
     return format.specials == Specials::kIeee ? sign | format.infinity() : nan;
   }
   return magnitude == 0 && format.specials == Specials::kUnsignedZero ? 0 : sign | magnitude;

@@ -18,7 +18,8 @@ void fetch(const Plan::Use& use, std::vector<Value>& slots, bool packed, std::ve
   } else if (use.constant == nullptr) {
     into.emplace_back();
   } else {
-    into.emplace_back(packed ? Tensor::placeholder(use.constant->dtype(), use.constant->shape()) : use.constant->tensor());
+    into.emplace_back(packed ? Tensor::placeholder(use.constant->dtype(), use.constant->shape())
+                             : use.constant->tensor());
   }
 }
 

@@ -18,7 +18,8 @@ std::vector<uint8_t> mark(const Graph& graph, std::span<const ValueId> values) {
 
 // The nodes that `outputs` need, as close to the order in which they were added as their inputs allow: an exporter's
 // order is that of the original program, which tends to free memory early.
-std::vector<NodeId> needed_nodes(const Graph& graph, const std::vector<uint8_t>& given, std::span<const ValueId> outputs) {
+std::vector<NodeId> needed_nodes(const Graph& graph, const std::vector<uint8_t>& given,
+                                 std::span<const ValueId> outputs) {
   const auto computed = [&](ValueId id) { return given[id] == 0; };
   std::vector<NodeId> roots;
   for (const ValueId id : outputs) {
@@ -98,7 +99,8 @@ std::vector<ValueId> reachable_frontier(const Graph& graph, std::span<const Valu
   for (const NodeId id : needed_nodes(graph, reached, outputs)) {
     const Node& node = graph.node(id);
     bool runs = !is_random(node);
-    for_each_use(node, [&](ValueId value) { runs &= value == kNoId || reached[value] != 0 || graph.value(value).constant; });
+    for_each_use(node,
+                 [&](ValueId value) { runs &= value == kNoId || reached[value] != 0 || graph.value(value).constant; });
     if (!runs) {
       for_each_use(node, [&](ValueId value) {
         if (value != kNoId) wanted[value] = 1;

@@ -13,7 +13,8 @@ namespace weft {
 std::vector<NodeId> topological_order(const Graph& graph);
 
 // The same for `roots` and the nodes that they need, looking behind a value only if `follow` says so.
-std::vector<NodeId> producers_first(const Graph& graph, std::span<const NodeId> roots, FunctionRef<bool(ValueId)> follow);
+std::vector<NodeId> producers_first(const Graph& graph, std::span<const NodeId> roots,
+                                    FunctionRef<bool(ValueId)> follow);
 
 // Throws kInvalidModel for a cycle, or for a value that is read but is no input, capture, constant or node output.
 // Covers subgraphs.

@@ -92,9 +92,9 @@ Attribute Attribute::renamed(std::string_view name) const {
 namespace {
 
 [[noreturn]] void wrong_kind(const Attribute& attribute, AttributeKind expected) {
-  static constexpr const char* kNames[] = {"an integer", "a float",            "a string",         "a tensor",
-                                           "a graph",    "a type", "a list of integers", "a list of floats",
-                                           "a list of strings"};
+  static constexpr const char* kNames[] = {"an integer",         "a float",          "a string",
+                                           "a tensor",           "a graph",          "a type",
+                                           "a list of integers", "a list of floats", "a list of strings"};
   fail(ErrorCode::kInvalidModel, "attribute \"{}\" is {}: expected {}", attribute.name(),
        kNames[static_cast<size_t>(attribute.kind())], kNames[static_cast<size_t>(expected)]);
 }

@@ -75,7 +75,8 @@ ValueId Graph::add_constant(std::shared_ptr<Constant> constant, std::string_view
 
 void Graph::set_constant(ValueId id, std::shared_ptr<Constant> constant) {
   GraphValue& value = *values_[id];
-  if (value.producer != kNoId) fail(ErrorCode::kInvalidModel, "\"{}\" is both a constant and a node's output", value.name);
+  if (value.producer != kNoId)
+    fail(ErrorCode::kInvalidModel, "\"{}\" is both a constant and a node's output", value.name);
   value.type = ValueType::tensor(constant->dtype(), constant->shape());
   value.constant = std::move(constant);
 }
@@ -126,7 +127,8 @@ void Graph::check_node(const Node& node, NodeId replacing) const {
   for (const std::vector<ValueId>* list : {&node.inputs, &node.captures, &node.outputs}) {
     for (const ValueId id : *list) {
       if (id != kNoId && !has_value(id)) {
-        fail(ErrorCode::kInvalidModel, "node \"{}\" ({}) refers to value {}, which does not exist", node.name, node.op, id);
+        fail(ErrorCode::kInvalidModel, "node \"{}\" ({}) refers to value {}, which does not exist", node.name, node.op,
+             id);
       }
     }
   }
@@ -191,7 +193,8 @@ NodeId Graph::add_node(Node node) {
   return id;
 }
 
-ValueId Graph::emit(std::string_view op, std::vector<ValueId> inputs, Attributes attributes, std::string_view node_name) {
+ValueId Graph::emit(std::string_view op, std::vector<ValueId> inputs, Attributes attributes,
+                    std::string_view node_name) {
   const ValueId output = add_value();
   add_node({.op = std::string(op),
             .name = std::string(node_name),

@@ -50,14 +50,16 @@ template <size_t Pixels, size_t Vectors>
       f32x4 weights[Vectors];
       WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(w + 4 * j);
       WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(load_in_order(x + 4 * j), weights[j], sums[i][j]);
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] =
+            madd(load_in_order(x + 4 * j), weights[j], sums[i][j]);
         if (i + 1 < Pixels) pin(x += stride);
       }
     }
     const size_t at = pixel * run.channels + channel;
     if (run.residual != nullptr) {
       WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] += load(run.residual + at + i * run.channels + 4 * j);
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] +=
+            load(run.residual + at + i * run.channels + 4 * j);
       }
     }
     const f32x4 low = load_splat(&run.low);
@@ -110,7 +112,8 @@ size_t row_taps(const Convolution& conv, size_t row, Tap* taps) {
       const Dim tap = first + static_cast<Dim>(k);
       const auto position = static_cast<size_t>(origin + tap * conv.dilations[axis]);
       for (size_t i = 0; i < count; ++i) {
-        taps[k * count + i] = {taps[i].input + position * input_stride, taps[i].weight + static_cast<size_t>(tap) * weight_stride};
+        taps[k * count + i] = {taps[i].input + position * input_stride,
+                               taps[i].weight + static_cast<size_t>(tap) * weight_stride};
       }
     }
     count *= static_cast<size_t>(last - first);
@@ -164,24 +167,25 @@ void depthwise(const Convolution& conv, const float* weights) {
   const Scratch scratch = Scratch::of<Tap>(2 * static_cast<int64_t>(taps));
   const ClampOrRest after(conv.epilogue.activation);
 
-  parallel_for(rows * segments, std::min(width, kSegment) * channels * taps / 2, [&](size_t begin, size_t end, size_t thread) {
-    Tap* lists = scratch.get<Tap>(thread);
-    Run run = {.channels = channels,
-               .pixel_stride = conv.strides.size(-1) * channels,
-               .taps = lists + taps,
-               .x = conv.x,
-               .weights = weights,
-               .bias = conv.epilogue.bias,
-               .low = after.low,
-               .high = after.high};
-    for (size_t item = begin; item < end; ++item) {
-      const size_t row = item / segments;
-      const size_t x = item % segments * kSegment;
-      const size_t count = std::min(kSegment, width - x);
-      filter_row(conv, run, row, static_cast<Dim>(x), static_cast<Dim>(x + count), lists, lists + taps);
-      after.finish(conv.y + (row * width + x) * channels, count * channels);
-    }
-  });
+  parallel_for(rows * segments, std::min(width, kSegment) * channels * taps / 2,
+               [&](size_t begin, size_t end, size_t thread) {
+                 Tap* lists = scratch.get<Tap>(thread);
+                 Run run = {.channels = channels,
+                            .pixel_stride = conv.strides.size(-1) * channels,
+                            .taps = lists + taps,
+                            .x = conv.x,
+                            .weights = weights,
+                            .bias = conv.epilogue.bias,
+                            .low = after.low,
+                            .high = after.high};
+                 for (size_t item = begin; item < end; ++item) {
+                   const size_t row = item / segments;
+                   const size_t x = item % segments * kSegment;
+                   const size_t count = std::min(kSegment, width - x);
+                   filter_row(conv, run, row, static_cast<Dim>(x), static_cast<Dim>(x + count), lists, lists + taps);
+                   after.finish(conv.y + (row * width + x) * channels, count * channels);
+                 }
+               });
 }
 
 }  // namespace weft::kernels

@@ -71,7 +71,11 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
   const size_t most_length = p.k == 0 ? 0 : even_part(length, depth, 1);
   const size_t most_pieces = p.k == 0 ? 0 : even_part(rows.pieces.size(), std::max<size_t>(depth / length, 1), 1);
 
-  Strip strip = {.rows = block.rows, .a_offsets = a_offsets, .c_offsets = c_offsets, .low = activation.alpha, .high = activation.beta};
+  Strip strip = {.rows = block.rows,
+                 .a_offsets = a_offsets,
+                 .c_offsets = c_offsets,
+                 .low = activation.alpha,
+                 .high = activation.beta};
   for (size_t k = 0; k < p.k;) {
     const size_t piece = k / length;
     strip.a = p.a + k % length;
@@ -107,12 +111,14 @@ void gemm(const Gemm& p, const GatheredRows& rows) {
   // Split the columns first: that costs only another read of A from cache, where more row blocks read B again.
   const double cost = static_cast<double>(p.m) * static_cast<double>(p.n) * static_cast<double>(p.k);
   const size_t threads = thread_count();
-  const double for_threads = threads == 1 ? 1 : std::min<double>(cost / kLeastTaskCost, static_cast<double>(threads * kTasksPerThread));
+  const double for_threads =
+      threads == 1 ? 1 : std::min<double>(cost / kLeastTaskCost, static_cast<double>(threads * kTasksPerThread));
   const auto wanted = static_cast<size_t>(std::clamp(std::max(for_threads, cost / kMostTaskCost), 1.0, 1e6));
   const size_t block_panels = ceil_div(panels, std::min(ceil_div(wanted, row_blocks), ceil_div<size_t>(panels, 4)));
   const size_t column_blocks = ceil_div(panels, block_panels);
   if (row_blocks * column_blocks < wanted) {
-    most_rows = std::min(most_rows, round_up(std::max(p.m / ceil_div(wanted, column_blocks), 2 * kRowMultiple), kRowMultiple));
+    most_rows =
+        std::min(most_rows, round_up(std::max(p.m / ceil_div(wanted, column_blocks), 2 * kRowMultiple), kRowMultiple));
   }
   const size_t block_rows = even_part(p.m, most_rows, kRowMultiple);
   row_blocks = ceil_div(p.m, block_rows);

@@ -15,7 +15,9 @@ using namespace simd;
 // Rows of a row-major B that are packed together, so that each of its cache lines is fetched once.
 constexpr size_t kPackDepth = 16;
 
-size_t panel_width(size_t panel, size_t n) { return round_up<size_t>(panel_start(panel + 1, n) - panel_start(panel, n), 4); }
+size_t panel_width(size_t panel, size_t n) {
+  return round_up<size_t>(panel_start(panel + 1, n) - panel_start(panel, n), 4);
+}
 
 // Four columns, of which `valid` exist, for `depth` values of k.
 [[gnu::noinline]] void pack_vector(const float* b, size_t k_stride, size_t n_stride, size_t depth, size_t valid,

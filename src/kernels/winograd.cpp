@@ -26,7 +26,8 @@ constexpr float kA = 2.0F / 3;
 constexpr float kB = 3.0F / 2;
 
 // Loaded, since V8 rebuilds a vector constant at each use.
-constexpr float kFactors[] = {kA, kB, -kA * kA, -kB * kB, -(kA * kA + kB * kB), kA * kA, kB * kB, kA * kA * kA, kB * kB * kB};
+constexpr float kFactors[] = {kA,     kB,     -kA* kA,      -kB* kB,     -(kA* kA + kB * kB),
+                              kA* kA, kB* kB, kA * kA * kA, kB * kB * kB};
 
 template <size_t Tile>
 struct Transform;
@@ -86,7 +87,8 @@ void filter_row(size_t tile, size_t row, double* g) {
 }
 
 template <size_t Tile>
-[[gnu::noinline]] void transform_input(const float* const* pixels, size_t channels, float* out, size_t position_stride) {
+[[gnu::noinline]] void transform_input(const float* const* pixels, size_t channels, float* out,
+                                       size_t position_stride) {
   constexpr size_t kSide = Tile + 2;
   for (size_t c = 0; c < channels; c += 4) {
     f32x4 half[kSide * kSide];
@@ -122,7 +124,8 @@ template <size_t Tile>
     f32x4 m[kSide];
     f32x4 y[Tile];
     for (size_t column = 0; column < kSide; ++column) {
-      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) m[i] = load(tile.products + (i * kSide + column) * tile.position_stride + c);
+      WEFT_UNROLL for (size_t i = 0; i < kSide; ++i) m[i] =
+          load(tile.products + (i * kSide + column) * tile.position_stride + c);
       Transform<Tile>::output(m, y);
       WEFT_UNROLL for (size_t i = 0; i < Tile; ++i) half[i * kSide + column] = y[i];
     }
@@ -143,7 +146,12 @@ template <size_t Tile>
 class Tiling {
  public:
   Tiling(const Convolution& conv, size_t tile)
-      : conv_(conv), tile_(tile), height_(conv.output.size(0)), width_(conv.output.size(1)), down_(ceil_div(height_, tile)), across_(ceil_div(width_, tile)) {}
+      : conv_(conv),
+        tile_(tile),
+        height_(conv.output.size(0)),
+        width_(conv.output.size(1)),
+        down_(ceil_div(height_, tile)),
+        across_(ceil_div(width_, tile)) {}
 
   size_t count() const { return conv_.batch * down_ * across_; }
 
@@ -158,7 +166,10 @@ class Tiling {
         const Dim y = top + static_cast<Dim>(i);
         const Dim x = left + static_cast<Dim>(j);
         const bool inside = y >= 0 && y < conv_.input[0] && x >= 0 && x < conv_.input[1];
-        pixels[i * side + j] = inside ? conv_.x + static_cast<size_t>((image * conv_.input[0] + y) * conv_.input[1] + x) * conv_.input_channels : zeros;
+        pixels[i * side + j] = inside
+                                   ? conv_.x + static_cast<size_t>((image * conv_.input[0] + y) * conv_.input[1] + x) *
+                                                   conv_.input_channels
+                                   : zeros;
       }
     }
     (tile_ == 2 ? transform_input<2> : transform_input<4>)(pixels, conv_.input_channels, out, position_stride);
@@ -171,9 +182,17 @@ class Tiling {
     const size_t at = ((index / across_ / down_ * height_ + top) * width_ + left) * channels;
     const Epilogue& epilogue = conv_.epilogue;
     const ClampOrRest after(epilogue.activation);
-    const OutputTile tile = {products, position_stride, channels, std::min(tile_, height_ - top), std::min(tile_, width_ - left),
-                             width_ * channels, epilogue.bias, epilogue.residual != nullptr ? epilogue.residual + at : nullptr,
-                             conv_.y + at, after.low, after.high};
+    const OutputTile tile = {products,
+                             position_stride,
+                             channels,
+                             std::min(tile_, height_ - top),
+                             std::min(tile_, width_ - left),
+                             width_ * channels,
+                             epilogue.bias,
+                             epilogue.residual != nullptr ? epilogue.residual + at : nullptr,
+                             conv_.y + at,
+                             after.low,
+                             after.high};
     (tile_ == 2 ? transform_output<2> : transform_output<4>)(tile);
     for (size_t row = 0; row < tile.rows; ++row) after.finish(tile.y + row * tile.row_stride, tile.columns * channels);
   }
@@ -234,11 +253,14 @@ void winograd(const Convolution& conv, size_t tile, const float* packed) {
   const size_t outputs = conv.output_channels;
   const size_t positions = (tile + 2) * (tile + 2);
   const Tiling tiling(conv, tile);
-  const size_t most = std::max(kBlockBytes * thread_count() / (positions * (inputs + outputs) * sizeof(float)), kLeastBlockTiles);
-  const size_t block = std::min(round_up<size_t>(ceil_div(tiling.count(), ceil_div(tiling.count(), most)), 6), tiling.count());
+  const size_t most =
+      std::max(kBlockBytes * thread_count() / (positions * (inputs + outputs) * sizeof(float)), kLeastBlockTiles);
+  const size_t block =
+      std::min(round_up<size_t>(ceil_div(tiling.count(), ceil_div(tiling.count(), most)), 6), tiling.count());
   const size_t input_stride = spread(block * inputs);
   const size_t output_stride = spread(block * outputs);
-  const Buffer buffer = Buffer::of<float>(static_cast<int64_t>(positions * (input_stride + output_stride)) + static_cast<int64_t>(inputs));
+  const Buffer buffer = Buffer::of<float>(static_cast<int64_t>(positions * (input_stride + output_stride)) +
+                                          static_cast<int64_t>(inputs));
   float* const transformed = buffer.data<float>();
   float* const products = transformed + positions * input_stride;
   float* const zeros = products + positions * output_stride;

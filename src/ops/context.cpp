@@ -91,11 +91,13 @@ void InferContext::require_rank(size_t index, size_t min, size_t max) const {
 }
 
 void InferContext::require_shape(size_t index, const Shape& expected) const {
-  if (shapes_conflict(shape(index), expected)) reject("input {} has shape {}: expected {}", index, shape(index), expected);
+  if (shapes_conflict(shape(index), expected))
+    reject("input {} has shape {}: expected {}", index, shape(index), expected);
 }
 
 void InferContext::require_scalar(size_t index) const {
-  if (dims_conflict(shape(index).product(), 1)) reject("input {} has shape {}: expected one element", index, shape(index));
+  if (dims_conflict(shape(index).product(), 1))
+    reject("input {} has shape {}: expected one element", index, shape(index));
 }
 
 void InferContext::require_broadcasts_to(size_t index, const Shape& target) const {

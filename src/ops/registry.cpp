@@ -36,7 +36,8 @@ const Attributes& defaults_of(const OpDef& op) {
   std::string_view rest = op.attributes;
   for (std::string_view word = next_word(rest); !word.empty(); word = next_word(rest)) {
     const size_t equals = word.find('=');
-    if (equals != std::string_view::npos) entry->second.set(parse_default(word.substr(0, equals), word.substr(equals + 1)));
+    if (equals != std::string_view::npos)
+      entry->second.set(parse_default(word.substr(0, equals), word.substr(equals + 1)));
   }
   return entry->second;
 }
@@ -58,8 +59,10 @@ struct Registry {
     return ops;
   }
 
-  static std::vector<const OpDef*>::const_iterator position(const std::vector<const OpDef*>& ops, std::string_view name) {
-    return std::lower_bound(ops.begin(), ops.end(), name, [](const OpDef* op, std::string_view key) { return op->name < key; });
+  static std::vector<const OpDef*>::const_iterator position(const std::vector<const OpDef*>& ops,
+                                                            std::string_view name) {
+    return std::lower_bound(ops.begin(), ops.end(), name,
+                            [](const OpDef* op, std::string_view key) { return op->name < key; });
   }
 
   static const std::vector<const OpDef*>& ops() {

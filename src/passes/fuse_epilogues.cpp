@@ -33,8 +33,11 @@ bool adopt_gemm(Match& m) {
       float_attribute(gemm, "alpha") != 1) {
     return false;
   }
-  if (m.has("c") && (float_attribute(gemm, "beta") != 1 || !is_bias(m.shape("c"), type_of(m.graph, gemm.output()).shape))) return false;
-  return m.replace("weft.MatMul", {m["a"], m["b"], m["c"]}, Attributes().set_int("transB", int_attribute(gemm, "transB")));
+  if (m.has("c") &&
+      (float_attribute(gemm, "beta") != 1 || !is_bias(m.shape("c"), type_of(m.graph, gemm.output()).shape)))
+    return false;
+  return m.replace("weft.MatMul", {m["a"], m["b"], m["c"]},
+                   Attributes().set_int("transB", int_attribute(gemm, "transB")));
 }
 
 bool adopt_convolution(Match& m) {

@@ -96,8 +96,10 @@ class Move {
   // An omitted list stands for the first `count` axes.
   Shape move_axes_input(size_t index, Dim count) {
     const Tensor* given = graph.constant(node.input(index));
-    if (given == nullptr && (node.input(index) != kNoId || count < 0 || count > static_cast<Dim>(rank))) return Shape::unknown_rank();
-    const Shape moved = given != nullptr ? moved_axes(given->to_ints()) : to_first(rank).slice(0, static_cast<size_t>(count));
+    if (given == nullptr && (node.input(index) != kNoId || count < 0 || count > static_cast<Dim>(rank)))
+      return Shape::unknown_rank();
+    const Shape moved =
+        given != nullptr ? moved_axes(given->to_ints()) : to_first(rank).slice(0, static_cast<size_t>(count));
     if (!moved.has_rank()) return moved;
     node.inputs.resize(std::max(node.inputs.size(), index + 1), kNoId);
     node.inputs[index] = add_ints(graph, moved.dims());
@@ -202,7 +204,8 @@ bool move_batch_normalization(Move& m) {
   }
   m.node.op = "Add";
   m.node.attributes = {};
-  m.node.inputs = {emit_typed(m.graph, "Mul", {m.node.inputs[0], m.graph.add_constant(scale)}), m.graph.add_constant(shift)};
+  m.node.inputs = {emit_typed(m.graph, "Mul", {m.node.inputs[0], m.graph.add_constant(scale)}),
+                   m.graph.add_constant(shift)};
   return true;
 }
 
@@ -253,7 +256,8 @@ void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
                     .outputs = {originals[i]},
                     .attributes = Attributes().set_ints("perm", to_first(m.rank).dims())});
     // A kept value may be fed, so its readers must go on reading it.
-    if (!graph.value(originals[i]).kept && type_of(graph, originals[i]).shape.rank() == m.rank) twins[originals[i]] = m.node.outputs[i];
+    if (!graph.value(originals[i]).kept && type_of(graph, originals[i]).shape.rank() == m.rank)
+      twins[originals[i]] = m.node.outputs[i];
   }
 }
 
@@ -276,7 +280,9 @@ void choose_layouts(Graph& graph) {
     const auto has_twin = [&](ValueId input) { return input != kNoId && twins[input] != kNoId; };
     const auto twinned = std::find_if(node.inputs.begin(), node.inputs.end(), has_twin);
     for (const Rule& rule : kRules) {
-      if (twinned == node.inputs.end() || (!rule.any_input && twinned != node.inputs.begin()) || !is_one_of(node.op, rule.ops)) continue;
+      if (twinned == node.inputs.end() || (!rule.any_input && twinned != node.inputs.begin()) ||
+          !is_one_of(node.op, rule.ops))
+        continue;
       move = rule.move;
       rank = type_of(graph, *twinned).shape.rank();
     }

@@ -17,7 +17,8 @@ bool matches(const ValueType& expected, const Value& value) {
   }
   const ValueType given = value.type();
   return (expected.dtype == DType::kUnknown || expected.dtype == given.dtype) &&
-         (expected.key == DType::kUnknown || expected.key == given.key) && !shapes_conflict(expected.shape, given.shape);
+         (expected.key == DType::kUnknown || expected.key == given.key) &&
+         !shapes_conflict(expected.shape, given.shape);
 }
 
 std::vector<ValueId> values_of(const std::vector<Port>& ports) {

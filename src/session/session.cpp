@@ -18,7 +18,8 @@ constexpr char kIdPrefix = '#';
 std::string list_names(const std::vector<Port>& ports) {
   constexpr size_t kMostShown = 20;
   std::string text;
-  for (size_t i = 0; i < ports.size() && i < kMostShown; ++i) text += format("{}\"{}\"", i > 0 ? ", " : "", ports[i].name);
+  for (size_t i = 0; i < ports.size() && i < kMostShown; ++i)
+    text += format("{}\"{}\"", i > 0 ? ", " : "", ports[i].name);
   if (ports.size() > kMostShown) text += format(" and {} more", ports.size() - kMostShown);
   return ports.empty() ? "none" : text;
 }
@@ -119,7 +120,8 @@ Port Session::find_inner(const std::string& name, const char* role, const std::v
   }
   if (id != kNoId) return {.value = id, .name = name, .declared = graph_.value(id).type};
   if (!name.empty() && std::find(original_names_.begin(), original_names_.end(), name) != original_names_.end()) {
-    fail(ErrorCode::kInvalidInput, "optimisation removed the value \"{}\": load the model with keep: [\"{}\"]", name, name);
+    fail(ErrorCode::kInvalidInput, "optimisation removed the value \"{}\": load the model with keep: [\"{}\"]", name,
+         name);
   }
   fail(ErrorCode::kInvalidInput, "the model has no {} \"{}\": its {}s are {}", role, name, role, list_names(choices));
 }
@@ -132,8 +134,8 @@ Port Session::find_feed(const std::string& name) const {
   port.declared = value.type;
   const bool by_id = output == nullptr && value.name != name;
   if (!value.kept && (value.constant || (!value.feedable && !by_id))) {
-    fail(ErrorCode::kInvalidInput, "the value \"{}\" was prepared or merged at load: to feed it, load the model with keep: [\"{}\"]",
-         name, name);
+    fail(ErrorCode::kInvalidInput,
+         "the value \"{}\" was prepared or merged at load: to feed it, load the model with keep: [\"{}\"]", name, name);
   }
   return port;
 }
@@ -156,7 +158,9 @@ std::string Session::feed_name(ValueId id) const {
   return by_name && !value.name.empty() ? value.name : format("#{}", id);
 }
 
-std::unique_ptr<Execution> Session::take_execution() { return spare_ ? std::move(spare_) : std::make_unique<Execution>(); }
+std::unique_ptr<Execution> Session::take_execution() {
+  return spare_ ? std::move(spare_) : std::make_unique<Execution>();
+}
 
 void Session::recycle(std::unique_ptr<Execution> execution) {
   execution->clear();

@@ -74,7 +74,8 @@ std::shared_ptr<Request> Stream::request(std::span<const std::string> feeds,
     }
   }
   for (const Carried& carried : carried_) {
-    if (std::find(feeds.begin(), feeds.end(), carried.input.name) == feeds.end()) all_feeds.push_back(carried.input.name);
+    if (std::find(feeds.begin(), feeds.end(), carried.input.name) == feeds.end())
+      all_feeds.push_back(carried.input.name);
     all_outputs.push_back(carried.output.name);
   }
   return std::make_shared<Request>(session_, all_feeds, all_outputs);

@@ -20,7 +20,8 @@ void infer_conv(InferContext& ctx) {
   if (!x.has_rank() && !w.has_rank()) return ctx.set_output(0, dtype, x);
   const Shape open = Shape::filled(x.has_rank() ? x.rank() : w.rank(), kUnknownDim);
   const bool channels_last = is_channels_last(ctx);
-  const ConvGeometry geometry = conv_geometry(ctx, x.has_rank() ? x : open, w.has_rank() ? w : open, is_transposed(ctx), channels_last);
+  const ConvGeometry geometry =
+      conv_geometry(ctx, x.has_rank() ? x : open, w.has_rank() ? w : open, is_transposed(ctx), channels_last);
   ctx.require_shape(2, {geometry.output_channels});
   const Shape shape = image_shape(geometry.batch, geometry.output_channels, geometry.window.output, channels_last);
   ctx.set_output(0, dtype, FusedEpilogue::result_shape(ctx, shape));
@@ -59,7 +60,8 @@ void convolve_doubles(RunContext& ctx, const ConvGeometry& geometry) {
   for (size_t plane = 0; plane < static_cast<size_t>(geometry.batch) * channels; ++plane) {
     const size_t group = plane % channels / outputs;
     const double* image = x + (plane / channels * geometry.groups + group) * inputs * pixels;
-    const double* filter = w + (transposed ? group * inputs * outputs + plane % outputs : plane % channels * inputs) * taps;
+    const double* filter =
+        w + (transposed ? group * inputs * outputs + plane % outputs : plane % channels * inputs) * taps;
     do {
       check_abort();
       double sum = bias != nullptr ? bias[plane % channels] : 0;
@@ -84,15 +86,16 @@ void convolve_doubles(RunContext& ctx, const ConvGeometry& geometry) {
 void run_conv(RunContext& ctx) {
   const bool channels_last = is_channels_last(ctx);
   const Tensor& weights = ctx.input(1);
-  const ConvGeometry geometry = conv_geometry(ctx, ctx.input(0).shape(), weights.shape(), is_transposed(ctx), channels_last);
+  const ConvGeometry geometry =
+      conv_geometry(ctx, ctx.input(0).shape(), weights.shape(), is_transposed(ctx), channels_last);
   if (weights.dtype() == DType::kFloat64) return convolve_doubles(ctx, geometry);
 
   const Window& window = geometry.window;
   const Tensor x = channels_last ? ctx.input(0) : to_channels_last(ctx.input(0));
   const auto outputs = static_cast<size_t>(geometry.output_channels);
   FusedEpilogue epilogue(ctx, image_shape(geometry.batch, geometry.output_channels, window.output, true));
-  const kernels::Convolution conv = {x.size(0),        x.size(-1),        outputs,         window.input,
-                                     window.output,    window.kernel,     window.strides,  window.dilations,
+  const kernels::Convolution conv = {x.size(0),         x.size(-1),      outputs,           window.input,
+                                     window.output,     window.kernel,   window.strides,    window.dilations,
                                      window.pads_begin, x.data<float>(), epilogue.target(), epilogue.at(0)};
   if (weights.count() == 0) {
     kernels::gemm({conv.batch * conv.output.count(), outputs, 0, conv.x, 0, conv.x, conv.y, outputs, conv.epilogue});
@@ -109,7 +112,13 @@ void run_conv(RunContext& ctx) {
 #define WEFT_TRANSPOSED_ATTRIBUTES WEFT_CONV_ATTRIBUTES " output_padding output_shape"
 
 constexpr OpDef conv_op(const char* name, uint16_t most_inputs, const char* attributes) {
-  return {.name = name, .infer = infer_conv, .run = run_conv, .inputs = {2, most_inputs}, .attributes = attributes, .widen = kWidenHalves, .pack = pack_conv};
+  return {.name = name,
+          .infer = infer_conv,
+          .run = run_conv,
+          .inputs = {2, most_inputs},
+          .attributes = attributes,
+          .widen = kWidenHalves,
+          .pack = pack_conv};
 }
 
 constexpr OpDef kOps[] = {

@@ -10,7 +10,8 @@ enum Input : uint8_t { kX, kWeights, kOffsets, kBias, kMask };
 
 void infer_deform_conv(InferContext& ctx) {
   const DType dtype = ctx.require_same_type(0, 5, kFloatTypes);
-  if (!ctx.shape(kX).has_rank() || !ctx.shape(kWeights).has_rank()) return ctx.set_output(0, dtype, Shape::unknown_rank());
+  if (!ctx.shape(kX).has_rank() || !ctx.shape(kWeights).has_rank())
+    return ctx.set_output(0, dtype, Shape::unknown_rank());
   const ConvGeometry geometry = conv_geometry(ctx, ctx.shape(kX), ctx.shape(kWeights), false);
   const int64_t groups = ctx.attr_int("offset_group");
   if (groups < 1 || (is_known(geometry.input_channels) && geometry.input_channels % groups != 0)) {
@@ -18,7 +19,8 @@ void infer_deform_conv(InferContext& ctx) {
   }
   const Shape& output = geometry.window.output;
   const Dim taps = mul_dims(groups, geometry.window.kernel.product());
-  ctx.require_shape(kOffsets, image_shape(geometry.batch, mul_dims(taps, static_cast<Dim>(output.rank())), output, false));
+  ctx.require_shape(kOffsets,
+                    image_shape(geometry.batch, mul_dims(taps, static_cast<Dim>(output.rank())), output, false));
   ctx.require_shape(kMask, image_shape(geometry.batch, taps, output, false));
   ctx.require_shape(kBias, {geometry.output_channels});
   ctx.set_output(0, dtype, image_shape(geometry.batch, geometry.output_channels, output, false));
@@ -48,8 +50,10 @@ void sample(RunContext& ctx, const Window& window, Tensor& columns) {
         for (size_t axis = rank, pixel = item % pixels, tap = item / pixels % taps; inside && axis-- > 0;) {
           const auto outputs = static_cast<size_t>(window.output[axis]);
           const auto kernel = static_cast<size_t>(window.kernel[axis]);
-          const Dim base = static_cast<Dim>(pixel % outputs) * window.strides[axis] - window.pads_begin[axis] + static_cast<Dim>(tap % kernel) * window.dilations[axis];
-          const double position = static_cast<double>(base) + offsets[(item / pixels * rank + axis) * pixels + item % pixels];
+          const Dim base = static_cast<Dim>(pixel % outputs) * window.strides[axis] - window.pads_begin[axis] +
+                           static_cast<Dim>(tap % kernel) * window.dilations[axis];
+          const double position =
+              static_cast<double>(base) + offsets[(item / pixels * rank + axis) * pixels + item % pixels];
           const double cell = std::floor(position) + static_cast<double>(corner >> axis & 1);
           inside = cell >= 0 && cell < static_cast<double>(window.input[axis]);
           if (inside) source += static_cast<size_t>(cell) * stride;
@@ -74,7 +78,8 @@ void run_deform_conv(RunContext& ctx) {
   Tensor columns = Tensor::zeros(weights.dtype(), {geometry.batch, groups, depth, geometry.window.output.product()});
   (weights.dtype() == DType::kFloat32 ? sample<float> : sample<double>)(ctx, geometry.window, columns);
   Tensor y = ctx.apply("MatMul", {weights.view({groups, geometry.output_channels / groups, depth}), columns});
-  if (ctx.has_input(kBias)) y = ctx.apply("Add", {y, ctx.input(kBias).view({groups, geometry.output_channels / groups, 1})});
+  if (ctx.has_input(kBias))
+    y = ctx.apply("Add", {y, ctx.input(kBias).view({groups, geometry.output_channels / groups, 1})});
   ctx.set_output(0, y.view(ctx.output_type(0).shape));
 }
 

@@ -30,7 +30,8 @@ class WinogradFilters final : public Filters {
  public:
   WinogradFilters(const Tensor& weights, size_t tile)
       : tile_(tile),
-        packed_(Buffer::of<float>(static_cast<int64_t>(kernels::winograd_weights_size(tile, weights.size(1), weights.size(0))))) {
+        packed_(Buffer::of<float>(
+            static_cast<int64_t>(kernels::winograd_weights_size(tile, weights.size(1), weights.size(0))))) {
     kernels::pack_winograd(tile, weights.data<float>(), weights.size(1), weights.size(0), packed_.data<float>());
   }
 
@@ -65,7 +66,8 @@ size_t winograd_tile(const Shape& weights, const FilterOptions& options) {
 std::unique_ptr<Filters> pack_filters(const Tensor& weights, const FilterOptions& options) {
   if (!options.transposed) {
     if (weights.size(0) == options.groups && weights.size(1) == 1) return std::make_unique<DepthwiseFilters>(weights);
-    if (const size_t tile = winograd_tile(weights.shape(), options)) return std::make_unique<WinogradFilters>(weights, tile);
+    if (const size_t tile = winograd_tile(weights.shape(), options))
+      return std::make_unique<WinogradFilters>(weights, tile);
   }
   return pack_general_filters(weights, options);
 }

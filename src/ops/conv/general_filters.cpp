@@ -41,12 +41,14 @@ class PaddedImage {
         Shape slab = outer;
         slab[axis + 1] = size;
         if (size == 0) continue;
-        kernels::copy_strided(&zero, no_strides.dims(), copy_.data<float>() + start * strides_[axis + 1], strides_.dims(), slab.dims(), sizeof zero);
+        kernels::copy_strided(&zero, no_strides.dims(), copy_.data<float>() + start * strides_[axis + 1],
+                              strides_.dims(), slab.dims(), sizeof zero);
       }
     }
     if (inner.count() == 0) return;
-    kernels::copy_strided(conv.x, inner.strides().dims(), copy_.data<float>() + offset_of(Shape::filled(first.rank(), 0)),
-                          strides_.dims(), inner.dims(), sizeof zero);
+    kernels::copy_strided(conv.x, inner.strides().dims(),
+                          copy_.data<float>() + offset_of(Shape::filled(first.rank(), 0)), strides_.dims(),
+                          inner.dims(), sizeof zero);
   }
 
   const float* data() const { return data_; }
@@ -55,7 +57,8 @@ class PaddedImage {
 
   size_t offset_of(const Shape& position) const {
     size_t offset = 0;
-    for (size_t axis = 0; axis < position.rank(); ++axis) offset += static_cast<size_t>(position[axis] + before_[axis]) * stride(axis);
+    for (size_t axis = 0; axis < position.rank(); ++axis)
+      offset += static_cast<size_t>(position[axis] + before_[axis]) * stride(axis);
     return offset;
   }
 
@@ -96,7 +99,8 @@ class GeneralFilters final : public Filters {
     }
     Phase phase = {.first = Shape::filled(kernel.rank(), 0), .counts = kernel, .offset = 0};
     do {
-      for (size_t axis = 0; axis < kernel.rank(); ++axis) phase.counts[axis] = ceil_div(kernel[axis] - phase.first[axis], steps_[axis]);
+      for (size_t axis = 0; axis < kernel.rank(); ++axis)
+        phase.counts[axis] = ceil_div(kernel[axis] - phase.first[axis], steps_[axis]);
       phases_.push_back(phase);
       phase.offset += kernels::packed_b_size(depth(phase), outputs_);
     } while (next_index(phase.first, phase_counts));
@@ -128,7 +132,8 @@ class GeneralFilters final : public Filters {
     }
     // Where the stride is longer than the filter, some outputs get only the epilogue.
     if (covered < conv.output.count()) {
-      kernels::gemm({conv.batch * conv.output.count(), conv.output_channels, 0, conv.x, 0, conv.x, conv.y, conv.output_channels, conv.epilogue});
+      kernels::gemm({conv.batch * conv.output.count(), conv.output_channels, 0, conv.x, 0, conv.x, conv.y,
+                     conv.output_channels, conv.epilogue});
     }
     const PaddedImage image(conv, first, end);
     for (const Phase& phase : phases_) multiply(conv, image, phase);
@@ -136,7 +141,9 @@ class GeneralFilters final : public Filters {
 
  private:
   size_t depth(const Phase& phase) const { return phase.counts.count() * inputs_; }
-  float* packed(size_t group, const Phase& phase) const { return packed_.data<float>() + group * group_size_ + phase.offset; }
+  float* packed(size_t group, const Phase& phase) const {
+    return packed_.data<float>() + group * group_size_ + phase.offset;
+  }
 
   // Moves each phase between ONNX's layout and the packed one, by way of [groups, outputs, taps..., inputs].
   void transfer(float* weights, bool packing) const {
@@ -219,14 +226,16 @@ class GeneralFilters final : public Filters {
 
     const auto locate = [&](size_t first, size_t count, size_t* a, size_t* c) { grid.locate(first, count, a, c); };
     const size_t k = depth(phase);
-    kernels::for_each_product(groups_, static_cast<double>(rows * outputs_) * static_cast<double>(k), [&](size_t group, size_t) {
-      const size_t column = group * outputs_;
-      kernels::Epilogue epilogue = conv.epilogue;
-      if (epilogue.bias != nullptr) epilogue.bias += column;
-      if (epilogue.residual != nullptr) epilogue.residual += output_start + column;
-      kernels::gemm({rows, outputs_, k, image.data() + group * inputs_, 0, packed(group, phase), conv.y + output_start + column, 0, epilogue},
-                    {locate, {pieces.data<size_t>(), piece_count}});
-    });
+    kernels::for_each_product(groups_, static_cast<double>(rows * outputs_) * static_cast<double>(k),
+                              [&](size_t group, size_t) {
+                                const size_t column = group * outputs_;
+                                kernels::Epilogue epilogue = conv.epilogue;
+                                if (epilogue.bias != nullptr) epilogue.bias += column;
+                                if (epilogue.residual != nullptr) epilogue.residual += output_start + column;
+                                kernels::gemm({rows, outputs_, k, image.data() + group * inputs_, 0,
+                                               packed(group, phase), conv.y + output_start + column, 0, epilogue},
+                                              {locate, {pieces.data<size_t>(), piece_count}});
+                              });
   }
 
   Shape shape_;

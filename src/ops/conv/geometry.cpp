@@ -23,10 +23,12 @@ Window transposed_window(const OpContext& ctx, const Shape& input, const Shape& 
     reject("output_shape is {}: expected {} sizes", wanted, rank);
   }
 
-  Window window = {input, input, kernel, axis_attribute(ctx, "strides", rank), axis_attribute(ctx, "dilations", rank), input, input};
+  Window window = {input, input, kernel, axis_attribute(ctx, "strides", rank), axis_attribute(ctx, "dilations", rank),
+                   input, input};
   for (size_t axis = 0; axis < rank; ++axis) {
     const Dim reach = mul_dims(add_dims(kernel[axis], -1), window.dilations[axis]);
-    const Dim full = add_dims(add_dims(mul_dims(add_dims(input[axis], -1), window.strides[axis]), reach), extra[axis] + 1);
+    const Dim full =
+        add_dims(add_dims(mul_dims(add_dims(input[axis], -1), window.strides[axis]), reach), extra[axis] + 1);
     Dim& output = window.output[axis];
     Dim& begin = window.pads_begin[axis];
     if (wanted.empty() && mode != kSameUpper && mode != kSameLower) {
@@ -48,21 +50,25 @@ Window transposed_window(const OpContext& ctx, const Shape& input, const Shape& 
 Shape axis_attribute(const OpContext& ctx, const char* name, size_t rank, Dim least) {
   const std::span<const int64_t> given = ctx.attr_ints(name);
   if (given.empty()) return Shape::filled(rank, least);
-  if (given.size() != rank || std::any_of(given.begin(), given.end(), [&](int64_t size) { return size < least || size > INT32_MAX; })) {
+  if (given.size() != rank ||
+      std::any_of(given.begin(), given.end(), [&](int64_t size) { return size < least || size > INT32_MAX; })) {
     reject("{} is {}: expected {} sizes of {} or more", name, given, rank, least);
   }
   return Shape(given);
 }
 
-ConvGeometry conv_geometry(const OpContext& ctx, const Shape& x, const Shape& weights, bool transposed, bool channels_last) {
-  if (x.rank() < 3 || x.rank() != weights.rank()) reject("X is {} and W is {}: expected equal ranks of 3 or more", x, weights);
+ConvGeometry conv_geometry(const OpContext& ctx, const Shape& x, const Shape& weights, bool transposed,
+                           bool channels_last) {
+  if (x.rank() < 3 || x.rank() != weights.rank())
+    reject("X is {} and W is {}: expected equal ranks of 3 or more", x, weights);
   const int64_t groups = ctx.attr_int("group");
   if (groups < 1 || groups > INT32_MAX || (is_known(weights[0]) && weights[0] % groups != 0)) {
     reject("group is {}: expected a divisor of the first dimension of W {}", groups, weights);
   }
   const Dim channels = channel_dim(x, channels_last);
   const Dim expected = transposed ? weights[0] : mul_dims(weights[1], groups);
-  if (dims_conflict(channels, expected)) reject("X has {} channels: expected {}, for W {} in {} group(s)", channels, expected, weights, groups);
+  if (dims_conflict(channels, expected))
+    reject("X has {} channels: expected {}, for W {} in {} group(s)", channels, expected, weights, groups);
 
   Shape kernel = weights.slice(2);
   if (const std::span<const int64_t> stated = ctx.attr_ints("kernel_shape"); !stated.empty()) {

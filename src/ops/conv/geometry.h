@@ -12,7 +12,8 @@ struct ConvGeometry {
 };
 
 // Both shapes must have ranks.
-ConvGeometry conv_geometry(const OpContext& ctx, const Shape& x, const Shape& weights, bool transposed, bool channels_last = false);
+ConvGeometry conv_geometry(const OpContext& ctx, const Shape& x, const Shape& weights, bool transposed,
+                           bool channels_last = false);
 
 // The attribute, or `least` for each axis if it is absent. Throws unless it has `rank` sizes of `least` or more.
 Shape axis_attribute(const OpContext& ctx, const char* name, size_t rank, Dim least = 1);

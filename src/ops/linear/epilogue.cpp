@@ -29,7 +29,8 @@ Tensor FusedEpilogue::finish() {
     const kernels::Activation activation = fused_activation(ctx_.attributes());
     float* y = target();
     if (activation.kind != kernels::Activation::Kind::kNone) {
-      parallel_for(product_.count(), 4, [&](size_t begin, size_t end) { kernels::activate(activation, y + begin, y + begin, end - begin); });
+      parallel_for(product_.count(), 4,
+                   [&](size_t begin, size_t end) { kernels::activate(activation, y + begin, y + begin, end - begin); });
     }
   }
   return std::move(product_);

@@ -93,7 +93,8 @@ void infer_matmul(InferContext& ctx) {
   Shape shape = Shape::unknown_rank();
   if (ctx.shape(0).has_rank() && ctx.shape(1).has_rank()) {
     const Product product(ctx.shape(0), ctx.shape(1), transposes_b(ctx));
-    if (dims_conflict(ctx.shape(2).product(), product.n)) reject("the bias {} does not fit {} columns", ctx.shape(2), product.n);
+    if (dims_conflict(ctx.shape(2).product(), product.n))
+      reject("the bias {} does not fit {} columns", ctx.shape(2), product.n);
     shape = FusedEpilogue::result_shape(ctx, product.result);
   }
   ctx.set_output(0, dtype, shape);
@@ -111,7 +112,8 @@ void run_matmul(RunContext& ctx) {
 
 void pack_matmul(PackContext& ctx) {
   const Tensor* b = ctx.constant(1);
-  if (b != nullptr && b->dtype() == DType::kFloat32) ctx.set_packed(std::make_unique<PackedMatrices>(*b, transposes_b(ctx)), {1});
+  if (b != nullptr && b->dtype() == DType::kFloat32)
+    ctx.set_packed(std::make_unique<PackedMatrices>(*b, transposes_b(ctx)), {1});
 }
 
 void infer_gemm(InferContext& ctx) {
@@ -141,7 +143,8 @@ void run_gemm(RunContext& ctx) {
     const PackedMatrices* packed = ctx.packed<PackedMatrices>();
     if (packed == nullptr) packed = &packed_now.emplace(b, transposes_b(ctx));
     y = Tensor(DType::kFloat32, ctx.output_type(0).shape);
-    kernels::gemm({y.size(0), y.size(1), a.size(1), a.data<float>(), a.size(1), packed->matrix(0), y.data<float>(), y.size(1)});
+    kernels::gemm(
+        {y.size(0), y.size(1), a.size(1), a.data<float>(), a.size(1), packed->matrix(0), y.data<float>(), y.size(1)});
   } else {
     y = ctx.apply("MatMul", {a, transposes_b(ctx) ? ctx.apply("Transpose", {b}) : b});
   }
