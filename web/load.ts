@@ -1,3 +1,4 @@
+import { type LoadCache, withCache } from './cache/load-cache.js';
 import { classOf, WeftError, wrapError } from './error.js';
 import type { ModelFile } from './files/file.js';
 import { openSource } from './files/source.js';
@@ -26,7 +27,7 @@ function givenFile({ externalData = {} }: LoadOptions, location: string): ModelS
   return entries.find(([name]) => plain(name) === plain(location))?.[1];
 }
 
-async function readExternalData(host: Host, engine: Engine, model: ModelFile, wanted: ExternalData[], options: LoadOptions): Promise<void> {
+async function readExternalData(host: Host, engine: Engine, model: ModelFile, wanted: ExternalData[], options: LoadOptions, cache?: LoadCache): Promise<void> {
   const byLocation = new Map<string, ExternalData[]>();
   for (const data of wanted) {
     if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
@@ -36,7 +37,7 @@ async function readExternalData(host: Host, engine: Engine, model: ModelFile, wa
     if (source === undefined) {
       throw new WeftError('io', `the model keeps weights in "${location}": give that file in the option externalData`);
     }
-    const file = await openSource(host, source, options);
+    const file = await openSource(host, source, options, cache?.openPart);
     try {
       for (const { offset, address, length } of ranges) {
         if (offset + length > file.size) {
@@ -51,7 +52,7 @@ async function readExternalData(host: Host, engine: Engine, model: ModelFile, wa
 }
 
 /** Parses the file, with its external data, into a model that is not yet optimised. */
-export async function readModel(host: Host, engine: Engine, file: ModelFile, options: LoadOptions): Promise<Handle> {
+export async function readModel(host: Host, engine: Engine, file: ModelFile, options: LoadOptions, cache?: LoadCache): Promise<Handle> {
   // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
   let readError: unknown;
   const read = (offset: number, address: number, length: number): boolean => {
@@ -66,7 +67,7 @@ export async function readModel(host: Host, engine: Engine, file: ModelFile, opt
   let open: Handle = 0;
   try {
     open = engine.call((native) => native.openFile(read, file.size));
-    await readExternalData(host, engine, file, JSON.parse(engine.call((native) => native.externalData(open))), options);
+    await readExternalData(host, engine, file, JSON.parse(engine.call((native) => native.externalData(open))), options, cache);
     options.signal?.throwIfAborted();
     return engine.call((native) => native.finishFile(open));
   } catch (error) {
@@ -76,18 +77,18 @@ export async function readModel(host: Host, engine: Engine, file: ModelFile, opt
   }
 }
 
-async function readSource(host: Host, starting: Promise<Engine>, source: ModelSource, options: LoadOptions): Promise<[Engine, Handle]> {
-  const file = await openSource(host, source, options);
+async function readSource(host: Host, starting: Promise<Engine>, source: ModelSource, options: LoadOptions, cache?: LoadCache): Promise<[Engine, Handle]> {
+  const file = await openSource(host, source, options, cache?.openModel);
   try {
     const engine = await starting;
-    return [engine, await readModel(host, engine, file, options)];
+    return [engine, await readModel(host, engine, file, options, cache)];
   } finally {
     file.close?.();
   }
 }
 
-export async function loadModel(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<Model> {
-  const { signal, keep = [], dims = {}, optimize = true, binary } = checkRecord(options, 'options');
+async function buildModel(host: Host, source: ModelSource | Graph, options: LoadOptions, cache?: LoadCache): Promise<Model> {
+  const { signal, keep = [], dims = {}, optimize = true, binary } = options;
   const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } = options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
@@ -110,7 +111,7 @@ export async function loadModel(host: Host, source: ModelSource | Graph, options
   });
   starting.catch(() => {});
   // A graph is taken as it is now, before anything is awaited.
-  const [engine, parsed] = source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(host, starting, source, options);
+  const [engine, parsed] = source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(host, starting, source, options, cache);
   try {
     await starting;
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
@@ -120,4 +121,8 @@ export async function loadModel(host: Host, source: ModelSource | Graph, options
   } finally {
     engine.release(parsed);
   }
+}
+
+export function loadModel(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<Model> {
+  return withCache(host, options, (cache) => buildModel(host, source, options, cache));
 }

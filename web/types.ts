@@ -22,6 +22,12 @@ export interface LoadOptions {
   seed?: number;
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
+  /** Keeps downloads for later loads, offline too. A string names a separate cache, which in Node is a folder. */
+  cache?: boolean | string;
+  /** How often a download that is cut, stalls or meets a server error is tried again. By default 3. */
+  retries?: number;
+  /** The milliseconds of silence after which a download has stalled. By default 30,000. */
+  stallTimeout?: number;
   /** The files that an ONNX model's weights refer to, by location. Those not given are looked for beside the model. */
   externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
   /** Sizes for symbolic dimensions. */
@@ -32,6 +38,24 @@ export interface LoadOptions {
   keep?: readonly string[];
   /** The engine binary, instead of the fastest that the host supports. */
   binary?: Binary;
+}
+
+export interface CacheOptions {
+  /** The cache, as `load` was given it. By default the one that `true` means. */
+  cache?: true | string;
+}
+
+export interface ClearCacheOptions extends CacheOptions {
+  /** Removes only this file, and the external data that no other cached model uses. */
+  url?: string | URL;
+}
+
+export interface CachedFile {
+  url: string;
+  /** In bytes. */
+  size: number;
+  /** Milliseconds since 1970. */
+  savedAt: number;
 }
 
 export interface ValueInfo {

@@ -1,48 +1,227 @@
 import { WeftError, wrapError } from '../error.js';
+import { checkInteger } from '../options.js';
 import type { LoadOptions } from '../types.js';
 import { fileOfChunks, type ModelFile } from './file.js';
+import { canResume, continues, type Version, versionOf } from './version.js';
 
-async function readBody(response: Response, url: string, { signal, onProgress }: LoadOptions): Promise<Uint8Array[]> {
-  // The length of an encoded body is that of the compressed bytes, and says nothing of those that arrive here.
-  const declared = response.headers.has('content-encoding') ? 0 : Number(response.headers.get('content-length'));
-  const chunks: Uint8Array[] = [];
-  let loaded = 0;
-  const reader = response.body?.getReader();
-  const cancel = (): unknown => reader?.cancel().catch(() => {});
-  signal?.addEventListener('abort', cancel);
-  try {
-    for (let next = await reader?.read(); next?.value; next = await reader?.read()) {
-      chunks.push(next.value);
-      loaded += next.value.length;
-      onProgress?.({ url, loaded, total: declared >= loaded ? declared : undefined });
-    }
-  } finally {
-    signal?.removeEventListener('abort', cancel);
-    cancel();
+const RETRIES = 3;
+const STALL_MS = 30_000;
+const FIRST_PAUSE_MS = 200;
+const LONGEST_PAUSE_MS = 10_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+// An attempt that adds this much for good is not counted, so a large file survives a link that drops now and then.
+const HEADWAY = 2 ** 22;
+const WEB_PAGE = /^\s*<(!doctype html|!--|(html|head|body|meta|title|script)[\s>])/i;
+
+/** A failure of the network or the server, which says nothing about the file and may pass. */
+export class Outage extends WeftError {
+  constructor(message: string, cause?: unknown) {
+    super('io', message, cause === undefined ? {} : { cause });
   }
-  signal?.throwIfAborted();
-  if (declared !== loaded) onProgress?.({ url, loaded, total: loaded });
-  return chunks;
 }
 
-/** Fetches a URL, or reads a response that the caller fetched. */
-export async function download(source: string | Response, options: LoadOptions): Promise<ModelFile> {
-  const url = typeof source === 'string' ? source : source.url;
-  const name = url.startsWith('data:') ? 'a data URL' : url || 'the response';
+export interface Download {
+  file: ModelFile;
+  version: Version;
+}
+
+export function isOutage(status: number): boolean {
+  return status >= 500 || status === 408 || status === 429;
+}
+
+export function discard(response: Response | undefined): void {
+  response?.body?.cancel().catch(() => {});
+}
+
+/** Waits for one step of a request. An abort rejects with its reason, and a failure or a long silence is an Outage. */
+function watch<T>(step: Promise<T>, limitMs: number, signal?: AbortSignal): Promise<T> {
+  let timer: ReturnType<typeof setTimeout>;
+  let abort: () => void;
+  return new Promise<T>((resolve, reject) => {
+    timer = setTimeout(() => reject(new Outage(`nothing arrived for ${limitMs} ms`)), limitMs);
+    abort = () => reject(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    if (signal?.aborted) abort();
+    // Node keeps the telling part, such as ECONNREFUSED, in the cause.
+    step.then(resolve, (error) => reject(new Outage(error?.cause?.message || error?.message || String(error), error)));
+  }).finally(() => {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', abort);
+  });
+}
+
+/** Fetches as far as the headers. */
+export async function request(
+  url: string,
+  init: RequestInit,
+  limitMs: number,
+  signal?: AbortSignal,
+): Promise<Response> {
+  const controller = new AbortController();
   try {
-    const response = typeof source === 'string' ? await fetch(url, { signal: options.signal }) : source;
-    if (!response.ok) {
-      response.body?.cancel().catch(() => {});
-      throw new WeftError('io', `cannot download ${name}: HTTP ${response.status} ${response.statusText}`.trim());
-    }
-    const file = fileOfChunks(await readBody(response, url, options));
-    // Escaping each part keeps "%2e%2e", "?" and "#" in a location from meaning anything to the URL parser.
-    if (/^(?!data:|blob:)./.test(url)) {
-      file.sibling = (location) => new URL(location.split('/').map(encodeURIComponent).join('/'), url).href;
-    }
-    return file;
+    return await watch(fetch(url, { ...init, signal: controller.signal }), limitMs, signal);
   } catch (error) {
-    options.signal?.throwIfAborted();
-    throw wrapError('io', `cannot download ${name}`, error);
+    controller.abort();
+    throw error;
   }
+}
+
+export function stallLimit({ stallTimeout = STALL_MS }: LoadOptions): number {
+  return Math.min(checkInteger(stallTimeout, 'stallTimeout', 1), LONGEST_TIMER_MS);
+}
+
+/** Where the files beside a URL are. */
+export function siblingOf(url: string): ModelFile['sibling'] {
+  if (!/^(?!data:|blob:)./.test(url)) return undefined;
+  // Escaping each part keeps "%2e%2e", "?" and "#" in a location from meaning anything to the URL parser.
+  return (location) => new URL(location.split('/').map(encodeURIComponent).join('/'), url).href;
+}
+
+/** One file's bytes so far, over as many responses as it takes. */
+class Transfer {
+  readonly #url: string;
+  readonly #options: LoadOptions;
+  readonly #limitMs: number;
+  #chunks: Uint8Array[] = [];
+  #loaded = 0;
+  #version: Version = {};
+  #rangesWork = true;
+  #retryAfterMs = 0;
+
+  constructor(url: string, options: LoadOptions, limitMs: number) {
+    this.#url = url;
+    this.#options = options;
+    this.#limitMs = limitMs;
+  }
+
+  /** Where the next request may start. */
+  get #offset(): number {
+    const { length = 0 } = this.#version;
+    return this.#rangesWork && canResume(this.#version) && this.#loaded < length ? this.#loaded : 0;
+  }
+
+  async #append(response: Response): Promise<void> {
+    const { signal, onProgress } = this.#options;
+    const { length = 0 } = this.#version;
+    const reader = response.body?.getReader();
+    if (!reader) return;
+    try {
+      for (;;) {
+        const { value } = await watch(reader.read(), this.#limitMs, signal);
+        if (!value) return;
+        this.#chunks.push(value);
+        this.#loaded += value.length;
+        // More bytes than were declared means an encoding that we were not shown.
+        onProgress?.({ url: this.#url, loaded: this.#loaded, total: length >= this.#loaded ? length : undefined });
+      }
+    } finally {
+      reader.cancel().catch(() => {});
+    }
+  }
+
+  /** Reads a response that starts at the file's first byte. */
+  async receive(response: Response): Promise<Download> {
+    if (!response.ok) {
+      discard(response);
+      this.#retryAfterMs = Number(response.headers.get('retry-after')) * 1000 || 0;
+      const message = `HTTP ${response.status} ${response.statusText}`.trim();
+      throw isOutage(response.status) ? new Outage(message) : new Error(message);
+    }
+    this.#chunks = [];
+    this.#loaded = 0;
+    this.#version = versionOf(response);
+    await this.#append(response);
+    return this.#finish();
+  }
+
+  #finish(): Download {
+    const file = fileOfChunks(this.#chunks);
+    const start = new Uint8Array(Math.min(file.size, 256));
+    file.read(0, start);
+    // The content decides, because some servers call every file text/html.
+    if (WEB_PAGE.test(new TextDecoder().decode(start))) {
+      throw new Error('the server sent an HTML page, as many do for a missing file: check the URL');
+    }
+    if (this.#version.length !== file.size) {
+      this.#options.onProgress?.({ url: this.#url, loaded: file.size, total: file.size });
+    }
+    return { file: { ...file, sibling: siblingOf(this.#url) }, version: this.#version };
+  }
+
+  #get(headers: Record<string, string>): Promise<Response> {
+    const { signal, cache } = this.#options;
+    // The browser's own cache could hide a change from ours, and would hold a second copy.
+    return request(this.#url, cache ? { headers, cache: 'no-store' } : { headers }, this.#limitMs, signal);
+  }
+
+  /** Undefined if the server cannot send the rest. */
+  async #resume(offset: number): Promise<Download | undefined> {
+    try {
+      // If-Range would need a preflight across origins, so the answer's validator is checked instead.
+      const response = await this.#get({ Range: `bytes=${offset}-` });
+      if (response.status !== 206 && response.status !== 416) return this.receive(response);
+      if (response.status === 206 && continues(response, this.#version, offset)) {
+        await this.#append(response);
+        if (this.#loaded === this.#version.length) return this.#finish();
+      }
+      discard(response);
+      this.#rangesWork = false;
+    } catch (error) {
+      // A range of a body whose encoding is hidden cannot be decoded, which looks like a failure of the network.
+      // Asking for the whole file tells them apart, and loses nothing if that fails too.
+      if (!(error instanceof Outage && error.cause && this.#loaded === offset)) throw error;
+    }
+    return undefined;
+  }
+
+  async #attempt(): Promise<Download> {
+    const resumed = this.#offset > 0 ? await this.#resume(this.#offset) : undefined;
+    return resumed ?? this.receive(await this.#get({}));
+  }
+
+  /** `first` is an answer to a request already made. */
+  async run(retries: number, first?: Response): Promise<Download> {
+    let furthest = 0;
+    for (let attempts = 1, failures = 0; ; attempts++) {
+      try {
+        return await (first && attempts === 1 ? this.receive(first) : this.#attempt());
+      } catch (error) {
+        if (!(error instanceof Outage)) throw error;
+        if (this.#offset >= furthest + HEADWAY) failures = 0;
+        furthest = Math.max(furthest, this.#offset);
+        if (failures === retries) {
+          throw attempts === 1 ? error : new Outage(`${error.message} (tried ${attempts} times)`, error.cause);
+        }
+      }
+      const pauseMs = Math.min(Math.max(FIRST_PAUSE_MS * 2 ** failures++, this.#retryAfterMs), LONGEST_PAUSE_MS);
+      this.#retryAfterMs = 0;
+      // A step that never ends makes a pause that an abort cuts short.
+      await watch(new Promise(() => {}), pauseMs, this.#options.signal).catch(() => {});
+      this.#options.signal?.throwIfAborted();
+    }
+  }
+}
+
+async function explained(url: string, { signal }: LoadOptions, transfer: Promise<Download>): Promise<Download> {
+  try {
+    return await transfer;
+  } catch (error) {
+    signal?.throwIfAborted();
+    const action = `cannot download ${url.startsWith('data:') ? 'a data URL' : url || 'the response'}`;
+    throw error instanceof Outage
+      ? new Outage(`${action}: ${error.message}`, error.cause)
+      : wrapError('io', action, error);
+  }
+}
+
+/** Fetches a URL, and tries again after an outage. `first` is an answer to a request for it that was already made. */
+export function download(url: string, options: LoadOptions, first?: Response): Promise<Download> {
+  const retries = checkInteger(options.retries ?? RETRIES, 'retries', 0);
+  const transfer = new Transfer(url, options, stallLimit(options));
+  return explained(url, options, transfer.run(/^https?:/i.test(url) ? retries : 0, first));
+}
+
+/** Reads a response that the caller fetched. Its request is unknown, so it cannot be made again. */
+export function readResponse(response: Response, options: LoadOptions): Promise<Download> {
+  return explained(response.url, options, new Transfer(response.url, options, LONGEST_TIMER_MS).receive(response));
 }

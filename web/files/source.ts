@@ -1,7 +1,7 @@
 import { classOf, describe, invalid, wrapError } from '../error.js';
 import type { Host } from '../hosts/host.js';
 import type { LoadOptions, ModelSource } from '../types.js';
-import { download } from './download.js';
+import { download, readResponse } from './download.js';
 import { fileOfChunks, type ModelFile } from './file.js';
 
 // Hosts limit the size of one buffer, but not of a Blob.
@@ -19,12 +19,24 @@ async function readBlob(blob: Blob): Promise<ModelFile> {
   return fileOfChunks(chunks);
 }
 
-export async function openSource(host: Host, source: ModelSource, options: LoadOptions): Promise<ModelFile> {
-  if (ArrayBuffer.isView(source)) return fileOfChunks([new Uint8Array(source.buffer, source.byteOffset, source.byteLength)]);
+type CachedOpener = (url: string) => Promise<ModelFile>;
+
+async function openUrl(url: string, options: LoadOptions, openCached?: CachedOpener): Promise<ModelFile> {
+  return openCached && /^https?:/i.test(url) ? openCached(url) : (await download(url, options)).file;
+}
+
+export async function openSource(
+  host: Host,
+  source: ModelSource,
+  options: LoadOptions,
+  openCached?: CachedOpener,
+): Promise<ModelFile> {
+  if (ArrayBuffer.isView(source))
+    return fileOfChunks([new Uint8Array(source.buffer, source.byteOffset, source.byteLength)]);
   switch (classOf(source)) {
     case 'String':
     case 'URL':
-      return host.openLocal?.(String(source)) ?? download(host.resolveUrl(String(source)), options);
+      return host.openLocal?.(String(source)) ?? openUrl(host.resolveUrl(String(source)), options, openCached);
     case 'ArrayBuffer':
     case 'SharedArrayBuffer':
       return fileOfChunks([new Uint8Array(source as ArrayBufferLike)]);
@@ -32,7 +44,7 @@ export async function openSource(host: Host, source: ModelSource, options: LoadO
     case 'File':
       return readBlob(source as Blob);
     case 'Response':
-      return download(source as Response, options);
+      return (await readResponse(source as Response, options)).file;
     default:
       throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob, a Response or a Graph`);
   }

@@ -1,3 +1,4 @@
+import type { Store } from '../cache/store.js';
 import type { ModelFile } from '../files/file.js';
 import type { EngineFactory } from '../runtime/native.js';
 import type { Sink } from '../save.js';
@@ -18,6 +19,8 @@ export interface Host {
   /** Writes a file atomically. `fill` hands its bytes to the sink. */
   writeLocal?(location: string, fill: (sink: Sink) => void): void;
   resolveUrl(url: string): string;
+  /** The cache of this name, or the default one. Undefined where nothing can be stored. */
+  store(name?: string): Store | undefined;
 }
 
 export interface Configuration {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { type Host, wasmLocation } from './host.js';
 import { localPath, openLocalFile } from './node-files.js';
+import { nodeStore } from './node-store.js';
 import { writeLocalFile } from './node-write.js';
 
 export const nodeHost: Host = {
@@ -27,6 +28,8 @@ export const nodeHost: Host = {
   },
 
   writeLocal: writeLocalFile,
+
+  store: nodeStore,
 
   resolveUrl: (url) => url,
 };

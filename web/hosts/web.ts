@@ -1,5 +1,6 @@
 import { wrapError } from '../error.js';
 import { type Host, wasmLocation } from './host.js';
+import { webStore } from './web-store.js';
 
 // If a thread has not come up by then, the others do its share.
 const THREAD_WAIT_MS = 2000;
@@ -37,6 +38,8 @@ export const webHost: Host = {
       port2.postMessage(0);
     });
   },
+
+  store: webStore,
 
   resolveUrl(url) {
     try {

@@ -1,0 +1,46 @@
+// What a server says about which version of a file it is sending.
+
+export interface Version {
+  etag?: string;
+  lastModified?: string;
+  /** The size on the wire, unless the body is known to be encoded. Across origins the encoding may be hidden. */
+  length?: number;
+}
+
+// A date counts whole seconds, so it only names a version once that second is over. Across origins the server's own
+// clock is hidden, and ours may differ from it.
+const SETTLED_MS = 1000;
+const SETTLED_BY_OUR_CLOCK_MS = 60_000;
+
+export function versionOf({ headers }: Response): Version {
+  const modified = headers.get('last-modified') ?? '';
+  const date = headers.get('date');
+  const latest = date ? Date.parse(date) - SETTLED_MS : Date.now() - SETTLED_BY_OUR_CLOCK_MS;
+  const encoded = (headers.get('content-encoding') ?? 'identity') !== 'identity';
+  return {
+    etag: headers.get('etag') ?? undefined,
+    lastModified: Date.parse(modified) <= latest ? modified : undefined,
+    length: (!encoded && Number(headers.get('content-length'))) || undefined,
+  };
+}
+
+/** False when in doubt. */
+export function isSameVersion(known: Version, now: Version): boolean {
+  if (known.etag && now.etag) return known.etag === now.etag;
+  const sameLength = !known.length || !now.length || known.length === now.length;
+  return sameLength && known.lastModified !== undefined && known.lastModified === now.lastModified;
+}
+
+/** A weak ETag promises the same meaning, not the same bytes. */
+export function canResume({ etag, lastModified, length }: Version): boolean {
+  return length !== undefined && (etag ? !etag.startsWith('W/') : lastModified !== undefined);
+}
+
+/** Whether a partial response is exactly the rest of `known`. The sizes expose a hidden encoding that only the first response had. */
+export function continues(response: Response, known: Version, offset: number): boolean {
+  const { length = 0 } = known;
+  const now = versionOf(response);
+  const range = response.headers.get('content-range');
+  const isRest = range ? range === `bytes ${offset}-${length - 1}/${length}` : now.length === length - offset;
+  return isRest && !response.headers.has('content-encoding') && isSameVersion(known, { ...now, length });
+}

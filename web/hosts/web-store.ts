@@ -1,0 +1,63 @@
+// The cache in Cache Storage. docs/caching.md gives the layout, which later releases must keep reading.
+import { blocksOf, type Label, parseLabel, readableLabels, type Store } from '../cache/store.js';
+import { fileOfChunks } from '../files/file.js';
+
+const LABEL = 'weftnn-label';
+
+// Under its real URL, a service worker's `caches.match` would answer the check for a newer file with this copy.
+const requestFor = (url: string): string => `https://weftnn.invalid/${encodeURIComponent(url)}`;
+
+const labelOf = (response?: Response): Label => parseLabel(decodeURIComponent(response?.headers.get(LABEL) ?? ''));
+
+function cacheStorage(): CacheStorage | undefined {
+  try {
+    // Absent on an insecure origin, and a sandboxed frame may not even ask.
+    return globalThis.caches;
+  } catch {
+    return undefined;
+  }
+}
+
+export function webStore(name?: string): Store | undefined {
+  const storage = cacheStorage();
+  if (!storage) return undefined;
+  const cacheName = name === undefined ? 'weftnn-v1' : `weftnn-v1:${name}`;
+  return {
+    async get(url) {
+      const response = await storage.match(requestFor(url), { cacheName });
+      if (!response?.body) return undefined;
+      const label = labelOf(response);
+      const chunks: Uint8Array[] = [];
+      const reader = response.body.getReader();
+      for (let next = await reader.read(); next.value; next = await reader.read()) chunks.push(next.value);
+      return { label, file: fileOfChunks(chunks) };
+    },
+
+    async put({ label, file }) {
+      const blocks = blocksOf(file);
+      const body = new ReadableStream({
+        pull(controller) {
+          const { value } = blocks.next();
+          if (value) controller.enqueue(value);
+          else controller.close();
+        },
+      });
+      const headers = { [LABEL]: encodeURIComponent(JSON.stringify(label)) };
+      await (await storage.open(cacheName)).put(requestFor(label.url), new Response(body, { headers }));
+    },
+
+    async delete(url) {
+      await (await storage.open(cacheName)).delete(requestFor(url));
+    },
+
+    async labels() {
+      if (!(await storage.has(cacheName))) return [];
+      const cache = await storage.open(cacheName);
+      return readableLabels(await cache.keys(), async (request) => labelOf(await cache.match(request)));
+    },
+
+    async clear() {
+      await storage.delete(cacheName);
+    },
+  };
+}
