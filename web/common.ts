@@ -3,7 +3,7 @@ export type { DType, TensorDataTypes } from './dtypes.js';
 export { WeftError, type WeftErrorCode } from './error.js';
 export { type Configuration, configure } from './hosts/host.js';
 export type { Model } from './model.js';
-export { memory } from './runtime/engines.js';
+export { memory } from './place.js';
 export type { Stream } from './stream.js';
 export { type Feed, type NestedArray, type Tensor, type TensorLike, tensor, type Value } from './tensor.js';
 export type * from './types.js';

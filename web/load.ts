@@ -4,7 +4,8 @@ import type { ModelFile } from './files/file.js';
 import { openSource } from './files/source.js';
 import { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
-import { type Description, Model } from './model.js';
+import type { Description } from './backend.js';
+import { LocalModel } from './runtime/local.js';
 import { checkInteger, checkNames, checkRecord } from './options.js';
 import type { Engine } from './runtime/engine.js';
 import { getEngine, growPool } from './runtime/engines.js';
@@ -21,10 +22,13 @@ interface ExternalData {
   length: number;
 }
 
-function givenFile({ externalData = {} }: LoadOptions, location: string): ModelSource | undefined {
-  const entries = classOf(externalData) === 'Map' ? [...(externalData as Map<string, ModelSource>)] : Object.entries(checkRecord(externalData, 'externalData'));
+export function externalFiles({ externalData = {} }: LoadOptions): [string, ModelSource][] {
+  return classOf(externalData) === 'Map' ? [...(externalData as Map<string, ModelSource>)] : Object.entries(checkRecord(externalData, 'externalData'));
+}
+
+function givenFile(options: LoadOptions, location: string): ModelSource | undefined {
   const plain = (name: string): string => name.replace(/^(\.\/)+/, '');
-  return entries.find(([name]) => plain(name) === plain(location))?.[1];
+  return externalFiles(options).find(([name]) => plain(name) === plain(location))?.[1];
 }
 
 async function readExternalData(host: Host, engine: Engine, model: ModelFile, wanted: ExternalData[], options: LoadOptions, cache?: LoadCache): Promise<void> {
@@ -87,7 +91,7 @@ async function readSource(host: Host, starting: Promise<Engine>, source: ModelSo
   }
 }
 
-async function buildModel(host: Host, source: ModelSource | Graph, options: LoadOptions, cache?: LoadCache): Promise<Model> {
+async function buildModel(host: Host, source: ModelSource | Graph, options: LoadOptions, cache?: LoadCache): Promise<LocalModel> {
   const { signal, keep = [], dims = {}, optimize = true, binary } = options;
   const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } = options;
   const settings = {
@@ -99,7 +103,7 @@ async function buildModel(host: Host, source: ModelSource | Graph, options: Load
   };
   signal?.throwIfAborted();
   if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
-    return loadModel(host, await source.save(), options);
+    return loadHere(host, await source.save(), options);
   }
 
   // The engine and its threads start while the file downloads.
@@ -117,12 +121,13 @@ async function buildModel(host: Host, source: ModelSource | Graph, options: Load
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
     const description: Description = JSON.parse(engine.call((native) => native.describeModel(handle)));
     const inputs = new Map(description.inputs.map((input) => [input.name, input]));
-    return new Model({ host, engine, handle, inputs, queue: new Queue() }, description);
+    return new LocalModel({ host, engine, handle, inputs, queue: new Queue() }, description);
   } finally {
     engine.release(parsed);
   }
 }
 
-export function loadModel(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<Model> {
+/** Loads a model into an engine on this thread. */
+export function loadHere(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<LocalModel> {
   return withCache(host, options, (cache) => buildModel(host, source, options, cache));
 }

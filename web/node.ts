@@ -2,15 +2,16 @@ import { clearFiles, listFiles } from './cache/manage.js';
 import { emptyGraph, type Graph } from './graph/graph.js';
 import type { GraphOptions } from './graph/types.js';
 import { nodeHost } from './hosts/node.js';
-import { loadModel } from './load.js';
+import { nodeWorkers } from './hosts/node-workers.js';
 import type { Model } from './model.js';
+import { loadModel } from './place.js';
 import type { CachedFile, CacheOptions, ClearCacheOptions, LoadOptions, ModelSource } from './types.js';
 
 export * from './common.js';
 
 /** Loads a model, telling its format by its content. */
 export function load(source: ModelSource | Graph, options?: LoadOptions): Promise<Model> {
-  return loadModel(nodeHost, source, options);
+  return loadModel(nodeHost, nodeWorkers, source, options);
 }
 
 /** An empty graph, to build and then `load`. */

@@ -68,7 +68,8 @@ function join(pieces: readonly Uint8Array[]): Uint8Array {
   return bytes;
 }
 
-async function send(pieces: Uint8Array[], stream: WritableStream<Uint8Array>): Promise<void> {
+/** Writes the pieces, letting go of each, and closes the stream. */
+export async function send(pieces: Uint8Array[], stream: WritableStream<Uint8Array>): Promise<void> {
   try {
     const writer = stream.getWriter();
     for (pieces.reverse(); pieces.length > 0; ) await writer.write(pieces.pop() as Uint8Array);

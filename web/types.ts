@@ -20,6 +20,8 @@ export interface LoadOptions {
   threads?: number;
   /** Makes random operators repeatable. */
   seed?: number;
+  /** Runs the engine in a worker, which all such models share. On by default on a page's main thread. */
+  worker?: boolean;
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
   /** Keeps downloads for later loads, offline too. A string names a separate cache, which in Node is a folder. */
@@ -94,6 +96,11 @@ export interface RunOptions {
   threads?: number;
   /** Logs each operator as it ends, with its shapes and time: to `console.error`, or to this function. */
   verbose?: boolean | ((call: OperatorCall) => void);
+}
+
+export interface PlanOptions {
+  inputs?: readonly string[];
+  outputs?: readonly string[];
 }
 
 export interface PlanStep {

@@ -4,6 +4,11 @@ import type { LoadOptions, ModelSource } from '../types.js';
 import { download, readResponse } from './download.js';
 import { fileOfChunks, type ModelFile } from './file.js';
 
+/** A file that is already open, as a source. */
+export function sourceOfFile(file: ModelFile): ModelSource {
+  return { ...file, [Symbol.toStringTag]: 'ModelFile' } as unknown as ModelSource;
+}
+
 // Hosts limit the size of one buffer, but not of a Blob.
 const BLOB_PIECE = 2 ** 28;
 
@@ -40,6 +45,8 @@ export async function openSource(
     case 'ArrayBuffer':
     case 'SharedArrayBuffer':
       return fileOfChunks([new Uint8Array(source as ArrayBufferLike)]);
+    case 'ModelFile':
+      return source as unknown as ModelFile;
     case 'Blob':
     case 'File':
       return readBlob(source as Blob);

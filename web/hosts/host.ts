@@ -12,6 +12,8 @@ export interface Host {
   compile(binary: Binary): Promise<WebAssembly.Module>;
   /** Where threads only start while the event loop turns: waits, for a limited time, until `ready`. */
   awaitThreads?(ready: () => boolean): Promise<void>;
+  /** The script for the engine's worker and the pool's threads, if it is not the one that a bundler would find. */
+  workerScript?(): string | undefined;
   /** Lets pending events and timers run. */
   nextTask(): Promise<void>;
   /** Opens a path or a file: URL. Undefined for any other URL. */
@@ -26,6 +28,8 @@ export interface Host {
 export interface Configuration {
   /** The folder that holds the four .wasm files, or a function from a file's name to its URL. */
   wasmUrl?: string | URL | ((file: string) => string | URL);
+  /** The worker's script: `weftnn/worker`, bundled or served with the files beside it. */
+  workerUrl?: string | URL;
 }
 
 const configuration: Configuration = {};
@@ -33,6 +37,12 @@ const configuration: Configuration = {};
 /** For hosts that must place the engine's files themselves. Call it before the first `load`. */
 export function configure(settings: Configuration): void {
   Object.assign(configuration, settings);
+}
+
+/** @internal */
+export function configuredWorkerUrl(host: Host): string | undefined {
+  const { workerUrl } = configuration;
+  return workerUrl === undefined ? undefined : host.resolveUrl(String(workerUrl));
 }
 
 /** @internal */

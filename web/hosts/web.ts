@@ -1,23 +1,47 @@
+import createEngine from '../engine/web.js';
+import createThreadedEngine from '../engine/web-threads.js';
 import { wrapError } from '../error.js';
-import { type Host, wasmLocation } from './host.js';
+import { configuredWorkerUrl, type Host, wasmLocation } from './host.js';
 import { webStore } from './web-store.js';
 
 // If a thread has not come up by then, the others do its share.
 const THREAD_WAIT_MS = 2000;
 
+function isForeign(url: string): boolean {
+  return /^https?:/.test(url) && new URL(url).origin !== globalThis.location?.origin;
+}
+
+const trampolines = new Map<string, string>();
+
+/** A worker's script must be of the page's origin, but may import from another. */
+function trampoline(url: string): string {
+  const script = `import ${JSON.stringify(url)};`;
+  if (!trampolines.has(url)) trampolines.set(url, URL.createObjectURL(new Blob([script], { type: 'text/javascript' })));
+  return trampolines.get(url) as string;
+}
+
 export const webHost: Host = {
   // A page's main thread may not block, so it cannot hand work to a pool.
-  canUseThreads: () => globalThis.crossOriginIsolated === true && typeof Worker === 'function' && typeof document === 'undefined',
+  canUseThreads: () =>
+    globalThis.crossOriginIsolated === true && typeof Worker === 'function' && typeof document === 'undefined',
 
   cores: () => globalThis.navigator?.hardwareConcurrency || 1,
 
-  async importScript(threads) {
-    return (await (threads ? import('../engine/web-threads.js') : import('../engine/web.js'))).default;
+  // Both are imported statically: a service worker has no import(), and some bundlers refuse it in any worker.
+  importScript: async (threads) => (threads ? createThreadedEngine : createEngine),
+
+  workerScript() {
+    const configured = configuredWorkerUrl(webHost);
+    if (configured !== undefined) return isForeign(configured) ? trampoline(configured) : configured;
+    // Through a variable, so that bundlers do not take the script for an asset.
+    const here = import.meta.url;
+    return isForeign(here) ? trampoline(new URL('../worker.js', here).href) : undefined;
   },
 
   async compile(binary) {
     const response = await fetch(wasmLocation(binary));
-    if (!response.ok) throw new Error(`${response.url} gave HTTP ${response.status}; say where it is with configure({ wasmUrl })`);
+    if (!response.ok)
+      throw new Error(`${response.url} gave HTTP ${response.status}; say where it is with configure({ wasmUrl })`);
     const streams = response.headers.get('content-type') === 'application/wasm';
     return streams ? WebAssembly.compileStreaming(response) : WebAssembly.compile(await response.arrayBuffer());
   },

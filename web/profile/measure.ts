@@ -1,8 +1,11 @@
 // Runs a model under watch, and sums up its operators' calls.
+
+import type { ModelBackend } from '../backend.js';
 import { classOf, describe, invalid } from '../error.js';
 import { checkInteger, checkRecord } from '../options.js';
-import type { Runner } from '../runtime/runner.js';
+import { abortable } from '../runtime/queue.js';
 import type { Feeds } from '../types.js';
+import { copyFeeds } from '../worker/copies.js';
 import { Profile } from './profile.js';
 import { formatTypes } from './text.js';
 import type { OperatorCall, ProfileOptions, ProfileRow, ProfileSort } from './types.js';
@@ -50,16 +53,15 @@ function rowOf(rows: Map<string, ProfileRow>, key: string, labels: Parameters<ty
   return rows.get(key) as ProfileRow;
 }
 
-export async function measure(runner: Runner, given: Feeds, options: ProfileOptions): Promise<Profile> {
+export async function measure(model: ModelBackend, given: Feeds, options: ProfileOptions): Promise<Profile> {
   const { runs = 5, warmup = 2, byShape, sort = 'time', outputs, threads, signal } = checkRecord(options, 'options');
   const total = checkInteger(runs, 'runs', 1) + checkInteger(warmup, 'warmup', 0);
   if (!Object.hasOwn(ORDERS, sort)) {
     throw invalid(`sort is ${describe(sort)}: expected one of ${Object.keys(ORDERS).join(', ')}`);
   }
   const accepts = predicateOf(options.filter);
-  const feeds = copyOf(checkRecord(given, 'feeds'));
-  runner.checkAlive();
-  const { engine, queue } = runner.session;
+  // The caller may reuse the feeds at once, but every run needs them.
+  const feeds = copyFeeds(given, 'feeds', 'input');
 
   const all = emptyRow({ op: '' });
   const operators = new Map<string, ProfileRow>();
@@ -82,10 +84,9 @@ export async function measure(runner: Runner, given: Feeds, options: ProfileOpti
 
   for (let done = 0; done < total; done++) {
     // The feeds of runs that wait before this one are not the model's own memory.
-    await queue.add(() => {}, signal);
-    baseBytes = engine.call((native) => native.liveBytes());
+    baseBytes = await (signal ? abortable(model.settledBytes(), signal) : model.settledBytes());
     const before = all.ms;
-    await runner.run(feeds, { outputs, threads, signal, listener: done < warmup ? undefined : listener });
+    await model.run(feeds, { outputs, threads, signal, listener: done < warmup ? undefined : listener });
     if (done >= warmup) runMs.push(all.ms - before);
     options.onProgress?.({ done: done + 1, total });
   }
@@ -102,18 +103,4 @@ export async function measure(runner: Runner, given: Feeds, options: ProfileOpti
   const { ms, peakBytes, allocations, poolHits } = mean(all);
   const rows = { operators: sorted(operators), nodes: sorted(nodes), calls, droppedCalls };
   return new Profile({ runMs, ms, baseBytes, peakBytes, allocations, poolHits, ...rows });
-}
-
-/** The caller may reuse the feeds at once, but every run needs them. What is wrong with them is for the run to say. */
-function copyOf(feeds: Feeds): Feeds {
-  const copy = (feed: unknown): unknown => {
-    if (Array.isArray(feed)) return feed.map(copy);
-    if (classOf(feed) === 'Map') return new Map(feed as Map<string, number>);
-    if (classOf(feed) !== 'Object') return feed;
-    const { dtype, shape, data } = feed as { dtype: string; shape: unknown; data: Uint8Array };
-    // A Node Buffer's own slice() does not copy.
-    const elements = ArrayBuffer.isView(data) && 'length' in data ? Uint8Array.prototype.slice.call(data) : copy(data);
-    return { dtype, shape: copy(shape), data: elements };
-  };
-  return Object.fromEntries(Object.entries(feeds).map(([name, feed]) => [name, copy(feed)])) as Feeds;
 }

@@ -26,6 +26,12 @@ export class Engine {
     return this.#memory.buffer.byteLength;
   }
 
+  /** Another thread stops the run in progress by setting this to 1. Undefined unless the memory is shared. */
+  get abortFlag(): Int32Array | undefined {
+    if (!this.binary.endsWith('threads')) return undefined;
+    return new Int32Array(this.#memory.buffer, this.native.abortFlagAddress(), 1);
+  }
+
   // Growing detaches the views of a plain memory, and leaves those of a shared one too short.
   get mailbox(): Float64Array {
     if (this.#mailbox.length === 0) {

@@ -5,7 +5,7 @@ import type { Binary, MemoryUsage } from '../types.js';
 import { Engine } from './engine.js';
 import { MAX_THREADS } from './native.js';
 
-const BINARIES: readonly Binary[] = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
+export const BINARIES: readonly Binary[] = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
 
 const PAGES_PER_MIB = 16;
 // As the binaries were linked.
@@ -28,10 +28,10 @@ function hasRelaxedSimd(): boolean {
   return accepts(...LOCAL_GET, ...LOCAL_GET, ...LOCAL_GET, ...RELAXED_MADD);
 }
 
-function sharedMemory(): WebAssembly.Memory | undefined {
+function makeMemory(shared: boolean): WebAssembly.Memory | undefined {
   for (const maximum of MAXIMUM_PAGES) {
     try {
-      return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared: true });
+      return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
     } catch {
       // Try a smaller one.
     }
@@ -40,13 +40,15 @@ function sharedMemory(): WebAssembly.Memory | undefined {
 }
 
 async function start(host: Host, wanted: Binary): Promise<Engine> {
-  const shared = wanted.endsWith('threads') ? sharedMemory() : undefined;
+  const shared = wanted.endsWith('threads') ? makeMemory(true) : undefined;
   const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
-  const memory = shared ?? new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum: MAXIMUM_PAGES[0] });
+  const memory = shared ?? makeMemory(false);
+  if (!memory) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
   const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
   return new Promise((resolve, reject) => {
     factory({
       wasmMemory: memory,
+      mainScriptUrlOrBlob: shared && host.workerScript?.(),
       instantiateWasm(imports, done) {
         WebAssembly.instantiate(module, imports)
           .then((instance) => done(instance, module))
@@ -99,12 +101,12 @@ export function growPool(engine: Engine, threads: number): number {
   return count;
 }
 
-/** What all engines hold. With `resetPeak`, the peak then starts again from the live bytes. */
-export async function memory(options: { resetPeak?: boolean } = {}): Promise<MemoryUsage> {
+/** What this thread's engines hold. */
+export function memoryHere(resetPeak: boolean): MemoryUsage {
   const usage = { liveBytes: 0, peakBytes: 0, heapBytes: 0 };
   for (const engine of started) {
     if (engine.failure) continue;
-    if (options.resetPeak) engine.native.resetPeak();
+    if (resetPeak) engine.native.resetPeak();
     usage.liveBytes += engine.native.liveBytes();
     usage.peakBytes += engine.native.peakBytes();
     usage.heapBytes += engine.heapBytes;

@@ -55,6 +55,7 @@ export const MAX_THREADS = 32;
 
 export type EngineFactory = (settings: {
   wasmMemory: WebAssembly.Memory;
+  mainScriptUrlOrBlob?: string;
   instantiateWasm(
     imports: WebAssembly.Imports,
     done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void,

@@ -27,6 +27,8 @@ export interface Session {
 export interface RunSettings extends RunOptions {
   partial?: boolean;
   listener?: Listener;
+  /** In a worker, where aborts come from another thread: wraps each slice of the run. */
+  guard?(slice: () => Results<Value> | undefined): Results<Value> | undefined;
 }
 
 interface Request {
@@ -133,8 +135,11 @@ export class Runner {
     if (queue.idle && !signal) return this.runSync(feeds, settings);
     const started = this.#start(feeds, settings);
     return queue.add(async () => {
+      const slice = (): Results<Value> | undefined => this.#advance(started, signal ? SLICE_MS : 0);
+      // An abort just after the call, or one sent while a worker was busy, must come before a stream's state changes.
+      if (signal) await (settings.guard && host.nextTask());
       while (!signal?.aborted) {
-        const results = this.#advance(started, signal ? SLICE_MS : 0);
+        const results = settings.guard ? settings.guard(slice) : slice();
         if (results) return results;
         await host.nextTask();
       }

@@ -1,0 +1,43 @@
+// What Model and Stream ask of an engine, whether it is on this thread or in a worker.
+import type { Graph } from './graph/graph.js';
+import type { RunSettings } from './runtime/runner.js';
+import type { Value } from './tensor.js';
+import type {
+  Feeds,
+  Metadata,
+  PlanOptions,
+  PlanStep,
+  Results,
+  SaveOptions,
+  StreamOptions,
+  ValueInfo,
+} from './types.js';
+
+export interface Description {
+  inputs: ValueInfo[];
+  outputs: ValueInfo[];
+  metadata: Metadata;
+  parameterCount: number;
+}
+
+export interface Runnable {
+  run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>>;
+  /** May be called twice. */
+  dispose(): Promise<void>;
+}
+
+export interface StreamBackend extends Runnable {
+  reset(): Promise<void>;
+}
+
+/** Disposing of it disposes of its streams. */
+export interface ModelBackend extends Runnable {
+  readonly description: Description;
+  runSync(feeds: Feeds, settings: RunSettings): Results<Value>;
+  /** The engine's live bytes, once the runs already started have ended. */
+  settledBytes(): Promise<number>;
+  graph(): Promise<Graph>;
+  plan(options: PlanOptions): Promise<PlanStep[]>;
+  stream(options: StreamOptions): Promise<StreamBackend>;
+  save(options: SaveOptions): Promise<Uint8Array | undefined>;
+}

@@ -1,0 +1,70 @@
+// Copies of a caller's arguments that can be transferred to the worker, so that the caller's own are never detached.
+import { classOf, WeftError } from '../error.js';
+import { openSource } from '../files/source.js';
+import type { Host } from '../hosts/host.js';
+import { checkRecord } from '../options.js';
+import { checkTensor, type Feed, type TensorLike } from '../tensor.js';
+import type { Feeds, LoadOptions, ModelSource } from '../types.js';
+import type { SentSource } from './protocol.js';
+
+// Copying this much takes a few milliseconds, after which the page gets a turn.
+const PIECE_BYTES = 4 * 2 ** 20;
+
+function allocate(bytes: number, what: string): Uint8Array<ArrayBuffer> {
+  try {
+    return new Uint8Array(bytes);
+  } catch (cause) {
+    throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a copy of ${what}`, { cause });
+  }
+}
+
+function copyItem(value: Feed, what: string): Feed {
+  if (classOf(value) === 'Map') return new Map(value as Map<string, number>);
+  const { array } = checkTensor(value as TensorLike, what);
+  const { dtype, shape, data } = value as TensorLike;
+  if (!ArrayBuffer.isView(data)) return { dtype, shape: [...shape], data: [...data] };
+  // Only the view's own bytes: cloning it would take all of its buffer, or share it.
+  const bytes = allocate(data.byteLength, what);
+  if (bytes.length > 0) bytes.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  return { dtype, shape: [...shape], data: new (array as unknown as typeof Uint8Array)(bytes.buffer) };
+}
+
+/** `name` is what errors call the record, and `role` each of its values. */
+export function copyFeeds(feeds: Feeds, name: string, role: string): Feeds {
+  const copy = (value: Feed, what: string): Feed => {
+    if (Array.isArray(value)) return value.map((item) => copyItem(item, `an item of ${what}`));
+    return value === null ? null : copyItem(value, what);
+  };
+  const entries = Object.entries(checkRecord(feeds, name));
+  return Object.fromEntries(entries.map(([key, value]) => [key, copy(value, `${role} "${key}"`)]));
+}
+
+/** Options that can be cloned, even if a framework wrapped them in proxies. The worker checks them. */
+export function copyOptions<T extends object>(options: T): T {
+  const copy = (value: unknown): unknown => {
+    if (Array.isArray(value)) return [...value];
+    if (classOf(value) === 'Object') return { ...(value as object) };
+    if (classOf(value) === 'URL') return String(value);
+    return value;
+  };
+  const entries = Object.entries(options).filter(([, value]) => typeof value !== 'function');
+  return Object.fromEntries(entries.map(([key, value]) => [key, copy(value)])) as T;
+}
+
+/** The worker opens URLs, paths and Blobs itself. A relative URL is the page's, not the worker's. */
+export async function copySource(host: Host, source: ModelSource, options: LoadOptions): Promise<SentSource> {
+  const kind = classOf(source);
+  if (kind === 'String' || kind === 'URL') return host.resolveUrl(String(source));
+  // Node cannot clone a Blob that reads from a file.
+  if ((kind === 'Blob' || kind === 'File') && !host.openLocal) return source as Blob;
+  const file = await openSource(host, source, options);
+  const chunks: Uint8Array[] = [];
+  for (let offset = 0; offset < file.size; offset += PIECE_BYTES) {
+    if (offset > 0) await host.nextTask();
+    options.signal?.throwIfAborted();
+    const chunk = allocate(Math.min(PIECE_BYTES, file.size - offset), 'the model');
+    file.read(offset, chunk);
+    chunks.push(chunk);
+  }
+  return { chunks, url: kind === 'Response' ? (source as Response).url : undefined };
+}

@@ -1,0 +1,111 @@
+// The worker's side: holds models and streams, and answers calls on them.
+import type { Runnable, StreamBackend } from '../backend.js';
+import { siblingOf } from '../files/download.js';
+import { fileOfChunks } from '../files/file.js';
+import { sourceOfFile } from '../files/source.js';
+import { configure, type Host } from '../hosts/host.js';
+import { loadHere } from '../load.js';
+import { memoryHere } from '../runtime/engines.js';
+import type { LocalModel } from '../runtime/local.js';
+import type { Runner, RunSettings } from '../runtime/runner.js';
+import type { Feeds, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../types.js';
+import { guardSlice } from './interrupt.js';
+import {
+  type Abort,
+  buffersOf,
+  type Call,
+  failureOf,
+  type LoadRequest,
+  type Post,
+  type Reply,
+  type RunLink,
+  type SentSource,
+} from './protocol.js';
+
+interface Context<Target = LocalModel> {
+  host: Host;
+  id: number;
+  target: Target;
+  controller?: AbortController;
+  emit(event: unknown): void;
+}
+
+/** Models and streams, by the id of the call that made each. */
+const objects = new Map<number | undefined, { object: Runnable; model?: Runnable }>();
+
+function received(source: SentSource): ModelSource {
+  if (typeof source === 'string' || !('chunks' in source)) return source;
+  return sourceOfFile({ ...fileOfChunks(source.chunks), sibling: siblingOf(source.url ?? '') });
+}
+
+const METHODS = {
+  async load({ host, id, controller, emit }: Context, request: LoadRequest) {
+    const { wasmUrls, workerUrl } = request;
+    configure({ wasmUrl: (file) => wasmUrls[file as keyof typeof wasmUrls], workerUrl });
+    const model = await loadHere(host, received(request.source), {
+      ...request.options,
+      externalData: new Map([...request.externalData].map(([location, source]) => [location, received(source)])),
+      signal: controller?.signal,
+      onProgress: request.wantsProgress ? emit : undefined,
+    });
+    objects.set(id, { object: model });
+    return model.description;
+  },
+
+  memory: (_: Context, resetPeak: boolean) => memoryHere(resetPeak),
+
+  abortFlag: ({ target }: Context<Runner>) => target.session.engine.abortFlag,
+
+  run({ target, controller, emit }: Context<Runner>, feeds: Feeds, given: RunSettings, { watched, cell }: RunLink) {
+    const settings: RunSettings = { ...given, listener: watched ? (...call) => emit(call) : undefined };
+    if (controller) {
+      const { abortFlag } = target.session.engine;
+      settings.signal = controller.signal;
+      settings.guard = (slice) => (cell ? guardSlice(cell, abortFlag, slice, () => controller.abort()) : slice());
+    }
+    return target.run(feeds, settings);
+  },
+
+  settledBytes: ({ target }: Context) => target.settledBytes(),
+
+  plan: ({ target }: Context, options: PlanOptions) => target.plan(options),
+
+  async stream({ id, target }: Context, options: StreamOptions) {
+    objects.set(id, { object: await target.stream(options), model: target });
+  },
+
+  reset: ({ target }: Context<StreamBackend>) => target.reset(),
+
+  save({ target, emit }: Context, options: SaveOptions, inPieces: boolean) {
+    return target.save(inPieces ? { ...options, to: new WritableStream({ write: emit }) } : options);
+  },
+
+  async dispose({ target }: Context<Runnable>) {
+    await target.dispose();
+    for (const [id, { object, model }] of objects) if (object === target || model === target) objects.delete(id);
+  },
+};
+
+export type Method = keyof typeof METHODS;
+
+/** Returns the listener for the worker's messages. */
+export function serve(host: Host, post: Post<Reply>): (message: Call | Abort) => Promise<void> {
+  const controllers = new Map<number, AbortController>();
+  const reply = (message: Reply): void => post(message, buffersOf(message));
+  return async (message) => {
+    if ('abort' in message) return controllers.get(message.abort)?.abort();
+    const { id, method, target, args, abortable } = message;
+    const controller = abortable ? new AbortController() : undefined;
+    if (controller) controllers.set(id, controller);
+    try {
+      const emit = (event: unknown): void => reply({ id, event });
+      const context = { host, id, target: objects.get(target)?.object, controller, emit };
+      const result = (METHODS[method as Method] as (context: unknown, ...args: unknown[]) => unknown)(context, ...args);
+      reply({ id, result: await result });
+    } catch (error) {
+      reply({ id, failure: failureOf(error) });
+    } finally {
+      controllers.delete(id);
+    }
+  };
+}
