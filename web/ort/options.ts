@@ -1,0 +1,66 @@
+// Turns the arguments of InferenceSession.create into those of `load`.
+import { classOf, describe, WeftError } from '../error.js';
+import type { Model } from '../model.js';
+import type { LoadOptions, ModelSource } from '../types.js';
+import { env } from './env.js';
+
+/** The options that have an effect. All others, `executionProviders` among them, are accepted. */
+export interface SessionOptions {
+  externalData?: readonly (string | { path: string; data: ModelSource })[];
+  freeDimensionOverrides?: Readonly<Record<string, number>>;
+  graphOptimizationLevel?: 'disabled' | 'basic' | 'extended' | 'layout' | 'all';
+  intraOpNumThreads?: number;
+  /** Options of `load`, which win over all others. */
+  weftnn?: LoadOptions;
+  [option: string]: unknown;
+}
+
+export type CreateArguments =
+  | [model: ModelSource, options?: SessionOptions]
+  | [buffer: ArrayBufferLike, byteOffset: number, byteLength?: number, options?: SessionOptions];
+
+export function checkOptions<T>(options: T | undefined): Partial<T> {
+  if (options === undefined) return {};
+  if (typeof options === 'object' && options !== null) return options;
+  throw new TypeError(`options is ${describe(options)}: expected an object`);
+}
+
+function loadOptionsOf(options: SessionOptions): LoadOptions {
+  const { externalData, freeDimensionOverrides, graphOptimizationLevel, intraOpNumThreads } = options;
+  const result: LoadOptions = {};
+  // To onnxruntime, 0 threads means as many as suit the machine.
+  const threads = intraOpNumThreads || env.wasm.numThreads;
+  if (threads) result.threads = threads;
+  if (graphOptimizationLevel === 'disabled') result.optimize = false;
+  if (freeDimensionOverrides) result.dims = { ...freeDimensionOverrides };
+  if (externalData) {
+    result.externalData = new Map(
+      externalData.map((file) => (typeof file === 'string' ? [file, file] : [file.path, file.data])),
+    );
+  }
+  return { ...result, ...env.weftnn, ...options.weftnn };
+}
+
+function loadArguments([model, second, byteLength, options]: CreateArguments): [ModelSource, LoadOptions] {
+  if (typeof second !== 'number' || !classOf(model).endsWith('ArrayBuffer')) {
+    return [model, loadOptionsOf(checkOptions(second as SessionOptions))];
+  }
+  return [new Uint8Array(model as ArrayBufferLike, second, byteLength), loadOptionsOf(checkOptions(options))];
+}
+
+export async function loadSession(
+  load: (source: ModelSource, options: LoadOptions) => Promise<Model>,
+  args: CreateArguments,
+): Promise<Model> {
+  const [source, options] = loadArguments(args);
+  try {
+    return await load(source, options);
+  } catch (error) {
+    // onnxruntime ignores an override of a dimension that the model lacks. `load` refuses it, and lists those it has.
+    const known =
+      error instanceof WeftError && /^dims: the model has no dimension .*; it has (.*)/s.exec(error.message);
+    if (!known) throw error;
+    const dims = Object.entries(options.dims ?? {}).filter(([name]) => known[1].includes(`"${name}"`));
+    return load(source, { ...options, dims: Object.fromEntries(dims) });
+  }
+}

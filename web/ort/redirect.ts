@@ -1,0 +1,15 @@
+// A resolve hook for Node that leads onnxruntime's packages to weftnn/ort.
+
+const PACKAGES = /^onnxruntime-(node|common|web)(\/(wasm|webgpu|webgl|jspi|all))?$/;
+
+const TARGET = new URL('./node.js', import.meta.url).href;
+
+export const isOnnxRuntime = (specifier: string): boolean => PACKAGES.test(specifier);
+
+export function resolve<Context, Result>(
+  specifier: string,
+  context: Context,
+  next: (specifier: string, context: Context) => Result,
+): Result | { url: string; shortCircuit: true } {
+  return isOnnxRuntime(specifier) ? { url: TARGET, shortCircuit: true } : next(specifier, context);
+}

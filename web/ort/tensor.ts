@@ -1,0 +1,137 @@
+import { DTYPES, type DType, dtypeOfArray, type NumericArray, type TensorDataTypes } from '../dtypes.js';
+import { classOf, describe } from '../error.js';
+import {
+  dataUrlOf,
+  type FromImageOptions,
+  type Picture,
+  readImage,
+  type ToImageOptions,
+  writeImage,
+} from './images.js';
+
+type Data = TensorDataTypes[DType];
+type Items = ArrayBufferView | readonly (number | bigint | boolean | string)[];
+
+interface HalfArrayClass {
+  new (buffer: ArrayBufferLike, byteOffset: number, length: number): Data;
+  from(items: readonly unknown[]): Data;
+}
+
+// Looked up on each use, so that a polyfill may load after this file.
+const halfArray = (): HalfArrayClass | undefined => (globalThis as { Float16Array?: HalfArrayClass }).Float16Array;
+
+function inferType(items: Items): DType {
+  if (Array.isArray(items) && typeof items[0] === 'string') return 'string';
+  if (Array.isArray(items) && typeof items[0] === 'boolean') return 'bool';
+  const type = ArrayBuffer.isView(items) && dtypeOfArray(classOf(items));
+  if (!type) throw new TypeError(`cannot tell a tensor's type from ${describe(items)}: give the type first`);
+  return type.name;
+}
+
+function dataOf(name: DType, items: Items): Data {
+  const type = DTYPES.get(name);
+  if (!type)
+    throw new TypeError(`the tensor's type is ${describe(name)}: expected one of ${[...DTYPES.keys()].join(', ')}`);
+  const Half = name === 'float16' ? halfArray() : undefined;
+  const given = classOf(items);
+  if (Array.isArray(items)) {
+    if (!type.array) return items;
+    if (Half) return Half.from(items);
+    // In the others, the array holds bits and not values.
+    if (/^(u?int(8|16|32|64)|float(32|64)|bool)$/.test(name)) {
+      const data = new type.array(items.length);
+      (data as { set(values: unknown[]): void }).set(name.endsWith('int64') ? items.map(BigInt) : items);
+      return data;
+    }
+  } else if (given === 'Uint8ClampedArray') {
+    if (name === 'uint8') return new Uint8Array(items as Uint8ClampedArray);
+  } else if (type.accepts.includes(given)) {
+    const { buffer, byteOffset, length } = items as NumericArray;
+    return Half && given === 'Uint16Array' ? new Half(buffer, byteOffset, length) : (items as Data);
+  }
+  throw new TypeError(`the data of a ${name} tensor is ${describe(items)}: expected ${type.accepts[0]}`);
+}
+
+function sizeOf(dims: readonly number[]): number {
+  if (!Array.isArray(dims)) throw new TypeError(`dims is ${describe(dims)}: expected an array of sizes`);
+  let size = 1;
+  for (const dim of dims) {
+    if (!Number.isSafeInteger(dim)) throw new TypeError(`dims holds ${describe(dim)}: expected whole numbers`);
+    if (dim < 0) throw new RangeError(`dims holds ${dim}: expected sizes of 0 or more`);
+    size *= dim;
+  }
+  return size;
+}
+
+/** onnxruntime's tensor, always in the CPU's memory. float16 data is a Float16Array where the host has one. */
+export class Tensor<T extends DType = DType> {
+  readonly type: T;
+  dims: readonly number[];
+  readonly size: number;
+  // These have onnxruntime's names and are not #private: clients reach into them, wrap tensors in proxies, and
+  // rebuild them after postMessage.
+  private cpuData: TensorDataTypes[T] | undefined;
+  private dataLocation: 'cpu' | 'none' = 'cpu';
+
+  constructor(type: T, data: Items, dims?: readonly number[]);
+  constructor(data: Items, dims?: readonly number[]);
+  constructor(first: T | Items, second?: Items, third?: readonly number[]) {
+    const isTyped = typeof first === 'string';
+    this.type = isTyped ? first : (inferType(first) as T);
+    const data = dataOf(this.type, isTyped ? (second as Items) : first);
+    this.cpuData = data as TensorDataTypes[T];
+    this.dims = (isTyped ? third : (second as number[] | undefined)) ?? [data.length];
+    this.size = sizeOf(this.dims);
+    const bits = DTYPES.get(this.type)?.bits || 8;
+    if (data.length !== (bits < 8 ? Math.ceil((this.size * bits) / 8) : this.size)) {
+      throw new Error(
+        `a ${this.type} tensor of dims [${this.dims.join(', ')}] cannot have data of length ${data.length}`,
+      );
+    }
+  }
+
+  static async fromImage(image: Picture, options: FromImageOptions = {}): Promise<Tensor<'float32'>> {
+    return new Tensor('float32', ...(await readImage(image, options)));
+  }
+
+  static fromPinnedBuffer<T extends DType>(type: T, data: TensorDataTypes[T], dims?: readonly number[]): Tensor<T> {
+    return new Tensor(type, data, dims);
+  }
+
+  get data(): TensorDataTypes[T] {
+    if (!this.cpuData) throw new Error('the tensor was disposed');
+    return this.cpuData;
+  }
+
+  get location(): 'cpu' | 'none' {
+    return this.dataLocation;
+  }
+
+  async getData(_releaseData?: boolean): Promise<TensorDataTypes[T]> {
+    return this.data;
+  }
+
+  /** A tensor that shares this one's data. */
+  reshape(dims: readonly number[]): Tensor<T> {
+    return new Tensor(this.type, this.data, dims);
+  }
+
+  toImageData(options: ToImageOptions = {}): ImageData {
+    return writeImage(this.data, this.dims, options);
+  }
+
+  toDataURL(options?: ToImageOptions): string {
+    return dataUrlOf(this.toImageData(options));
+  }
+
+  dispose(): void {
+    this.cpuData = undefined;
+    this.dataLocation = 'none';
+  }
+}
+
+export declare namespace Tensor {
+  type Type = DType;
+  type DataType = Data;
+  type DataTypeMap = TensorDataTypes;
+}
