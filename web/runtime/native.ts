@@ -12,6 +12,7 @@ export interface Native {
   resetPeak(): void;
   startThreads(threads: number): void;
   threadsRunning(): number;
+  listOperators(): string;
 
   pushTensor(): number;
   unpackTop(): void;
