@@ -88,7 +88,8 @@ void pop() {
   give_values(parts);
 }
 
-std::string popped_string(int index) { return std::string(popped().tensor().string_at(index)); }
+// After a space, because the decoder would drop a byte order mark at the start.
+std::string popped_string(int index) { return std::string(" ").append(popped().tensor().string_at(index)); }
 
 void clear_values() {
   const PoolScope pooled;

@@ -6,7 +6,7 @@ import { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
 import type { Description } from './backend.js';
 import { LocalModel } from './runtime/local.js';
-import { checkInteger, checkNames, checkRecord } from './options.js';
+import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from './options.js';
 import type { Engine } from './runtime/engine.js';
 import { getEngine, growPool } from './runtime/engines.js';
 import type { Handle } from './runtime/native.js';
@@ -97,11 +97,11 @@ async function buildModel(host: Host, source: ModelSource | Graph, options: Load
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
     seed: checkInteger(seed, 'seed', 0),
-    optimize: Boolean(optimize),
+    optimize: checkFlag(optimize, 'optimize'),
     keep: checkNames(keep, 'keep'),
     dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [name, checkInteger(size, `dims.${name}`, 0)]),
   };
-  signal?.throwIfAborted();
+  checkSignal(signal);
   if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
     return loadHere(host, await source.save(), options);
   }

@@ -1,5 +1,6 @@
 import type { ModelBackend } from './backend.js';
 import type { Graph } from './graph/graph.js';
+import { checkRecord } from './options.js';
 import { measure } from './profile/measure.js';
 import type { Profile } from './profile/profile.js';
 import type { ProfileOptions } from './profile/types.js';
@@ -48,8 +49,8 @@ export class Model {
   }
 
   /** Computes all that these feeds allow, but for random operators. Feed the results to a later run for the rest. */
-  partialRun<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
-    return this.#backend.run(feeds, { ...options, partial: true }) as Promise<Results<T>>;
+  async partialRun<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
+    return this.#backend.run(feeds, { ...checkRecord(options, 'options'), partial: true }) as Promise<Results<T>>;
   }
 
   /** The operators that would run, in order. By default from the model's inputs to its outputs. */

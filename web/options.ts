@@ -21,3 +21,15 @@ export function checkNames(value: unknown, name: string): readonly string[] {
   }
   return value;
 }
+
+export function checkFlag(value: unknown, name: string): boolean {
+  if (typeof value !== 'boolean') throw invalid(`${name} is ${describe(value)}: expected true or false`);
+  return value;
+}
+
+/** Throws the signal's reason if it has aborted. */
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal === undefined || signal === null) return;
+  if (typeof signal.throwIfAborted !== 'function') throw invalid(`signal is ${describe(signal)}: expected an AbortSignal`);
+  signal.throwIfAborted();
+}

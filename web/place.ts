@@ -1,10 +1,9 @@
 // Decides where a model's engine runs, and accounts for the memory of both places.
-import { describe, invalid } from './error.js';
 import type { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
 import { loadHere } from './load.js';
 import { Model } from './model.js';
-import { checkRecord } from './options.js';
+import { checkFlag, checkRecord } from './options.js';
 import { memoryHere } from './runtime/engines.js';
 import type { LoadOptions, MemoryUsage, ModelSource } from './types.js';
 import { memoryInWorker } from './worker/connection.js';
@@ -18,7 +17,7 @@ export async function loadModel(
   options: LoadOptions = {},
 ): Promise<Model> {
   const { worker = workers.byDefault() } = checkRecord(options, 'options');
-  if (typeof worker !== 'boolean') throw invalid(`worker is ${describe(worker)}: expected true or false`);
+  checkFlag(worker, 'worker');
   return new Model(await (worker ? loadInWorker(host, workers, source, options) : loadHere(host, source, options)));
 }
 

@@ -47,6 +47,12 @@ size_t Stream::index_of(const std::string& input) const {
 
 void Stream::carry(const std::string& output, const std::string& input) {
   if (index_of(input) < carried_.size()) fail(ErrorCode::kInvalidInput, "carry: two outputs go to \"{}\"", input);
+  const auto is_among = [&](const std::vector<Port>& ports) {
+    return std::any_of(ports.begin(), ports.end(), [&](const Port& port) { return port.name == input; });
+  };
+  if (is_among(session_->graph().outputs()) && !is_among(session_->graph().inputs())) {
+    fail(ErrorCode::kInvalidInput, "carry: \"{}\" is an output: expected each output as a key, with its input as the value", input);
+  }
   carried_.push_back({session_->find_output(output), session_->find_feed(input)});
 }
 

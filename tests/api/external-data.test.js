@@ -14,7 +14,10 @@ function modelWith(location) {
     dims: [2],
     dataType: 1,
     dataLocation: 1,
-    externalData: Object.entries({ location, offset, length: 8 }).map(([key, value]) => ({ key, value: String(value) })),
+    externalData: Object.entries({ location, offset, length: 8 }).map(([key, value]) => ({
+      key,
+      value: String(value),
+    })),
   }));
   return model({ graph: main });
 }
@@ -85,7 +88,8 @@ test('a missing or short file is named', async () => {
 describe("it is confined to the model's folder", () => {
   test.each(['../outside.bin', 'a/../../outside.bin', '..\\outside.bin', outside, server.url('/outside.bin')])(
     'location %#',
-    (location) => expectFailure(load(put('confined/model.onnx', modelWith(location))), 'invalid-model', /model's folder/),
+    (location) =>
+      expectFailure(load(put('confined/model.onnx', modelWith(location))), 'invalid-model', /model's folder/),
   );
 
   test('a link that leads out', async () => {
@@ -97,7 +101,7 @@ describe("it is confined to the model's folder", () => {
   test('on a server', async () => {
     server.requests.length = 0;
     await expectFailure(load(server.url('/m/up.onnx')), 'invalid-model', /model's folder/);
-    await expectFailure(load(server.url('/m/escaped.onnx')), 'io', /404/);
+    await expectFailure(load(server.url('/m/escaped.onnx')), 'invalid-model', /model's folder/);
     expect(server.requests.filter((path) => !path.startsWith('/m/'))).toEqual([]);
   });
 });

@@ -24,7 +24,9 @@ test('strings keep every character', async () => {
 });
 
 test('any byte but zero is true', async () => {
-  expect(await echoed({ dtype: 'bool', shape: [3], data: Uint8Array.of(0, 2, 255) })).toEqual(tensor([false, true, true]));
+  expect(await echoed({ dtype: 'bool', shape: [3], data: Uint8Array.of(0, 2, 255) })).toEqual(
+    tensor([false, true, true]),
+  );
 });
 
 test.each([
@@ -55,8 +57,17 @@ test('sequences, maps and optionals go in and out', async () => {
 });
 
 test('names may be anything', async () => {
-  for (const [input, output] of [['__proto__', 'constructor'], ['0', '__proto__'], ['a "b"\\', 'é/😀:0'], ['#1', '#0']]) {
-    const bytes = model({ nodes: [node('Neg', input, output)], inputs: [{ name: input, ...floats(1) }], outputs: [output] });
+  for (const [input, output] of [
+    ['__proto__', 'constructor'],
+    ['0', '__proto__'],
+    ['a "b"\\', 'é/😀:0'],
+    ['#1', '#0'],
+  ]) {
+    const bytes = model({
+      nodes: [node('Neg', input, output)],
+      inputs: [{ name: input, ...floats(1) }],
+      outputs: [output],
+    });
     expect(Object.entries(await runWeft(bytes, { [input]: tensorOf([1]) }))).toEqual([[output, tensorOf([-1])]]);
   }
 });

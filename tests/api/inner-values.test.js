@@ -18,7 +18,10 @@ test('a value that optimisation removed says to use keep', () =>
 
 test.each([{ keep: ['sum'] }, { optimize: false }])('with %j it is fetched and fed', (options) =>
   withModel(affine, options, async (loaded) => {
-    expect(await loaded.run(affineFeeds, { outputs: ['sum', 'y', 'sum'] })).toEqual({ sum: row(10, -8, 15), ...affineResults });
+    expect(await loaded.run(affineFeeds, { outputs: ['sum', 'y', 'sum'] })).toEqual({
+      sum: row(10, -8, 15),
+      ...affineResults,
+    });
     expect(await loaded.run({ sum: row(-1, 2, 3) })).toEqual({ y: row(0, 2, 3) });
     expect(await loaded.run({ ...affineFeeds, sum: row(-1, 2, 3) })).toEqual({ y: row(0, 2, 3) });
     expect(await loaded.run({}, { outputs: [] })).toEqual({});
@@ -28,26 +31,65 @@ test.each([{ keep: ['sum'] }, { optimize: false }])('with %j it is fetched and f
 
 test('a packed weight is fetched as the file has it, and a kept one can be replaced for a run', async () => {
   const w = random.tensor([19, 13]);
-  const bytes = model({ nodes: [node('MatMul', ['x', 'w'], 'y')], inputs: { x: floats(1, 19) }, outputs: ['y'], initializers: { w } });
+  const bytes = model({
+    nodes: [node('MatMul', ['x', 'w'], 'y')],
+    inputs: { x: floats(1, 19) },
+    outputs: ['y'],
+    initializers: { w },
+  });
   expect(await withModel(bytes, {}, (loaded) => loaded.run({}, { outputs: ['w'] }))).toEqual({ w });
   await withModel(affine, { keep: ['w'] }, async (loaded) => {
-    expect(await loaded.run({ ...affineFeeds, w: tensor([[0, 30, 0], [0, 0, 1]]) })).toEqual({ y: row(1, 10, 2) });
+    expect(
+      await loaded.run({
+        ...affineFeeds,
+        w: tensor([
+          [0, 30, 0],
+          [0, 0, 1],
+        ]),
+      }),
+    ).toEqual({ y: row(1, 10, 2) });
     expect(await loaded.run(affineFeeds)).toEqual(affineResults);
   });
 });
 
 describe('optimisation refuses an inner value, or treats it as the plain graph does', () => {
-  const { Add, Concat, Conv, Div, Erf, Gather, Identity, MatMul, MaxPool, Mul, Neg, Relu, Reshape, Shape, Sigmoid, Tanh, Transpose } = op;
+  const {
+    Add,
+    Concat,
+    Conv,
+    Div,
+    Erf,
+    Gather,
+    Identity,
+    MatMul,
+    MaxPool,
+    Mul,
+    Neg,
+    Relu,
+    Reshape,
+    Shape,
+    Sigmoid,
+    Tanh,
+    Transpose,
+  } = op;
   const filters = () => random.tensor([4, 4, 1, 1]);
   const share = (value, use) => use(value);
 
   test.each([
     ['duplicates', [2, 3], Add(Tanh(Neg('x')), Sigmoid(Identity(Neg('x'))))],
     ['transposes that cancel', [3, 3], share(Transpose(Tanh('x')), (t) => Add(Neg(Transpose(t)), t))],
-    ['a fused product', [2, 4], share(Tanh('x'), (t) => Neg(Relu(Add(Add(MatMul(t, random.tensor([4, 4])), random.tensor([4])), t))))],
+    [
+      'a fused product',
+      [2, 4],
+      share(Tanh('x'), (t) => Neg(Relu(Add(Add(MatMul(t, random.tensor([4, 4])), random.tensor([4])), t)))),
+    ],
     ['a transposed operand', [3, 3], share(Transpose(Tanh('x')), (t) => Add(MatMul('x', t), Neg(t)))],
     ['a spelt-out Gelu', [5], share(Neg('x'), (n) => Tanh(Mul(Mul(n, Add(Erf(Div(n, Math.SQRT2)), 1)), 0.5)))],
-    ['shape arithmetic', ['n', 4], share(Neg('x'), (n) => Tanh(Reshape(n, Concat(Gather(Shape(n), [0]), [2, 2], { axis: 0 }))))],
+    [
+      'shape arithmetic',
+      ['n', 4],
+      share(Neg('x'), (n) => Tanh(Reshape(n, Concat(Gather(Shape(n), [0]), [2, 2], { axis: 0 })))),
+    ],
     [
       'a channels-last network',
       [1, 4, 4, 4],
@@ -98,16 +140,22 @@ test('plan lists what would run', () =>
 
 test('more requests than the caches hold stay right', () => {
   const nodes = Array.from({ length: 50 }, (_, i) => node('Add', [`v${i}`, 'v0'], `v${i + 1}`));
-  return withModel(model({ nodes, inputs: { v0: floats() }, outputs: ['v50'] }), { optimize: false }, async (loaded) => {
-    const { signal } = new AbortController();
-    const steps = Array.from({ length: 100 }, (_, i) => i % 51);
-    const results = await Promise.all(steps.map((i) => loaded.run({ v0: tensor(1) }, { outputs: [`v${i}`], signal })));
-    expect(results).toEqual(steps.map((i) => ({ [`v${i}`]: tensor(i + 1) })));
-  });
+  return withModel(
+    model({ nodes, inputs: { v0: floats() }, outputs: ['v50'] }),
+    { optimize: false },
+    async (loaded) => {
+      const { signal } = new AbortController();
+      const steps = Array.from({ length: 100 }, (_, i) => i % 51);
+      const results = await Promise.all(
+        steps.map((i) => loaded.run({ v0: tensor(1) }, { outputs: [`v${i}`], signal })),
+      );
+      expect(results).toEqual(steps.map((i) => ({ [`v${i}`]: tensor(i + 1) })));
+    },
+  );
 });
 
 describe.each([true, false])('partialRun (optimize: %s)', (optimize) => {
-  const { Add, Conv, Mul, Neg, RandomUniformLike, Relu, Tanh } = op;
+  const { Add, Conv, Mul, RandomUniformLike, Relu, Softmax, Tanh } = op;
 
   test('returns what the rest needs, even from inside a channels-last network', async () => {
     const tower = (x) => Tanh(Relu(Conv(x, random.tensor([4, 2, 3, 3]))));
@@ -123,10 +171,10 @@ describe.each([true, false])('partialRun (optimize: %s)', (optimize) => {
   });
 
   test('leaves random operators to the later runs', () => {
-    const { bytes, feeds } = build(Add(RandomUniformLike('x'), named('negative', Neg('x'))), { x: [8] });
+    const { bytes, feeds } = build(Add(RandomUniformLike('x'), named('summary', Softmax('x'))), { x: [8] });
     return withModel(bytes, { optimize }, async (loaded) => {
       const known = await loaded.partialRun(feeds);
-      expect(Object.keys(known).sort()).toEqual(['negative', 'x']);
+      expect(Object.keys(known).sort()).toEqual(['summary', 'x']);
       expect(await loaded.run(known)).not.toEqual(await loaded.run(known));
     });
   });

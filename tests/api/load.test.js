@@ -7,7 +7,17 @@ import { gzipSync } from 'node:zlib';
 import { load } from 'weftnn';
 import { graph, model, node, tensorOf } from '../support/onnx.js';
 import { runWeft } from '../support/oracle.js';
-import { affine, affineFeeds, affineResults, echo, expectFailure, floats, liveBytes, serve, withModel } from './support.js';
+import {
+  affine,
+  affineFeeds,
+  affineResults,
+  echo,
+  expectFailure,
+  floats,
+  liveBytes,
+  serve,
+  withModel,
+} from './support.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'weftnn-'));
 const path = join(folder, 'a model #1%20é.bin');
@@ -72,17 +82,22 @@ test.each([
 });
 
 test('loads that overlap get a model each', async () => {
-  const results = await Promise.all([path, affine, server.url('/model.onnx')].map((source) => runWeft(source, affineFeeds)));
+  const results = await Promise.all(
+    [path, affine, server.url('/model.onnx')].map((source) => runWeft(source, affineFeeds)),
+  );
   expect(results).toEqual([affineResults, affineResults, affineResults]);
 });
 
 describe('a download', () => {
-  test.each(['/zeros.onnx', '/gzip'])('of %s reports progress that ends at 100%% and never passes it', async (route) => {
-    const reports = [];
-    await runWeft(server.url(route), {}, { onProgress: (progress) => reports.push(progress) });
-    expect(reports.filter(({ loaded, total }) => loaded > total)).toEqual([]);
-    expect(reports.at(-1)).toEqual({ url: server.url(route), loaded: zeros.length, total: zeros.length });
-  });
+  test.each(['/zeros.onnx', '/gzip'])(
+    'of %s reports progress that ends at 100%% and never passes it',
+    async (route) => {
+      const reports = [];
+      await runWeft(server.url(route), {}, { onProgress: (progress) => reports.push(progress) });
+      expect(reports.filter(({ loaded, total }) => loaded > total)).toEqual([]);
+      expect(reports.at(-1)).toEqual({ url: server.url(route), loaded: zeros.length, total: zeros.length });
+    },
+  );
 
   test("rejects with its signal's reason", async () => {
     const controller = new AbortController();
@@ -107,18 +122,28 @@ describe('a model describes', () => {
     [{ dtype: 'int64' }, { dtype: 'int64', shape: null }],
     [{ sequence: { dtype: 'int32' } }, { dtype: 'int32', kind: 'sequence' }],
     [{ optional: floats(2) }, { ...floats(2), optional: true }],
-    [{ key: 'string', value: { dtype: 'float32' } }, { dtype: 'float32', kind: 'map', keyDtype: 'string' }],
-  ])('the type %j', (type, expected) => withModel(echo(type), {}, ({ inputs }) => expect(inputs).toMatchObject([expected])));
+    [
+      { key: 'string', value: { dtype: 'float32' } },
+      { dtype: 'float32', kind: 'map', keyDtype: 'string' },
+    ],
+  ])('the type %j', (type, expected) =>
+    withModel(echo(type), {}, ({ inputs }) => expect(inputs).toMatchObject([expected])),
+  );
 
   test('an output that the file leaves open', () =>
-    withModel(model({ nodes: [node('Shape', 'x', 'y')], inputs: { x: floats('n', 2) }, outputs: ['y'] }), {}, ({ outputs }) =>
-      expect(outputs).toEqual([{ name: 'y', dtype: 'int64', shape: [2] }]),
+    withModel(
+      model({ nodes: [node('Shape', 'x', 'y')], inputs: { x: floats('n', 2) }, outputs: ['y'] }),
+      {},
+      ({ outputs }) => expect(outputs).toEqual([{ name: 'y', dtype: 'int64', shape: [2] }]),
     ));
 });
 
 test('dims fixes a symbol, and feeds must then fit it', () =>
   withModel(affine, { dims: { batch: 1 } }, async (loaded) => {
-    expect([loaded.inputs[0].shape, loaded.outputs[0].shape]).toEqual([[1, 2], [1, 3]]);
+    expect([loaded.inputs[0].shape, loaded.outputs[0].shape]).toEqual([
+      [1, 2],
+      [1, 3],
+    ]);
     expect(await loaded.run(affineFeeds)).toEqual(affineResults);
     await expectFailure(loaded.run({ x: tensorOf([1, 2, 3, 4], [2, 2]) }), 'invalid-input', /\[2, 2\].*\[1, 2\]/);
   }));
@@ -156,7 +181,13 @@ describe('a failed load says why, holds nothing, and leaves the engine working',
     ['no threads', affine, { threads: 0 }, 'invalid-input', /threads is 0/],
     ['a fractional seed', affine, { seed: 0.5 }, 'invalid-input', /seed is 0.5/],
     ['a string for optimize', affine, { optimize: 'false' }, 'invalid-input', /optimize is "false"/],
-    ['a controller for a signal', affine, { signal: new AbortController() }, 'invalid-input', /signal is an AbortController/],
+    [
+      'a controller for a signal',
+      affine,
+      { signal: new AbortController() },
+      'invalid-input',
+      /signal is an AbortController/,
+    ],
     ['a string for keep', affine, { keep: 'sum' }, 'invalid-input', /keep is "sum"/],
     ['an unknown value to keep', affine, { keep: ['total'] }, 'invalid-input', /no value "total"/],
     ['an unknown dimension', affine, { dims: { n: 1 } }, 'invalid-input', /no dimension "n".*"batch"/],

@@ -67,7 +67,10 @@ describe.each([true, false])('optimize: %s', (optimize) => {
 
   test('a branch overwrites a captured value that nothing else needs', () => {
     const branch = (type) => graph({ nodes: [node(type, 'captured', 'result')], outputs: ['result'] });
-    const nodes = [node('Tanh', 'x', 'captured'), node('If', 'c', 'y', { then_branch: branch('Neg'), else_branch: branch('Abs') })];
+    const nodes = [
+      node('Tanh', 'x', 'captured'),
+      node('If', 'c', 'y', { then_branch: branch('Neg'), else_branch: branch('Abs') }),
+    ];
     const feeds = { x, c: tensor(true) };
     return withModel(model({ nodes, inputs: feeds, outputs: ['y'] }), { optimize }, async (loaded) => {
       expect(await peakOf(() => loaded.run(feeds))).toBeLessThan(1.5 * TENSOR);
@@ -96,7 +99,11 @@ test('resetPeak restarts the peak from the live bytes', async () => {
 });
 
 test('a tensor past the limit is refused, and the engine lives on', async () => {
-  const bytes = model({ nodes: [node('ConstantOfShape', 'size', 'y')], inputs: { size: { dtype: 'int64', shape: ['n'] } }, outputs: { y: floats() } });
+  const bytes = model({
+    nodes: [node('ConstantOfShape', 'size', 'y')],
+    inputs: { size: { dtype: 'int64', shape: ['n'] } },
+    outputs: { y: floats() },
+  });
   await withModel(bytes, {}, async (loaded) => {
     for (const size of [[100_000n, 100_000n, 100_000n], [2n ** 30n], [2n ** 32n, 2n ** 32n]]) {
       await expectFailure(loaded.run({ size: tensor(size) }), 'limit', /ConstantOfShape/);

@@ -132,6 +132,8 @@ describe('a script that never disposes exits', () => {
   });
 
   test('from a worker thread', () => {
-    expect(run('-e', `new (require('node:worker_threads').Worker)(${JSON.stringify(script)}, { eval: true })`)).toBe('10,0,15\n');
+    expect(run('-e', `new (require('node:worker_threads').Worker)(${JSON.stringify(script)}, { eval: true })`)).toBe(
+      '10,0,15\n',
+    );
   });
 });

@@ -21,12 +21,18 @@ function decoder(past = floats('batch', 'past'), present = floats('batch', 'tota
 const carry = { present: 'past' };
 const tokens = (...rows) => ({ tokens: tensor(rows, undefined, 'int64') });
 const sums = (...values) => ({ sum: tensor(values) });
-const withStream = (options, body) => withModel(decoder(), {}, async (loaded) => body(await loaded.stream(options), loaded));
+const withStream = (options, body) =>
+  withModel(decoder(), {}, async (loaded) => body(await loaded.stream(options), loaded));
 
 test("a cache starts empty, with the feeds' batch size, and grows", () =>
   withStream({ carry }, async (stream) => {
     expect(await stream.run(tokens([0, 0], [1, 2]))).toEqual(sums(2, 110));
-    expect(await stream.run(tokens([1], [0]), { outputs: ['present'] })).toEqual({ present: tensor([[1, 1, 10], [10, 100, 1]]) });
+    expect(await stream.run(tokens([1], [0]), { outputs: ['present'] })).toEqual({
+      present: tensor([
+        [1, 1, 10],
+        [10, 100, 1],
+      ]),
+    });
     expect(await stream.run(tokens([0], [0]), { outputs: [] })).toEqual({});
     expect(await stream.run(tokens([0], [0]))).toEqual(sums(14, 113));
     await stream.reset();
@@ -55,7 +61,11 @@ test("an LSTM fed step by step gives onnxruntime's result for the whole sequence
 });
 
 test('a state that is updated in place starts as zeros, and never overwrites its initial value', () => {
-  const bytes = model({ nodes: [node('Add', ['s', 'x'], 'next')], inputs: { x: floats(2), s: floats(2) }, outputs: ['next'] });
+  const bytes = model({
+    nodes: [node('Add', ['s', 'x'], 'next')],
+    inputs: { x: floats(2), s: floats(2) },
+    outputs: ['next'],
+  });
   return withModel(bytes, {}, async (loaded) => {
     const step = async (stream) => (await stream.run({ x: tensor([1, 2]) }, { outputs: ['next'] })).next;
     expect(await step(await loaded.stream({ carry: { next: 's' } }))).toEqual(tensor([1, 2]));
@@ -90,7 +100,10 @@ test('a run whose signal aborts either rejects or advances the state, never both
     const controller = new AbortController();
     const run = stream.run(tokens([1]), { signal: controller.signal });
     controller.abort();
-    const counted = await run.then(() => 10, () => 0);
+    const counted = await run.then(
+      () => 10,
+      () => 0,
+    );
     expect(await stream.run(tokens([0]))).toEqual(sums(counted + 1));
   }));
 
@@ -98,7 +111,13 @@ test('calls take effect in order, and streams are independent', () =>
   withStream({ carry }, async (first, loaded) => {
     const second = await loaded.stream({ carry });
     const { signal } = new AbortController();
-    const calls = [first.run(tokens([0]), { signal }), second.run(tokens([2])), first.run(tokens([1])), first.reset(), first.run(tokens([0]))];
+    const calls = [
+      first.run(tokens([0]), { signal }),
+      second.run(tokens([2])),
+      first.run(tokens([1])),
+      first.reset(),
+      first.run(tokens([0])),
+    ];
     expect(await Promise.all(calls)).toEqual([sums(1), sums(100), sums(11), undefined, sums(1)]);
   }));
 
@@ -118,7 +137,7 @@ test.each([
   [{ carry: { nothing: 'past' } }, /no output "nothing"/],
   [{ carry: { present: 'nothing' } }, /no input "nothing"/],
   [{ carry: { present: 'past', sum: 'past' } }, /two outputs go to "past"/],
-  [{ carry: { past: 'present' } }, /carry.*"past" is an input/],
+  [{ carry: { past: 'present' } }, /"present" is an output/],
   [{ carry, initial: tokens([0]) }, /"tokens" is not a carried input/],
   [{ carry, initial: { past: tensor([1]) } }, /"past" is float32 \[1\]: expected/],
 ])('bad options are refused (%#)', (options, message) => expectFailure(withStream(options), 'invalid-input', message));
@@ -128,7 +147,7 @@ test('the state is freed with its stream, or with its model', async () => {
   const loaded = await loadWeft(decoder());
   const weights = await liveBytes();
   const [first, second] = [await loaded.stream({ carry }), await loaded.stream({ carry })];
-  await first.run(tokens([0]));
+  await first.run(tokens([0, 2, 1]));
   expect(await liveBytes()).toBeGreaterThan(weights);
   await first.dispose();
   expect(await liveBytes()).toBe(weights);

@@ -5,9 +5,25 @@ import { expectFailure } from './support.js';
 
 test.each([
   ['a number', [2.5], tensorOf([2.5], [])],
-  ['nested arrays', [[[1, 2], [3, 4]]], tensorOf([1, 2, 3, 4], [2, 2])],
+  [
+    'nested arrays',
+    [
+      [
+        [1, 2],
+        [3, 4],
+      ],
+    ],
+    tensorOf([1, 2, 3, 4], [2, 2]),
+  ],
   ['rows that are typed arrays', [[Float32Array.of(1), Float32Array.of(2)]], tensorOf([1, 2], [2, 1])],
-  ['a flat array and a shape', [[1, 2, 3, 4], [1, 4]], tensorOf([1, 2, 3, 4], [1, 4])],
+  [
+    'a flat array and a shape',
+    [
+      [1, 2, 3, 4],
+      [1, 4],
+    ],
+    tensorOf([1, 2, 3, 4], [1, 4]),
+  ],
   ['empty rows', [[[], []]], tensorOf([], [2, 0])],
   ['bigints', [[1n, -(2n ** 63n)]], tensorOf([1n, -(2n ** 63n)], [2], 'int64')],
   ['numbers as int64', [[1, 2 ** 53 - 1], [2], 'int64'], tensorOf([1n, 2n ** 53n - 1n], [2], 'int64')],
@@ -46,7 +62,21 @@ test('the shape is copied', () => {
 
 test('numbers round to float16 as the host rounds them', () => {
   const random = rng(1);
-  const values = [0, -0, 2049, 2051, 65504, 65519.9, 65520, 1e300, -Infinity, 2 ** -24, 2 ** -25, 1.5 * 2 ** -24, 5e-324];
+  const values = [
+    0,
+    -0,
+    2049,
+    2051,
+    65504,
+    65519.9,
+    65520,
+    1e300,
+    -Infinity,
+    2 ** -24,
+    2 ** -25,
+    1.5 * 2 ** -24,
+    5e-324,
+  ];
   for (let i = 0; i < 2000; i++) values.push(random.float(-1, 1) * 2 ** random.int(-27, 17));
   const halves = Float16Array.from(values);
   expect(tensor(values, undefined, 'float16').data).toEqual(new Uint16Array(halves.buffer));
@@ -61,7 +91,13 @@ test('numbers round to bfloat16, ties to even', () => {
 test.each([
   [[[[1, 2], [3]]], /differ in length/],
   [[[1, [2]]], /differ in length/],
-  [[[1, 2, 3], [2, 2]], /shape \[2, 2\], but data of length 3: expected 4/],
+  [
+    [
+      [1, 2, 3],
+      [2, 2],
+    ],
+    /shape \[2, 2\], but data of length 3: expected 4/,
+  ],
   [[[1], [-1]], /whole numbers/],
   [[[1], [0.5, 2]], /whole numbers/],
   [[[1], 'int32'], /"int32" as its shape/],

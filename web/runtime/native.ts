@@ -22,6 +22,7 @@ export interface Native {
   pushSequence(count: number): void;
   pushMap(): void;
   pop(): void;
+  /** With a space before it. */
   poppedString(index: number): string;
   clearValues(): void;
 

@@ -7,18 +7,24 @@ export class Queue {
     return this.#pending === 0;
   }
 
-  /** If `signal` aborts while the task waits, the promise rejects at once; the task still gets its turn, to clean up. */
+  /**
+   * If `signal` aborts while the task waits, the promise rejects at once; the task still gets its turn, to clean up.
+   * Once started, the task alone decides, so that one that has had its effect is never reported as aborted.
+   */
   add<T>(task: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
-    const start = async (): Promise<T> => {
-      try {
-        return await task();
-      } finally {
-        this.#pending--;
-      }
-    };
-    const result = this.#pending++ === 0 ? start() : this.#tail.then(start);
-    this.#tail = result.catch(() => {});
-    return signal ? abortable(result, signal) : result;
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal?.reason);
+      signal?.addEventListener('abort', abort);
+      const start = async (): Promise<T> => {
+        signal?.removeEventListener('abort', abort);
+        try {
+          return await task();
+        } finally {
+          this.#pending--;
+        }
+      };
+      this.#tail = (this.#pending++ === 0 ? start() : this.#tail.then(start)).then(resolve, reject);
+    });
   }
 }
 

@@ -1,6 +1,6 @@
 import { WeftError } from '../error.js';
 import type { Host } from '../hosts/host.js';
-import { checkInteger, checkNames, checkRecord } from '../options.js';
+import { checkInteger, checkNames, checkRecord, checkSignal } from '../options.js';
 import type { Value } from '../tensor.js';
 import type { Feeds, Results, RunOptions, ValueInfo } from '../types.js';
 import type { Engine } from './engine.js';
@@ -90,7 +90,7 @@ export class Runner {
     const { engine, inputs } = this.session;
     const names = Object.keys(checkRecord(feeds, 'feeds'));
     const request = this.request(names, checkRecord(settings, 'options'));
-    settings.signal?.throwIfAborted();
+    checkSignal(settings.signal);
     const threads = settings.threads === undefined ? 0 : growPool(engine, checkInteger(settings.threads, 'threads', 1));
     const listener = settings.verbose ? verboseListener(settings.verbose) : settings.listener;
     const watch = listener && new Watch(engine, listener);

@@ -63,7 +63,7 @@ function readTensor(engine: Engine): Tensor {
   for (let axis = 0; axis < mailbox[MAILBOX.rank]; axis++) shape.push(mailbox[MAILBOX.dims + axis]);
   if (!array) {
     const length = shape.reduce((count, size) => count * size, 1);
-    return { dtype: name, shape, data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i))) };
+    return { dtype: name, shape, data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)) };
   }
   let data: NumericArray;
   try {

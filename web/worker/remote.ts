@@ -4,7 +4,7 @@ import { WeftError } from '../error.js';
 import { Graph } from '../graph/graph.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from '../hosts/host.js';
 import { externalFiles, loadHere } from '../load.js';
-import { checkRecord } from '../options.js';
+import { checkRecord, checkSignal } from '../options.js';
 import { BINARIES } from '../runtime/engines.js';
 import { abortable } from '../runtime/queue.js';
 import type { RunSettings } from '../runtime/runner.js';
@@ -32,7 +32,7 @@ function link<T>(
   signal?: AbortSignal,
   callback?: (event: T) => void,
 ): { stop: AbortSignal; onEvent(event: T): void; unlink(): void } {
-  signal?.throwIfAborted();
+  checkSignal(signal);
   const controller = new AbortController();
   const abort = (): void => controller.abort(signal?.reason);
   signal?.addEventListener('abort', abort);
@@ -199,7 +199,7 @@ export async function loadInWorker(
   source: ModelSource | Graph,
   options: LoadOptions,
 ): Promise<ModelBackend> {
-  options.signal?.throwIfAborted();
+  checkSignal(options.signal);
   const connection = Connection.acquire(workers);
   const { stop, onEvent, unlink } = link(options.signal, options.onProgress);
   const loading = (async () => {
