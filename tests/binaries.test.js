@@ -94,7 +94,12 @@ const CASES = [
   ],
   [
     'integer products over the whole range',
-    { row: typed('uint8', 1, 389), a: typed('uint8', 37, 389), signed: typed('int8', 37, 389), x: typed('uint8', 1, 12, 13, 11) },
+    {
+      row: typed('uint8', 1, 389),
+      a: typed('uint8', 37, 389),
+      signed: typed('int8', 37, 389),
+      x: typed('uint8', 1, 12, 13, 11),
+    },
     [
       ...['row', 'a', 'signed'].flatMap((a) => ['int8', 'uint8'].map((b) => op.MatMulInteger(a, typed(b, 389, 67)))),
       op.ConvInteger('x', typed('int8', 7, 12, 3, 3), scalar(9, 'uint8'), { pads }),
@@ -107,14 +112,29 @@ const CASES = [
     [
       named(['levels', 'scale', 'zero'], op.DynamicQuantizeLinear('x')),
       op.DequantizeLinear('a', scales(384)),
-      op.QLinearMatMul('a', 0.01, scalar(128, 'uint8'), typed('int8', 384, 29), 0.01, scalar(0, 'int8'), 0.3, scalar(128, 'uint8')),
+      op.QLinearMatMul(
+        'a',
+        0.01,
+        scalar(128, 'uint8'),
+        typed('int8', 384, 29),
+        0.01,
+        scalar(0, 'int8'),
+        0.3,
+        scalar(128, 'uint8'),
+      ),
     ],
   ],
-  ['4-bit and 8-bit weights', matrices, ['row', 'x'].flatMap((x) => [4, 8].flatMap((bits) => [0, 4].map((level) => nBits(x, bits, level))))],
+  ['4-bit and 8-bit weights', matrices, ['row', 'x'].flatMap((x) => [nBits(x, 4, 0), nBits(x, 8, 0), nBits(x, 8, 4)])],
+  // The model allows 8-bit activations here, and only the relaxed binaries use them.
+  ['4-bit weights at accuracy level 4', matrices, ['row', 'x'].map((x) => nBits(x, 4, 4)), 2 / 127],
   [
     'attention',
     { one: weight(1, 4, 1, 24), q: weight(1, 4, 67, 24), k: weight(1, 2, 67, 24), v: weight(1, 2, 67, 24) },
-    [op.Attention('q', 'k', 'v', { is_causal: 1 }), op.Attention('one', 'k', 'v'), op.RotaryEmbedding('q', weight(1, 67, 12), weight(1, 67, 12))],
+    [
+      op.Attention('q', 'k', 'v', { is_causal: 1 }),
+      op.Attention('one', 'k', 'v'),
+      op.RotaryEmbedding('q', weight(1, 67, 12), weight(1, 67, 12)),
+    ],
   ],
   [
     'recurrences and transforms',
@@ -127,11 +147,16 @@ const CASES = [
   ],
 ];
 
-test.each(CASES.map(([name, feeds, results, tolerance = 2e-5]) => [name, feeds, results, tolerance]))('%s', async (_, feeds, results, tolerance) => {
-  const { bytes } = build(results, feeds, { feeds });
-  const on = (binary) => runWeft(bytes, feeds, { binary, threads: 2 });
-  const [plain, relaxed] = [await on('plain'), await on('relaxed')];
-  await inContext('relaxed', () => expectCloseToScale(relaxed, plain, tolerance));
-  await inContext('plain-threads', async () => expectClose(await on('plain-threads'), plain, { rtol: 0, atol: 0 }));
-  await inContext('relaxed-threads', async () => expectClose(await on('relaxed-threads'), relaxed, { rtol: 0, atol: 0 }));
-});
+test.each(CASES.map(([name, feeds, results, tolerance = 2e-5]) => [name, feeds, results, tolerance]))(
+  '%s',
+  async (_, feeds, results, tolerance) => {
+    const { bytes } = build(results, feeds, { feeds });
+    const on = (binary) => runWeft(bytes, feeds, { binary, threads: 2 });
+    const [plain, relaxed] = [await on('plain'), await on('relaxed')];
+    await inContext('relaxed', () => expectCloseToScale(relaxed, plain, tolerance));
+    await inContext('plain-threads', async () => expectClose(await on('plain-threads'), plain, { rtol: 0, atol: 0 }));
+    await inContext('relaxed-threads', async () =>
+      expectClose(await on('relaxed-threads'), relaxed, { rtol: 0, atol: 0 }),
+    );
+  },
+);

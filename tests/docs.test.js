@@ -3,8 +3,11 @@ import { dirname, join } from 'node:path';
 import { PAGE, renderPage } from '../scripts/operator-docs.mjs';
 import { root } from '../scripts/process.mjs';
 
-const pages = readdirSync(join(root, 'docs')).map((name) => `docs/${name}`).filter((name) => name.endsWith('.md'));
-const linksOf = (page) => [...readFileSync(join(root, page), 'utf8').matchAll(/\]\((?!https?:)([^)#\s]+)[^)\s]*\)/g)].map((match) => match[1]);
+const pages = readdirSync(join(root, 'docs'))
+  .map((name) => `docs/${name}`)
+  .filter((name) => name.endsWith('.md'));
+const linksOf = (page) =>
+  [...readFileSync(join(root, page), 'utf8').matchAll(/\]\((?!https?:)([^)#\s]+)[^)\s]*\)/g)].map((match) => match[1]);
 
 test('docs/operators.md is what scripts/operator-docs.mjs would write', async () => {
   expect(readFileSync(PAGE, 'utf8')).toBe(await renderPage());

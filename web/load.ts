@@ -1,14 +1,14 @@
+import type { Description } from './backend.js';
 import { type LoadCache, withCache } from './cache/load-cache.js';
 import { classOf, WeftError, wrapError } from './error.js';
 import type { ModelFile } from './files/file.js';
 import { openSource } from './files/source.js';
 import { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
-import type { Description } from './backend.js';
-import { LocalModel } from './runtime/local.js';
 import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from './options.js';
 import type { Engine } from './runtime/engine.js';
 import { getEngine, growPool } from './runtime/engines.js';
+import { LocalModel } from './runtime/local.js';
 import type { Handle } from './runtime/native.js';
 import { Queue } from './runtime/queue.js';
 import type { LoadOptions, ModelSource } from './types.js';
@@ -23,7 +23,9 @@ interface ExternalData {
 }
 
 export function externalFiles({ externalData = {} }: LoadOptions): [string, ModelSource][] {
-  return classOf(externalData) === 'Map' ? [...(externalData as Map<string, ModelSource>)] : Object.entries(checkRecord(externalData, 'externalData'));
+  return classOf(externalData) === 'Map'
+    ? [...(externalData as Map<string, ModelSource>)]
+    : Object.entries(checkRecord(externalData, 'externalData'));
 }
 
 function givenFile(options: LoadOptions, location: string): ModelSource | undefined {
@@ -31,7 +33,14 @@ function givenFile(options: LoadOptions, location: string): ModelSource | undefi
   return externalFiles(options).find(([name]) => plain(name) === plain(location))?.[1];
 }
 
-async function readExternalData(host: Host, engine: Engine, model: ModelFile, wanted: ExternalData[], options: LoadOptions, cache?: LoadCache): Promise<void> {
+async function readExternalData(
+  host: Host,
+  engine: Engine,
+  model: ModelFile,
+  wanted: ExternalData[],
+  options: LoadOptions,
+  cache?: LoadCache,
+): Promise<void> {
   const byLocation = new Map<string, ExternalData[]>();
   for (const data of wanted) {
     if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
@@ -45,7 +54,10 @@ async function readExternalData(host: Host, engine: Engine, model: ModelFile, wa
     try {
       for (const { offset, address, length } of ranges) {
         if (offset + length > file.size) {
-          throw new WeftError('invalid-model', `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`);
+          throw new WeftError(
+            'invalid-model',
+            `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`,
+          );
         }
         file.read(offset, engine.bytes(address, length));
       }
@@ -56,7 +68,13 @@ async function readExternalData(host: Host, engine: Engine, model: ModelFile, wa
 }
 
 /** Parses the file, with its external data, into a model that is not yet optimised. */
-export async function readModel(host: Host, engine: Engine, file: ModelFile, options: LoadOptions, cache?: LoadCache): Promise<Handle> {
+export async function readModel(
+  host: Host,
+  engine: Engine,
+  file: ModelFile,
+  options: LoadOptions,
+  cache?: LoadCache,
+): Promise<Handle> {
   // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
   let readError: unknown;
   const read = (offset: number, address: number, length: number): boolean => {
@@ -71,7 +89,14 @@ export async function readModel(host: Host, engine: Engine, file: ModelFile, opt
   let open: Handle = 0;
   try {
     open = engine.call((native) => native.openFile(read, file.size));
-    await readExternalData(host, engine, file, JSON.parse(engine.call((native) => native.externalData(open))), options, cache);
+    await readExternalData(
+      host,
+      engine,
+      file,
+      JSON.parse(engine.call((native) => native.externalData(open))),
+      options,
+      cache,
+    );
     options.signal?.throwIfAborted();
     return engine.call((native) => native.finishFile(open));
   } catch (error) {
@@ -81,7 +106,13 @@ export async function readModel(host: Host, engine: Engine, file: ModelFile, opt
   }
 }
 
-async function readSource(host: Host, starting: Promise<Engine>, source: ModelSource, options: LoadOptions, cache?: LoadCache): Promise<[Engine, Handle]> {
+async function readSource(
+  host: Host,
+  starting: Promise<Engine>,
+  source: ModelSource,
+  options: LoadOptions,
+  cache?: LoadCache,
+): Promise<[Engine, Handle]> {
   const file = await openSource(host, source, options, cache?.openModel);
   try {
     const engine = await starting;
@@ -91,15 +122,24 @@ async function readSource(host: Host, starting: Promise<Engine>, source: ModelSo
   }
 }
 
-async function buildModel(host: Host, source: ModelSource | Graph, options: LoadOptions, cache?: LoadCache): Promise<LocalModel> {
+async function buildModel(
+  host: Host,
+  source: ModelSource | Graph,
+  options: LoadOptions,
+  cache?: LoadCache,
+): Promise<LocalModel> {
   const { signal, keep = [], dims = {}, optimize = true, binary } = options;
-  const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } = options;
+  const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } =
+    options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
     seed: checkInteger(seed, 'seed', 0),
     optimize: checkFlag(optimize, 'optimize'),
     keep: checkNames(keep, 'keep'),
-    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [name, checkInteger(size, `dims.${name}`, 0)]),
+    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [
+      name,
+      checkInteger(size, `dims.${name}`, 0),
+    ]),
   };
   checkSignal(signal);
   if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
@@ -115,7 +155,10 @@ async function buildModel(host: Host, source: ModelSource | Graph, options: Load
   });
   starting.catch(() => {});
   // A graph is taken as it is now, before anything is awaited.
-  const [engine, parsed] = source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(host, starting, source, options, cache);
+  const [engine, parsed] =
+    source instanceof Graph
+      ? [source.engine, source.snapshot()]
+      : await readSource(host, starting, source, options, cache);
   try {
     await starting;
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));

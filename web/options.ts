@@ -30,6 +30,7 @@ export function checkFlag(value: unknown, name: string): boolean {
 /** Throws the signal's reason if it has aborted. */
 export function checkSignal(signal: AbortSignal | undefined): void {
   if (signal === undefined || signal === null) return;
-  if (typeof signal.throwIfAborted !== 'function') throw invalid(`signal is ${describe(signal)}: expected an AbortSignal`);
+  if (typeof signal.throwIfAborted !== 'function')
+    throw invalid(`signal is ${describe(signal)}: expected an AbortSignal`);
   signal.throwIfAborted();
 }

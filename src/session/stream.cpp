@@ -51,7 +51,8 @@ void Stream::carry(const std::string& output, const std::string& input) {
     return std::any_of(ports.begin(), ports.end(), [&](const Port& port) { return port.name == input; });
   };
   if (is_among(session_->graph().outputs()) && !is_among(session_->graph().inputs())) {
-    fail(ErrorCode::kInvalidInput, "carry: \"{}\" is an output: expected each output as a key, with its input as the value", input);
+    fail(ErrorCode::kInvalidInput,
+         "carry: \"{}\" is an output: expected each output as a key, with its input as the value", input);
   }
   carried_.push_back({session_->find_output(output), session_->find_feed(input)});
 }

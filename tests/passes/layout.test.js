@@ -70,7 +70,7 @@ describe('the layout carries through', () => {
     ]),
     ['BatchNormalization', (a) => op.Tanh(batchNorm(a, 4))],
     ['ConvTranspose', (a) => ConvTranspose(a, weight(4, 4, 2, 3), { strides: [2, 2] })],
-  ])('%s', async (_, between, channels) => expect(await around(between, channels)).toBe(2));
+  ])('%s', async (_, between, channels = 4) => expect(await around(between, channels)).toBe(2));
 
   test('Shape', async () => {
     const resized = (a) => Resize(MaxPool(a, { kernel_shape: [2, 2] }), null, null, op.Shape(a));

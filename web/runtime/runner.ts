@@ -68,7 +68,12 @@ export class Runner {
     this.checkAlive();
     const usual = outputs === undefined && !partial;
     const last = this.#last;
-    if (usual && last?.usual && last.feeds.length === feeds.length && last.feeds.every((name, i) => name === feeds[i])) {
+    if (
+      usual &&
+      last?.usual &&
+      last.feeds.length === feeds.length &&
+      last.feeds.every((name, i) => name === feeds[i])
+    ) {
       return last;
     }
     const key = JSON.stringify([feeds, outputs === undefined ? null : checkNames(outputs, 'outputs'), partial]);
@@ -96,7 +101,8 @@ export class Runner {
     const watch = listener && new Watch(engine, listener);
     try {
       const run = engine.enter((native) => {
-        for (let i = 0; i < names.length; i++) pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
+        for (let i = 0; i < names.length; i++)
+          pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
         return engine.check(native.startRun(request.handle, names.length, threads, this.#stream, watch?.handle ?? 0));
       });
       return { run, request, watch };

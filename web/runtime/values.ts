@@ -11,7 +11,8 @@ const KIND = { none: 0, tensor: 1, sequence: 2, map: 3 } as const;
 function pushTensor(engine: Engine, value: TensorLike, what: string): void {
   const type = checkTensor(value, what);
   const { shape, data } = value;
-  if (shape.length > MAX_RANK) throw new WeftError('limit', `${what} has rank ${shape.length}: the limit is ${MAX_RANK}`);
+  if (shape.length > MAX_RANK)
+    throw new WeftError('limit', `${what} has rank ${shape.length}: the limit is ${MAX_RANK}`);
   const { native, mailbox } = engine;
   mailbox[MAILBOX.dtype] = type.code;
   mailbox[MAILBOX.rank] = shape.length;
@@ -38,7 +39,9 @@ export function pushValue(engine: Engine, value: Feed, what: string, info?: Valu
   } else if (Array.isArray(value)) {
     for (const item of value) {
       if (typeof item !== 'object' || item === null || Array.isArray(item)) {
-        throw invalid(`${what} is an array that holds ${describe(item)}: expected a tensor, as tensor() makes, or an array of them`);
+        throw invalid(
+          `${what} is an array that holds ${describe(item)}: expected a tensor, as tensor() makes, or an array of them`,
+        );
       }
       pushValue(engine, item, `an item of ${what}`, info);
     }
@@ -63,7 +66,11 @@ function readTensor(engine: Engine): Tensor {
   for (let axis = 0; axis < mailbox[MAILBOX.rank]; axis++) shape.push(mailbox[MAILBOX.dims + axis]);
   if (!array) {
     const length = shape.reduce((count, size) => count * size, 1);
-    return { dtype: name, shape, data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)) };
+    return {
+      dtype: name,
+      shape,
+      data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)),
+    };
   }
   let data: NumericArray;
   try {
