@@ -26,7 +26,7 @@ export function launchChromium() {
 }
 
 /**
- * Serves a blank page at `/`, the checkout's `folders`, and `routes`: by URL path, bytes, text or `{ file }`.
+ * Serves a blank page at `/`, the checkout's `folders`, and `routes`: by URL path, bytes, text, `{ file }` or a handler.
  * `isolated` turns on cross-origin isolation. `requests` lists the paths that have been asked for.
  */
 export async function serve({ folders = ['dist'], routes = {}, isolated = false, headers = {} } = {}) {
@@ -36,6 +36,7 @@ export async function serve({ folders = ['dist'], routes = {}, isolated = false,
     requests.push(path);
     const inFolder = folders.some((folder) => path.startsWith(`/${folder}/`));
     const content = routes[path] ?? BUILT_IN[path] ?? (inFolder && { file: join(root, path) });
+    if (typeof content === 'function') return content(request, response);
     const stats = content.file && statSync(content.file, { throwIfNoEntry: false });
     if (!content || (content.file && !stats?.isFile())) return response.writeHead(404).end();
     response.writeHead(200, {

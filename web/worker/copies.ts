@@ -45,10 +45,10 @@ export function copyOptions<T extends object>(options: T): T {
     if (Array.isArray(value)) return [...value];
     if (classOf(value) === 'Object') return { ...(value as object) };
     if (classOf(value) === 'URL') return String(value);
-    return value;
+    // A function cannot be cloned. What stands in for it is refused by any option that the worker reads.
+    return typeof value === 'function' ? {} : value;
   };
-  const entries = Object.entries(options).filter(([, value]) => typeof value !== 'function');
-  return Object.fromEntries(entries.map(([key, value]) => [key, copy(value)])) as T;
+  return Object.fromEntries(Object.entries(options).map(([key, value]) => [key, copy(value)])) as T;
 }
 
 /** The worker opens URLs, paths and Blobs itself. A relative URL is the page's, not the worker's. */
