@@ -1,5 +1,4 @@
 // Turns a text file, as editors and spreadsheets save them, into passages to search.
-import { readFileSync } from 'node:fs';
 
 /** @typedef {{ text: string, line: number }} Passage */
 
@@ -55,17 +54,11 @@ export function splitPassages(text) {
 }
 
 /**
- * @param {string} file
+ * @param {Uint8Array} bytes
+ * @param {string} file its name, for messages
  * @returns {Passage[]}
  */
-export function readPassages(file) {
-  let bytes;
-  try {
-    bytes = readFileSync(file);
-  } catch (cause) {
-    const reason = { ENOENT: 'there is no such file', EISDIR: 'it is a folder' }[cause.code] ?? cause.message;
-    throw new Error(`cannot read ${file}: ${reason}`, { cause });
-  }
+export function parsePassages(bytes, file) {
   const text = decode(bytes);
   if (text.includes('\0') || /^(%PDF-|\{\\rtf)/.test(text))
     throw new Error(`${file} is not plain text: save it as .txt first`);

@@ -1,7 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { readPassages, splitPassages } from '../../examples/passages.mjs';
+import { splitPassages } from '../../examples/passages.mjs';
+import { readPassages } from '../../examples/read-passages.mjs';
 import { attempt } from '../../scripts/process.mjs';
 import { onlineTest } from '../support/online.js';
 
