@@ -1,20 +1,15 @@
 // What `npm pack` ships, installed in an empty project outside the checkout.
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { ensurePrefix } from '../../scripts/conda.mjs';
 import { npmTool } from '../../scripts/format.mjs';
-import { root, run } from '../../scripts/process.mjs';
 import { expectCloseToScale } from '../support/compare.js';
+import { createProject } from '../support/project.js';
 import { bytes, expected, feeds, toJson } from '../support/sample.js';
 
-const project = mkdtempSync(join(tmpdir(), 'weftnn package '));
+const { dir: project, run: inProject, write, installTarball, remove } = createProject();
 const installed = join(project, 'node_modules', 'weftnn');
-
-// The time limit only ends a process that would otherwise never exit.
-const inProject = (command, args) =>
-  run(command, args, { cwd: project, stdio: ['ignore', 'pipe', 'pipe'], timeout: 100_000 });
 
 // It never disposes of its model: the process must exit all the same.
 const APP = `
@@ -44,20 +39,16 @@ beforeAll(async () => {
     'bin',
     'node',
   );
-  const files = {
-    'package.json': '{ "private": true, "type": "module" }',
+  write({
     'model.onnx': bytes,
     'x.json': JSON.stringify(toJson(feeds.x)),
     'app.js': APP,
     'typed.ts': TYPED_APP,
-  };
-  for (const [name, content] of Object.entries(files)) writeFileSync(join(project, name), content);
-  await inProject('npm', ['pack', root, '--ignore-scripts']);
-  const tarball = readdirSync(project).find((file) => file.endsWith('.tgz'));
-  await inProject('npm', ['install', `./${tarball}`, '--offline', '--no-audit', '--no-fund']);
+  });
+  await installTarball();
 }, 900_000);
 
-afterAll(() => rmSync(project, { recursive: true, force: true }));
+afterAll(remove);
 
 describe.each(['20', 'current'])('on Node %s', (version) => {
   test.each([1, 2])('runs a model on %d threads, prints nothing, and exits by itself', async (threads) => {

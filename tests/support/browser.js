@@ -12,7 +12,10 @@ const TYPES = {
   '.mjs': 'text/javascript',
   '.wasm': 'application/wasm',
 };
-const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
+export const ISOLATION = {
+  'Cross-Origin-Opener-Policy': 'same-origin',
+  'Cross-Origin-Embedder-Policy': 'require-corp',
+};
 const BUILT_IN = {
   '/': '<!doctype html><title>weftnn</title><link rel="icon" href="data:,">',
   '/idle-worker.js': 'postMessage("ready");',
