@@ -145,10 +145,11 @@ describe('Conv', () => {
       [16, 16, 3, 3],
     ]);
     inputs[0].data[5 * 12 + 5] = Number.NaN;
-    const spread = async (optimize) =>
-      (await run('Conv', inputs, { pads: [1, 1, 1, 1] }, WEIGHTS, { optimize })).data.filter(Number.isNaN).length / 16;
-    expect(await spread(false)).toBe(9);
-    expect(await spread(true)).toBeLessThanOrEqual(16);
+    const spread = async (load) =>
+      (await run('Conv', inputs, { pads: [1, 1, 1, 1] }, WEIGHTS, load)).data.filter(Number.isNaN).length / 16;
+    expect(await spread({ optimize: false })).toBe(9);
+    expect(await spread({ keep: ['x1'] })).toBe(9);
+    expect(await spread({})).toBeLessThanOrEqual(16);
   });
 
   test('with SAME and dilations pads for the dilated filter', async () => {
