@@ -50,6 +50,8 @@ const CATALOG = {
   'distilbert-dynamo': exported('text.py'),
 };
 
+export const MODEL_NAMES = Object.keys(CATALOG);
+
 /** Returns the model's folder. */
 export function ensureModel(name) {
   if (!Object.hasOwn(CATALOG, name))
@@ -58,5 +60,5 @@ export function ensureModel(name) {
 }
 
 await main(import.meta.url, async (names) => {
-  for (const name of names.length > 0 ? names : Object.keys(CATALOG)) console.log(await ensureModel(name));
+  for (const name of names.length > 0 ? names : MODEL_NAMES) console.log(await ensureModel(name));
 });

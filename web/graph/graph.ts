@@ -147,9 +147,8 @@ export class Graph {
 
   value(value: Ref): GraphValue {
     const request = ['value', checkRef(value, 'the value')];
-    const [id, name, constant, producer, uses] =
-      this.#call<[number, string, boolean, number | null, number[]]>(request);
-    return { id, name, constant, producer, consumers: [...new Set(uses)].sort((a, b) => a - b) };
+    const [id, name, constant, producer, uses] = this.#call<[number, string, 0 | 1, number | null, number[]]>(request);
+    return { id, name, constant: constant === 1, producer, consumers: [...new Set(uses)].sort((a, b) => a - b) };
   }
 
   /** Null for an input, a capture or a constant. */
