@@ -185,10 +185,15 @@ bool absorb_quantize(Match& m) {
 
 #define WEFT_PRODUCTS "p=weft.IntegerConv/weft.IntegerMatMul"
 
+bool fuse_half_weight(Match& m) { return m.type("b").dtype == DType::kFloat16 && fuse_dequantized_weights(m); }
+
+constexpr const char* kWeightProduct = "MatMul/Gemm(a, t=Transpose?(b=DequantizeLinear!(#w, #s, #z?)), bias?)";
+constexpr Fusion kHalfFusions[] = {{kWeightProduct, fuse_half_weight}};
+
 constexpr Fusion kFusions[] = {
     {"Mul(Cast(p=MatMulInteger/ConvInteger(a, b, za?, zb?)), Mul!(sa, sb))", fuse_scaled_product},
     {"MatMul/Gemm/Conv(a=DequantizeLinear!(...), b=DequantizeLinear!(...), bias?)", fuse_dequantized_operands},
-    {"MatMul/Gemm(a, t=Transpose?(b=DequantizeLinear!(#w, #s, #z?)), bias?)", fuse_dequantized_weights},
+    {kWeightProduct, fuse_dequantized_weights},
     {"Gather(table=DequantizeLinear!(#w, #s, #z?), i)", gather_first},
     {"Add(" WEFT_PRODUCTS "/weft.DequantizedMatMul/com.microsoft.MatMulNBits(...), bias)", absorb_bias},
     {"QuantizeLinear(" WEFT_PRODUCTS "(...), s, z?)", absorb_quantize},
@@ -196,6 +201,8 @@ constexpr Fusion kFusions[] = {
 };
 
 }  // namespace
+
+void fuse_quantized_half_weights(Graph& graph) { fuse(graph, kHalfFusions); }
 
 void fuse_quantized(Graph& graph) { fuse(graph, kFusions); }
 

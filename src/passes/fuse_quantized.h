@@ -8,4 +8,7 @@ namespace weft {
 // in the epilogue. Quantised weights that only a MatMul or a Gather reads are never expanded.
 void fuse_quantized(Graph& graph);
 
+// The products of float16 by quantised weights, which must be found before widening puts a Cast between the two.
+void fuse_quantized_half_weights(Graph& graph);
+
 }  // namespace weft

@@ -23,6 +23,7 @@ constexpr Pass kSimplifyPasses[] = {
 constexpr Pass kPreparePasses[] = {
     fold_tied_weights,
     fuse_decompositions,
+    fuse_quantized_half_weights,
 };
 
 // Larger patterns come before the smaller ones that would break them up.
