@@ -59,6 +59,15 @@ async function optimise({ node, wasmOpt }, folder, binary) {
 }
 
 /**
+ * @param {string} name
+ * @param {string} text
+ */
+async function writeScript(name, text) {
+  const { transform } = await import('esbuild');
+  writeFileSync(join(target, name), (await transform(text, { minify: true, format: 'esm', target: 'es2022' })).code);
+}
+
+/**
  * @param {string} folder
  * @param {'node' | 'web'} host
  * @param {string} binary
@@ -67,11 +76,18 @@ async function installScript(folder, host, binary) {
   const threads = binary.endsWith('threads');
   const name = threads ? `${host}-threads.js` : `${host}.js`;
   let text = readFileSync(join(folder, host, `${binary}.js`), 'utf8');
-  if (threads) text = replaceAll(text, `${binary}.js`, name);
+  if (threads && host === 'web') {
+    // Emscripten's script starts each pool thread from itself, a cycle on which Turbopack hangs. So the threads, which
+    // start no others, get a copy without that reference.
+    const self = `new URL("${binary}.js", import.meta.url)`;
+    await writeScript('web-pool.js', replaceAll(text, self, 'null'));
+    text = replaceAll(text, self, 'new URL("./web-pool.js", import.meta.url)');
+  }
+  if (threads && host === 'node') text = replaceAll(text, `${binary}.js`, name);
   // A pool thread must not inherit flags such as --input-type or --import, which would stop it or run user code in it.
-  if (threads && host === 'node') text = replaceAll(text, '"workerData": "em-pthread"', `workerData: 'em-pthread', execArgv: []`);
-  const { transform } = await import('esbuild');
-  writeFileSync(join(target, name), (await transform(text, { minify: true, format: 'esm', target: 'es2022' })).code);
+  if (threads && host === 'node')
+    text = replaceAll(text, '"workerData": "em-pthread"', `workerData: 'em-pthread', execArgv: []`);
+  await writeScript(name, text);
 }
 
 /**
