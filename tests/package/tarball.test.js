@@ -4,7 +4,9 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { ensurePrefix } from '../../scripts/conda.mjs';
 import { npmTool } from '../../scripts/format.mjs';
+import { root } from '../../scripts/process.mjs';
 import { expectCloseToScale } from '../support/compare.js';
+import { model, node } from '../support/onnx.js';
 import { createProject } from '../support/project.js';
 import { bytes, expected, feeds, toJson } from '../support/sample.js';
 
@@ -56,6 +58,22 @@ describe.each(['20', 'current'])('on Node %s', (version) => {
     expect(await inProject(nodes[version], ['app.js', String(threads)])).toBe('');
     expectCloseToScale(JSON.parse(readFileSync(join(project, 'y.json'), 'utf8')), expected.y, 1e-5);
   });
+});
+
+test("runs the README's snippets", async () => {
+  const snippets = [...readFileSync(join(root, 'README.md'), 'utf8').matchAll(/^```js\n(.*?)^```/gms)];
+  expect(snippets).not.toEqual([]);
+  const classifier = model({
+    nodes: [node('GlobalAveragePool', ['pixels'], ['logits'])],
+    inputs: { pixels: { dtype: 'float32', shape: ['batch', 3, 224, 224] } },
+    outputs: ['logits'],
+  });
+  let printed = '';
+  for (const [, code] of snippets) {
+    write({ 'readme/model.onnx': classifier, 'readme/snippet.js': code });
+    printed += await inProject(process.execPath, ['snippet.js'], { cwd: join(project, 'readme') });
+  }
+  expect(printed).toMatch(/name: .*'pixels'/);
 });
 
 test('has no dependencies and no install script', () => {
