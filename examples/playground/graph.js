@@ -1,24 +1,40 @@
 import { byId } from '../page.js';
 
+const view = byId('drawing');
 const image = byId('graph');
 
 /** @type {Worker | undefined} */
 let worker;
 
-function zoom() {
-  const drawing = byId('drawing');
-  const middle = (drawing.scrollTop + drawing.clientHeight / 2) / drawing.scrollHeight;
-  const wasAtTop = drawing.scrollTop === 0;
+/**
+ * Sizes the image, with one point of it in the middle of the view.
+ * @param {number} x from 0 at its left to 1 at its right
+ * @param {number} y likewise, from its top
+ */
+function zoomAround(x, y) {
   image.width = image.naturalWidth * byId('zoom').value;
-  drawing.scrollLeft = (drawing.scrollWidth - drawing.clientWidth) / 2;
-  if (!wasAtTop) drawing.scrollTop = middle * drawing.scrollHeight - drawing.clientHeight / 2;
+  view.scrollTo(x * view.scrollWidth - view.clientWidth / 2, y * view.scrollHeight - view.clientHeight / 2);
 }
 
-byId('zoom').oninput = zoom;
-image.onload = () => {
-  image.hidden = false;
-  zoom();
-};
+byId('zoom').oninput = () =>
+  zoomAround(
+    (view.scrollLeft + view.clientWidth / 2) / view.scrollWidth,
+    (view.scrollTop + view.clientHeight / 2) / view.scrollHeight,
+  );
+
+/** @param {string} svg */
+function show(svg) {
+  // A large graph is mostly blank, so the view starts at its first input.
+  const drawing = new DOMParser().parseFromString(svg, 'image/svg+xml').documentElement;
+  const { width, height } = drawing.viewBox.baseVal;
+  const input = drawing.querySelector('ellipse');
+  image.onload = () => {
+    image.hidden = false;
+    // Graphviz measures upwards from the bottom, in negative numbers.
+    if (input) zoomAround(input.cx.baseVal.value / width, 1 + input.cy.baseVal.value / height);
+  };
+  image.src = URL.createObjectURL(new Blob([svg], { type: 'image/svg+xml' }));
+}
 
 /**
  * Shows the graph as an image, in which nothing that a model's names hold can run or load anything.
@@ -33,7 +49,7 @@ export function drawGraph(dot) {
   worker.onmessage = ({ data: { svg, failure }, target }) => {
     target.terminate();
     byId('layout').textContent = svg ? '' : `Cannot draw it: ${failure}`;
-    if (svg) image.src = URL.createObjectURL(new Blob([svg], { type: 'image/svg+xml' }));
+    if (svg) show(svg);
   };
   worker.postMessage(dot);
 }

@@ -5,8 +5,8 @@ addEventListener('message', async ({ data: dot }) => {
     const font = { fontname: 'Helvetica', fontsize: 11 };
     const svg = viz.renderString(dot, {
       format: 'svg',
-      // The limits bound the search for a tidy layout, which is otherwise quadratic.
-      graphAttributes: { ranksep: 0.25, nslimit: 2, mclimit: 0.5 },
+      // Curved edges and an unbounded search for the tidiest layout take six times as long.
+      graphAttributes: { ranksep: 0.25, nslimit: 2, splines: 'line' },
       nodeAttributes: { ...font, style: 'filled,rounded', fillcolor: '#eef0ff', color: '#4f46e5' },
       edgeAttributes: { ...font, color: '#8a8a99', fontcolor: '#62626f' },
     });
