@@ -17,3 +17,5 @@ target_compile_definitions(core PRIVATE WEFT_THREADS)
 file(GLOB test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cpp/*.cpp)
 add_executable(weft_tests ${test_sources})
 target_link_libraries(weft_tests PRIVATE ${WEFT_LAYERS} GTest::gtest_main)
+# Lets a test make memory scarce; see tests/cpp/support.h.
+target_link_options(weft_tests PRIVATE -Wl,--wrap=malloc)
