@@ -30,6 +30,12 @@ bool is_lossless(DType narrow, DType wide) {
 // A saturating Cast changes the infinities of a tiny float even to its own type.
 bool remove_cast(Match& m) { return is_in(m.type("x").dtype, kAllTypes & ~kTinyFloatTypes) && bypass(m); }
 
+// Any valid target may leave the shape as it is, but one that the caller feeds still has to be checked.
+bool remove_expand(Match& m) {
+  const GraphValue& target = m.graph.value(m["target"]);
+  return !target.kept && (target.constant || target.producer != kNoId) && bypass_if_same_shape(m);
+}
+
 bool remove_transpose(Match& m) {
   const Shape permutation = permutation_of(m.graph, m.root());
   return permutation.has_rank() && m.shape("x").has_rank() && std::is_sorted(permutation.begin(), permutation.end()) &&
@@ -75,7 +81,8 @@ constexpr Fusion kNoOps[] = {
      [](Match& m) { return m.scalar("training", m.has("training") ? 1 : 0) == 0 && bypass(m); }},
     {"Cast(x)", remove_cast},
     {"Cast(wide=Cast!(x))", [](Match& m) { return is_lossless(m.type("x").dtype, m.type("wide").dtype) && bypass(m); }},
-    {RESHAPE "/Expand/Tile(x, ...)", bypass_if_same_shape},
+    {RESHAPE "/Tile(x, ...)", bypass_if_same_shape},
+    {"Expand(x, target)", remove_expand},
     {RESHAPE "(" RESHAPE "!(x, ...), ...)", bypass_if_same_shape},
     {"Reshape(inner=" RESHAPE "(" RESHAPE "?(x, ...), ...), #target)", merge_reshapes},
     {"Reshape(softmax=Softmax/LogSoftmax/Hardmax(matrix=" RESHAPE "(x, ...)), _)", unflatten_softmax},

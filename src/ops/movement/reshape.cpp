@@ -62,9 +62,23 @@ Dim remaining_dim(Shape have, const Shape& want) {
   return mul_dims(symbolic, number / divisor);
 }
 
+// A symbol in the target that turns out to be 0 copies the input's size instead. That usually leaves the two element
+// counts at odds, so the run fails. It does not if the input is empty too and a -1 makes up for it, or if the symbol
+// has nothing to do with the input: then it says nothing of the result.
+Shape without_doubtful_symbols(Shape target, const Shape& x) {
+  const bool has_free_axis = std::find(target.begin(), target.end(), -1) != target.end();
+  for (size_t i = 0; i < target.rank() && i < x.rank(); ++i) {
+    if (!is_symbol(target[i]) || target[i] == x[i]) continue;
+    const bool is_factor = std::find(x.begin(), x.end(), target[i]) != x.end();
+    if (x.is_static() || (is_factor && has_free_axis)) target[i] = kUnknownDim;
+  }
+  return target;
+}
+
 void infer_reshape(InferContext& ctx) {
   const Shape& x = ctx.shape(0);
-  const Shape asked = IntList(ctx, 1).to_shape();
+  Shape asked = IntList(ctx, 1).to_shape();
+  if (!ctx.attr_flag("allowzero")) asked = without_doubtful_symbols(asked, x);
   Shape shape = asked;
   // The factors of the two element counts, but for those that a 0 copies across.
   Shape have = x;
