@@ -74,7 +74,8 @@ void type_subgraph_inputs(const Graph& outer, const Node& node, Graph& subgraph)
     ValueType type = port.declared;
     type.shape = Shape::unknown_rank();
     const DType given = type_of(outer, node.input(i)).dtype;
-    if (given != DType::kUnknown && given != type.dtype) type = {};
+    const bool is_omitted = node.input(i) == kNoId && (node.op != "Loop" || i >= 2);
+    if (is_omitted || (given != DType::kUnknown && given != type.dtype)) type = {};
     subgraph.set_type(port.value, type);
   }
 }

@@ -6,6 +6,8 @@
 namespace weft {
 
 Shape FusedEpilogue::result_shape(const InferContext& ctx, const Shape& product) {
+  // Only the float32 kernels have an epilogue, and inside a subgraph the passes had only the model's word for the type.
+  if (std::string_view(ctx.op().name).starts_with("weft.")) ctx.require_type(0, kHalfTypes | types(DType::kFloat32));
   return ctx.has_input(3) ? broadcast_shapes(product, ctx.shape(3)) : product;
 }
 
