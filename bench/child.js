@@ -1,4 +1,5 @@
 // The process that holds a contestant under Node, and answers the calls of node-host.js.
+import { readIfPresent } from '../scripts/cache.mjs';
 import * as contestant from './contestant.js';
 import { settle } from './settle.js';
 
@@ -7,10 +8,17 @@ function cpuSeconds() {
   return (user + system) / 1e6;
 }
 
+// On Linux, maxRSS starts from the parent's at the fork, and VmHWM does not.
+function peakBytes() {
+  return (
+    1024 * Number(readIfPresent('/proc/self/status')?.match(/VmHWM:\s*(\d+)/)?.[1] ?? process.resourceUsage().maxRSS)
+  );
+}
+
 const calls = {
   ...contestant,
   settle: () => settle(cpuSeconds, 10),
-  peakBytes: () => process.resourceUsage().maxRSS * 1024,
+  peakBytes,
 };
 
 process.on('disconnect', () => process.exit());

@@ -23,10 +23,10 @@ function settingsFor(host, work, runtime) {
 }
 
 /**
- * Returns, by runtime, `{ ms, spread, loadMs, firstRunMs, peakBytes }`, or `{ error }` if it failed or was wrong.
+ * Returns, for each thread count and by runtime, `{ ms, spread, loadMs, firstRunMs, peakBytes }`, or `{ error }` if it failed or was wrong.
  * `work` is what a row's `prepare` gave, with its `tolerance` and the `expected` outputs.
  */
-export async function measure(host, work, { runtimes, threads, binary, rounds, turnMs, warmUpMs }) {
+export async function measure(host, work, { runtimes, threadCounts, binary, rounds, turnMs, warmUpMs }) {
   const entries = [];
   const eachInTurn = async (list, body) => {
     for (const entry of list.filter(({ result }) => !result.error)) {
@@ -39,9 +39,11 @@ export async function measure(host, work, { runtimes, threads, binary, rounds, t
     }
   };
   try {
-    for (const runtime of runtimes)
-      entries.push({ runtime, contestant: await host.start(runtime), samples: [], result: {} });
-    await eachInTurn(entries, async ({ runtime, contestant, result }) => {
+    for (const threads of threadCounts) {
+      for (const runtime of runtimes)
+        entries.push({ runtime, threads, contestant: await host.start(runtime), samples: [], result: {} });
+    }
+    await eachInTurn(entries, async ({ runtime, threads, contestant, result }) => {
       Object.assign(
         result,
         await contestant.call('open', { runtime, threads, binary, ...settingsFor(host, work, runtime) }),
@@ -60,7 +62,11 @@ export async function measure(host, work, { runtimes, threads, binary, rounds, t
   } finally {
     for (const { contestant } of entries) await contestant.close();
   }
-  return Object.fromEntries(entries.map(({ runtime, result }) => [runtime, result]));
+  return threadCounts.map((count) =>
+    Object.fromEntries(
+      entries.filter(({ threads }) => threads === count).map(({ runtime, result }) => [runtime, result]),
+    ),
+  );
 }
 
 /** The model as a .weft file, made by the build under test. */

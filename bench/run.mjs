@@ -68,8 +68,9 @@ async function benchmark(host, rows, options) {
     if (withPeak) row.operations = await countOperations(work);
     say(`timing ${row.title}`);
     const failuresBefore = failures.length;
-    for (const run of runs) {
-      const results = await measure(host, work, { ...settings, threads: run.threads });
+    const measured = await measure(host, work, { ...settings, threadCounts });
+    for (const [i, run] of runs.entries()) {
+      const results = measured[i];
       run.rows.push({ ...row, results });
       for (const [runtime, { error }] of Object.entries(results)) {
         if (error) failures.push(`${row.title}, ${RUNTIME_NAMES[runtime]}, threads ${run.threads}: ${error}`);
