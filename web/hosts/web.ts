@@ -21,9 +21,12 @@ function trampoline(url: string): string {
 }
 
 export const webHost: Host = {
-  // A page's main thread may not block, so it cannot hand work to a pool.
+  // A page's main thread may not block, so it cannot hand work to a pool. WebKitGTK may be isolated and yet not share.
   canUseThreads: () =>
-    globalThis.crossOriginIsolated === true && typeof Worker === 'function' && typeof document === 'undefined',
+    globalThis.crossOriginIsolated === true &&
+    typeof SharedArrayBuffer === 'function' &&
+    typeof Worker === 'function' &&
+    typeof document === 'undefined',
 
   cores: () => globalThis.navigator?.hardwareConcurrency || 1,
 
