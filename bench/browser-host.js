@@ -16,8 +16,8 @@ async function cpuTime(session) {
 }
 
 /** Runs in the browser. Playwright copies arrays slowly, element by element, so tensors travel as base64. */
-async function callContestant([name, argument]) {
-  const contestant = await import('/bench/contestant.js');
+async function callContestant([name, argument, module = 'contestant']) {
+  const contestant = await import(`/bench/${module}.js`);
   for (const feed of Object.values(argument?.feeds ?? {})) {
     feed.data = new globalThis[feed.array](Uint8Array.fromBase64(feed.data).buffer);
   }
@@ -74,6 +74,32 @@ export async function openBrowserHost() {
         },
         close: () => page.close(),
       };
+    },
+
+    /** Loads and runs a model from a page's main thread, with and without isolation. */
+    async responsiveness({ path, feeds }, binary) {
+      const url = new URL(this.locate(path)).pathname;
+      const results = [];
+      for (const isolated of [true, false]) {
+        const site = await serve({ folders: ['dist', 'bench'], routes, isolated });
+        const page = await browser.newPage();
+        try {
+          await page.goto(site.url);
+          const work = {
+            url,
+            feeds: mapValues(feeds, encodeFeed),
+            binary: isolated ? binary : binary?.replace('-threads', ''),
+          };
+          results.push({
+            isolated,
+            ...(await page.evaluate(callContestant, ['responsiveness', work, 'responsiveness'])),
+          });
+        } finally {
+          await page.close();
+          await site.close();
+        }
+      }
+      return results;
     },
 
     async close() {

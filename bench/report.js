@@ -48,7 +48,7 @@ function printTimes({ threads, rows }, runtimes) {
   );
 }
 
-export function printReport({ host, machine, runtimes, runs, coldStart, peak, sizes }) {
+export function printReport({ host, machine, runtimes, runs, coldStart, responsiveness, peak, sizes }) {
   const names = runtimes.map((runtime) => RUNTIME_NAMES[runtime]);
   const [first, ...others] = runs;
   const printByRow = (title, cell) => {
@@ -84,6 +84,16 @@ export function printReport({ host, machine, runtimes, runs, coldStart, peak, si
         times(web?.ms / entry.ms),
         megabytes(entry.fileBytes),
         megabytes(entry.heapBytes),
+      ]),
+    );
+  }
+  if (responsiveness) {
+    printTable(
+      "ResNet-50 from a page, in ms: the main thread's longest stall while it loads and runs (target 50), and the slowest abort (target 100)",
+      ['Page', 'longest stall', 'run', 'abort'],
+      responsiveness.map(({ isolated, longestTaskMs, runMs, abortMs }) => [
+        isolated ? 'isolated' : 'not isolated',
+        ...[longestTaskMs, runMs, abortMs].map(digits),
       ]),
     );
   }

@@ -56,6 +56,7 @@ async function benchmark(host, rows, options) {
   const failures = [];
   const withPeak = !options.quick && !options.browser && threadCounts[0] === 1;
   let coldStart;
+  let responsiveness;
   for (const { prepare, ...row } of rows) {
     const work = { ...row, ...(await prepare()) };
     work.expected = await runNative(work.path, work.feeds, EXACT_INT8);
@@ -76,6 +77,9 @@ async function benchmark(host, rows, options) {
         if (error) failures.push(`${row.title}, ${RUNTIME_NAMES[runtime]}, threads ${run.threads}: ${error}`);
       }
     }
+    if (row.id === 'resnet50' && runtimes.includes('weftnn') && failures.length === failuresBefore) {
+      responsiveness = await host.responsiveness?.(work, options.binary);
+    }
     if (row.id === 'minilm-float' && !options.quick && failures.length === failuresBefore) {
       coldStart = await measureColdStart(host, work, { ...settings, rounds: 5 });
     }
@@ -89,6 +93,7 @@ async function benchmark(host, rows, options) {
     runtimes,
     runs,
     coldStart,
+    responsiveness,
     peak: withPeak ? measurePeak() : undefined,
     sizes: engineSizes({ peers: !options.quick }),
   };
