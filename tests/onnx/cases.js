@@ -28,7 +28,7 @@ export function readCase(name, suite = 'node') {
 }
 
 /** The suite's tolerances, but for two kinds of result that no other order of arithmetic reproduces so closely. */
-function toleranceFor(name) {
+export function toleranceFor(name) {
   return (expected) => {
     // The recorded transforms were computed in float64, and hold zeros that are sums of terms in the thousands.
     if (/^test_(dft|stft)/.test(name)) return { rtol: 1e-3, atol: 1e-3 };
