@@ -130,6 +130,17 @@ test.each([
   expect(await outcome(ours, code)).toEqual(expected);
 });
 
+test('takes a tensor of dims [1] for a scalar input', async () => {
+  const nodes = [node('Mul', ['x', 'n'], ['y'])];
+  const file = model({
+    nodes,
+    inputs: { x: type('int64', [2]), n: type('int64', []) },
+    outputs: { y: type('int64', [2]) },
+  });
+  const code = `create(Uint8Array.of(${file.join()})).then((s) => s.run({ x: feeds.n, n: new Tensor('int64', [3]) }))`;
+  expect(await outcome(ours, code)).toEqual({ value: (await outcome(native, code)).value });
+});
+
 test('has the same exports by name, by default and under the subpaths of onnxruntime-web', async () => {
   expect({ ...named }).toEqual({ ...ours, default: ours });
   for (const subpath of ['wasm', 'webgpu']) expect((await import(`weftnn/ort/${subpath}`)).default).toBe(ours);

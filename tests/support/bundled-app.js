@@ -33,16 +33,17 @@ function start() {
 export const pageWith = (script) => `<!doctype html><link rel="icon" href="data:,">${script}`;
 
 /** Sets up, for the calling test file, a project with the tarball and the bundlers installed, and a browser. */
-export function useApp() {
+export function useApp(toolset = 'bundlers', morePackages = {}) {
   const app = {};
   let browser;
   let tools;
   beforeAll(async () => {
-    tools = await ensurePackages('bundlers', BUNDLERS);
+    tools = await ensurePackages(toolset, { ...BUNDLERS, ...morePackages });
     Object.assign(app, createProject(tools));
     await app.installTarball();
     app.write({ 'public/model.onnx': bytes, 'public/x.json': JSON.stringify(toJson(feeds.x)) });
     browser = await launchChromium();
+    Object.assign(app, { browser, tools });
   }, 900_000);
   afterAll(async () => {
     await browser?.close();

@@ -31,9 +31,11 @@ function metadataOf({ name, dtype, shape, kind, optional }: ValueInfo): ValueMet
   return { name, isTensor: true, type: dtype, shape: (shape ?? []).map((dim) => (dim === '?' ? '' : dim)) };
 }
 
-function toFeed(value: unknown): Feed {
-  if (isTensor(value)) return { dtype: value.type, shape: value.dims, data: value.data };
-  return Array.isArray(value) ? value.map(toFeed) : (value as Feed);
+function toFeed(value: unknown, isScalar = false): Feed {
+  if (!isTensor(value)) return Array.isArray(value) ? value.map((item) => toFeed(item)) : (value as Feed);
+  // onnxruntime does not check the rank of a scalar input, and clients rely on that to pass it with dims [1].
+  const shape = isScalar && value.dims.every((dim) => dim === 1) ? [] : value.dims;
+  return { dtype: value.type, shape, data: value.data };
 }
 
 function fromResult(value: Value): unknown {
@@ -61,6 +63,7 @@ export class Session {
   readonly handler: { dispose(): Promise<void> };
   // A function and not a #private model, so that a session still works inside a framework's reactive proxy.
   private readonly compute: Model['run'];
+  private readonly isScalar: readonly boolean[];
 
   protected constructor(model: Model) {
     this.inputNames = model.inputs.map(({ name }) => name);
@@ -68,6 +71,7 @@ export class Session {
     this.inputMetadata = model.inputs.map(metadataOf);
     this.outputMetadata = model.outputs.map(metadataOf);
     this.handler = { dispose: () => model.dispose() };
+    this.isScalar = model.inputs.map(({ shape }) => shape?.length === 0);
     this.compute = model.run.bind(model);
   }
 
@@ -100,9 +104,9 @@ export class Session {
     const { terminate, signal } = checkOptions(fetches ? third : (second as RunOptions));
     if (terminate) throw new Error('the run was not started, as its option terminate is set');
     // Only the inputs are passed on: to `Model.run`, any other name would replace an inner value.
-    const inputs = this.inputNames.map((name) => {
+    const inputs = this.inputNames.map((name, i) => {
       if (feeds[name] === undefined) throw new Error(`the input "${name}" is missing from the feeds`);
-      return [name, toFeed(feeds[name])];
+      return [name, toFeed(feeds[name], this.isScalar[i])];
     });
     const results = await this.compute<Value>(Object.fromEntries(inputs), {
       outputs: fetches && [...fetches.keys()],
