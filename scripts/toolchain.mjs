@@ -16,6 +16,7 @@ const PACKAGES = [
   'ccache=4.14',
   'flatbuffers=25.12.19',
   'nlohmann_json=3.12.0',
+  'xxhash=0.8',
   'gtest=1.18.0',
   'clang-tools=21',
   'compiler-rt=21',

@@ -44,7 +44,13 @@ export interface DTypeInfo {
 const BYTES = ['Uint8Array', 'Uint8ClampedArray'];
 
 function info(name: DType, code: number, bits: number, array?: DTypeInfo['array'], ...others: string[]): DTypeInfo {
-  return { name, code, bits, array, accepts: array === Uint8Array ? [...BYTES, ...others] : [array?.name ?? 'Array', ...others] };
+  return {
+    name,
+    code,
+    bits,
+    array,
+    accepts: array === Uint8Array ? [...BYTES, ...others] : [array?.name ?? 'Array', ...others],
+  };
 }
 
 // A typed array with no dtype given means the first type here that accepts it.

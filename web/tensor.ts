@@ -17,14 +17,16 @@ export interface TensorLike {
 
 /** A sequence is an array, a map is a Map, and an empty optional is null. */
 export type Value = Tensor | Value[] | Map<string | bigint, number | bigint | string> | null;
-export type Feed = TensorLike | readonly Feed[] | ReadonlyMap<string | number | bigint, number | bigint | string> | null;
+export type Feed =
+  TensorLike | readonly Feed[] | ReadonlyMap<string | number | bigint, number | bigint | string> | null;
 
 type Scalar = number | bigint | boolean | string;
 export type NestedArray = Scalar | ArrayBufferView | readonly NestedArray[];
 
 function typeNamed(dtype: unknown, what: string): DTypeInfo {
   const type = DTYPES.get(dtype);
-  if (!type) throw invalid(`${what} has the dtype ${describe(dtype)}: expected one of ${[...DTYPES.keys()].join(', ')}`);
+  if (!type)
+    throw invalid(`${what} has the dtype ${describe(dtype)}: expected one of ${[...DTYPES.keys()].join(', ')}`);
   return type;
 }
 
@@ -67,7 +69,9 @@ function flatten(data: NestedArray): { values: Scalar[]; shape: number[] } {
   const values: Scalar[] = [];
   const visit = (item: NestedArray, depth: number): void => {
     if (isList(item) ? item.length !== shape[depth] : depth < shape.length) {
-      throw invalid(`tensor(): the nested arrays differ in length: expected the shape [${shape.join(', ')}] throughout`);
+      throw invalid(
+        `tensor(): the nested arrays differ in length: expected the shape [${shape.join(', ')}] throughout`,
+      );
     }
     if (!isList(item)) values.push(item as Scalar);
     else for (let i = 0; i < item.length; i++) visit(item[i], depth + 1);
@@ -91,7 +95,8 @@ function floatBits(value: number, exponentBits: number, mantissaBits: number): n
 function integerOf(value: Scalar, { name, bits }: DTypeInfo): bigint {
   if (typeof value !== 'number' || Number.isSafeInteger(value)) {
     const integer = BigInt(value);
-    if (integer === (name.startsWith('int') ? BigInt.asIntN(bits, integer) : BigInt.asUintN(bits, integer))) return integer;
+    if (integer === (name.startsWith('int') ? BigInt.asIntN(bits, integer) : BigInt.asUintN(bits, integer)))
+      return integer;
   }
   throw invalid(`tensor(): ${value} is not a value of ${name}`);
 }
@@ -111,7 +116,8 @@ function encode(values: Scalar[], type: DTypeInfo): NumericArray | string[] {
     else if (name.startsWith('float')) data[i] = Number(value);
     else if (bits === 64) data[i] = integerOf(value, type);
     else if (bits >= 8) data[i] = Number(integerOf(value, type));
-    else (data as Uint8Array)[(i * bits) >> 3] |= (Number(integerOf(value, type)) & (2 ** bits - 1)) << ((i * bits) & 7);
+    else
+      (data as Uint8Array)[(i * bits) >> 3] |= (Number(integerOf(value, type)) & (2 ** bits - 1)) << ((i * bits) & 7);
   });
   return data;
 }

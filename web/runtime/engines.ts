@@ -18,7 +18,9 @@ function accepts(...code: number[]): boolean {
   const header = [0, 97, 115, 109, 1, 0, 0, 0];
   const types = [1, 6, 1, 96, 1, 123, 1, 123];
   const body = [0, ...code, 11];
-  return WebAssembly.validate(new Uint8Array([...header, ...types, 3, 2, 1, 0, 10, body.length + 2, 1, body.length, ...body]));
+  return WebAssembly.validate(
+    new Uint8Array([...header, ...types, 3, 2, 1, 0, 10, body.length + 2, 1, body.length, ...body]),
+  );
 }
 
 const LOCAL_GET = [32, 0];
@@ -63,7 +65,8 @@ function chooseBinary(host: Host, wanted: Binary | undefined): Binary {
     throw new WeftError('unsupported', 'this host has no WebAssembly SIMD');
   }
   if (wanted === undefined) return `${hasRelaxedSimd() ? 'relaxed' : 'plain'}${host.canUseThreads() ? '-threads' : ''}`;
-  if (!BINARIES.includes(wanted)) throw invalid(`binary is ${describe(wanted)}: expected one of ${BINARIES.join(', ')}`);
+  if (!BINARIES.includes(wanted))
+    throw invalid(`binary is ${describe(wanted)}: expected one of ${BINARIES.join(', ')}`);
   if ((wanted.startsWith('relaxed') && !hasRelaxedSimd()) || (wanted.endsWith('threads') && !host.canUseThreads())) {
     throw new WeftError('unsupported', `this host cannot run the binary "${wanted}"`);
   }
