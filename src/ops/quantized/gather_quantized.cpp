@@ -72,8 +72,7 @@ void run_gather(RunContext& ctx) {
   Tensor indices = ctx.input(kIndices).view({ctx.input(kIndices).shape().product()});
   // Gathers, and spreads packed levels so that the result has `shape`.
   const auto gather = [&](const Tensor& source, const Shape& shape) {
-    Tensor part =
-        ctx.apply("Gather", {source, indices}, Attributes().set_int("axis", static_cast<int64_t>(gathered)));
+    Tensor part = ctx.apply("Gather", {source, indices}, Attributes().set_int("axis", static_cast<int64_t>(gathered)));
     if (levels_per_element(ctx, source.dtype()) == 1) return part;
     return spread_bits(part.view({shape.product(0, shape.rank() - 1), part.shape().dim(-1)}), bits, shape.dim(-1))
         .view(shape);
