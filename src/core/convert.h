@@ -10,8 +10,6 @@
 // that are hot in real models have kernels as well.
 namespace weft {
 
-float half_to_float(uint16_t bits);
-
 // How a value between two powers of two becomes a float8e8m0.
 enum class PowerRounding : uint8_t { kUp, kDown, kNearest };
 

@@ -107,6 +107,4 @@ uint32_t encode_small_float(DType dtype, double value, ConvertOptions options) {
   return magnitude == 0 && format.specials == Specials::kUnsignedZero ? 0 : sign | magnitude;
 }
 
-float half_to_float(uint16_t bits) { return decode_small_float(DType::kFloat16, bits); }
-
 }  // namespace weft

@@ -27,8 +27,8 @@ std::vector<NodeId> producers_first(const Graph& graph, std::span<const NodeId> 
     while (!path.empty()) {
       const Node& node = graph.node(path.back());
       const auto slot = static_cast<size_t>(next_use.back()++);
-      if (slot < node.inputs.size() + node.captures.size()) {
-        const ValueId id = slot < node.inputs.size() ? node.inputs[slot] : node.captures[slot - node.inputs.size()];
+      if (slot < node.use_count()) {
+        const ValueId id = node.use(slot);
         if (id != kNoId && graph.value(id).producer != kNoId && follow(id)) enter(graph.value(id).producer);
         continue;
       }

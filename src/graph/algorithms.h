@@ -8,7 +8,7 @@
 
 namespace weft {
 
-// Every node, each after the producers of its inputs and captures, and otherwise in the order they were added.
+// Every node, each after the producers of all that it uses, and otherwise in the order they were added.
 // Throws kInvalidModel, naming a node on it, if there is a cycle.
 std::vector<NodeId> topological_order(const Graph& graph);
 

@@ -9,7 +9,7 @@ namespace weft {
 
 struct Graph::Index {
   std::unordered_map<std::string, ValueId> names;
-  // For each node and each of its inputs and captures, where that use stands in the value's consumers, and for each
+  // For each node and each of its uses, where that use stands in the value's consumers, and for each
   // value and each of its consumers, which of that node's uses it is. Together they unlink a use in constant time,
   // however many nodes read the value.
   std::vector<std::vector<int32_t>> positions;
@@ -18,12 +18,6 @@ struct Graph::Index {
 };
 
 namespace {
-
-size_t use_count(const Node& node) { return node.inputs.size() + node.captures.size(); }
-
-ValueId& used_value(Node& node, size_t slot) {
-  return slot < node.inputs.size() ? node.inputs[slot] : node.captures[slot - node.inputs.size()];
-}
 
 template <class T>
 std::vector<std::unique_ptr<T>> clone_all(const std::vector<std::unique_ptr<T>>& items) {
@@ -35,6 +29,12 @@ std::vector<std::unique_ptr<T>> clone_all(const std::vector<std::unique_ptr<T>>&
 }
 
 }  // namespace
+
+const ValueId& Node::use(size_t slot) const {
+  if (slot < inputs.size()) return inputs[slot];
+  slot -= inputs.size();
+  return slot < captures.size() ? captures[slot] : after[slot - captures.size()];
+}
 
 Graph::Graph() : index_(std::make_unique<Index>()) {}
 
@@ -124,7 +124,7 @@ const Node* Graph::producer(ValueId id) const {
 bool Graph::is_exposed(ValueId id) const { return value(id).kept || !index_->output_uses[id].empty(); }
 
 void Graph::check_node(const Node& node, NodeId replacing) const {
-  for (const std::vector<ValueId>* list : {&node.inputs, &node.captures, &node.outputs}) {
+  for (const std::vector<ValueId>* list : {&node.inputs, &node.captures, &node.after, &node.outputs}) {
     for (const ValueId id : *list) {
       if (id != kNoId && !has_value(id)) {
         fail(ErrorCode::kInvalidModel, "node \"{}\" ({}) refers to value {}, which does not exist", node.name, node.op,
@@ -146,7 +146,7 @@ void Graph::check_node(const Node& node, NodeId replacing) const {
 }
 
 void Graph::link_use(NodeId id, size_t slot) {
-  const ValueId value = used_value(*nodes_[id], slot);
+  const ValueId value = nodes_[id]->use(slot);
   if (value == kNoId) return;
   index_->positions[id][slot] = static_cast<int32_t>(values_[value]->consumers.size());
   values_[value]->consumers.push_back(id);
@@ -154,7 +154,7 @@ void Graph::link_use(NodeId id, size_t slot) {
 }
 
 void Graph::unlink_use(NodeId id, size_t slot) {
-  const ValueId value = used_value(*nodes_[id], slot);
+  const ValueId value = nodes_[id]->use(slot);
   if (value == kNoId) return;
   std::vector<NodeId>& consumers = values_[value]->consumers;
   std::vector<int32_t>& slots = index_->slots[value];
@@ -168,8 +168,8 @@ void Graph::unlink_use(NodeId id, size_t slot) {
 
 void Graph::link(NodeId id) {
   const Node& node = *nodes_[id];
-  index_->positions[id].resize(use_count(node));
-  for (size_t slot = 0; slot < use_count(node); ++slot) link_use(id, slot);
+  index_->positions[id].resize(node.use_count());
+  for (size_t slot = 0; slot < node.use_count(); ++slot) link_use(id, slot);
   for (const ValueId output : node.outputs) {
     if (output != kNoId) values_[output]->producer = id;
   }
@@ -177,7 +177,7 @@ void Graph::link(NodeId id) {
 
 void Graph::unlink(NodeId id) {
   const Node& node = *nodes_[id];
-  for (size_t slot = 0; slot < use_count(node); ++slot) unlink_use(id, slot);
+  for (size_t slot = 0; slot < node.use_count(); ++slot) unlink_use(id, slot);
   for (const ValueId output : node.outputs) {
     if (output != kNoId) values_[output]->producer = kNoId;
   }
@@ -239,7 +239,7 @@ void Graph::replace_uses(ValueId from, ValueId to) {
     const NodeId id = values_[from]->consumers.back();
     const auto slot = static_cast<size_t>(index_->slots[from].back());
     unlink_use(id, slot);
-    used_value(*nodes_[id], slot) = to;
+    nodes_[id]->use(slot) = to;
     link_use(id, slot);
   }
   for (const int32_t port : std::exchange(index_->output_uses[from], {})) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/value.h"
@@ -26,7 +27,7 @@ struct GraphValue {
   ValueType type;
   std::shared_ptr<Constant> constant;
   NodeId producer = kNoId;
-  // One entry per use, as input or capture, in no particular order.
+  // One entry per use, as input, capture or control dependency, in no particular order.
   std::vector<NodeId> consumers;
   // A caller may feed or fetch it: no pass may remove it, redirect its uses or assume its contents.
   bool kept = false;
@@ -44,10 +45,20 @@ struct Node {
   // Outer values that the node's subgraphs read: captures[i] is bound to Graph::captures()[i] of each subgraph.
   std::vector<ValueId> captures;
   Attributes attributes;
+  // Control dependencies: the node runs after these are computed, but does not read them or keep their memory. Only
+  // random nodes and barriers have any. A barrier is an Identity with some, which passes leave where it is.
+  std::vector<ValueId> after;
+  // The recompute mark: above zero the id of a block whose values are recomputed for the backward pass, and below zero
+  // never to be recomputed.
+  int32_t block = 0;
 
   // kNoId past the end.
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoId; }
   ValueId output(size_t index = 0) const { return index < outputs.size() ? outputs[index] : kNoId; }
+  // Its inputs, captures and control dependencies, as one list.
+  size_t use_count() const { return inputs.size() + captures.size() + after.size(); }
+  const ValueId& use(size_t slot) const;
+  ValueId& use(size_t slot) { return const_cast<ValueId&>(std::as_const(*this).use(slot)); }
 };
 
 // An input or output of a graph. It has a name of its own, so that passes may put another value behind it, and
@@ -110,7 +121,7 @@ class Graph {
   // Grows the list with omitted inputs if needed.
   void set_input(NodeId id, size_t index, ValueId value);
   Attributes& edit_attributes(NodeId id);
-  // Makes every input, capture and graph output that reads `from` read `to`; neither stays feedable.
+  // Makes every use and graph output that reads `from` read `to`; neither stays feedable.
   void replace_uses(ValueId from, ValueId to);
 
   const Node& node(NodeId id) const { return *nodes_[id]; }

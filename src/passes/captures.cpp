@@ -75,7 +75,7 @@ std::vector<NodeId> inline_subgraph(Graph& graph, NodeId id, const Graph& subgra
   for (const NodeId inner : topological_order(subgraph)) {
     Node node = subgraph.node(inner);
     node.name = node_label(subgraph, subgraph.node(inner));
-    for (std::vector<ValueId>* list : {&node.inputs, &node.outputs, &node.captures}) {
+    for (std::vector<ValueId>* list : {&node.inputs, &node.outputs, &node.captures, &node.after}) {
       for (ValueId& value : *list) value = copy_value(value);
     }
     added.push_back(graph.add_node(std::move(node)));

@@ -87,7 +87,7 @@ bool is_mergeable(const Graph& graph, const Node& node) {
 }
 
 bool computes_the_same(const Node& a, const Node& b) {
-  return a.op == b.op && a.inputs == b.inputs && a.attributes == b.attributes &&
+  return a.op == b.op && a.inputs == b.inputs && a.after == b.after && a.attributes == b.attributes &&
          std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
                     [](ValueId x, ValueId y) { return (x == kNoId) == (y == kNoId); });
 }
@@ -104,6 +104,7 @@ void merge_common_subexpressions(Graph& graph) {
     Hash hash;
     hash.add(node.op);
     hash.add(node.inputs);
+    hash.add(node.after);
     for (const Attribute& attribute : node.attributes) hash.add_attribute(attribute);
     const NodeId first =
         seen.intern(id, hash, [&](NodeId other) { return computes_the_same(node, graph.node(other)); });

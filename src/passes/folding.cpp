@@ -130,6 +130,7 @@ class Folder {
   bool is_foldable(const Node& node) const {
     // Quantised weights stay quantised, for the operators that can use them so.
     if (has_subgraphs(node) || has_trait(node, kRandom) || node.op.ends_with("DequantizeLinear")) return false;
+    if (!node.after.empty()) return false;
     for (const ValueId input : node.inputs) {
       if (input != kNoId && graph_.constant(input) == nullptr) return false;
     }

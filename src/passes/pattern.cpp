@@ -89,6 +89,7 @@ class Matcher : public Match {
     const GraphValue& value = graph.value(goal.value);
     if (value.producer == kNoId || (value.kept && goal.reader != nullptr)) return false;
     const Node& node = graph.node(value.producer);
+    if (!node.after.empty()) return false;
     if (term.text == "*" ? has_subgraphs(node) : !is_one_of(node.op, term.text)) return false;
     if (node.output(term.output) != goal.value) return false;
     const size_t arity = term.children.size();

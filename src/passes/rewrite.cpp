@@ -142,8 +142,7 @@ void remove_unused(Graph& graph, std::vector<ValueId> values) {
     for (const ValueId output : node.outputs) {
       if (output != kNoId) graph.remove_value(output);
     }
-    values.insert(values.end(), node.inputs.begin(), node.inputs.end());
-    values.insert(values.end(), node.captures.begin(), node.captures.end());
+    for (size_t slot = 0; slot < node.use_count(); ++slot) values.push_back(node.use(slot));
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/checked.h"
 #include "core/convert.h"
+#include "core/small_float.h"
 #include "support.h"
 
 namespace weft::testing {
@@ -73,7 +74,7 @@ TEST(Conversions, RoundToFloat16AsTheCompilerDoes) {
     uint16_t bits = 0;
     convert(DType::kFloat64, &value, DType::kFloat16, &bits, 1);
     ASSERT_EQ(bits, std::bit_cast<uint16_t>(static_cast<_Float16>(value))) << value;
-    ASSERT_EQ(half_to_float(bits), static_cast<float>(std::bit_cast<_Float16>(bits)));
+    ASSERT_EQ(decode_small_float(DType::kFloat16, bits), static_cast<float>(std::bit_cast<_Float16>(bits)));
   }
 }
 
