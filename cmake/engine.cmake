@@ -13,7 +13,7 @@ add_compile_definitions(NDEBUG _LIBCPP_REMOVE_TRANSITIVE_INCLUDES)
 
 set(common)
 foreach(layer IN LISTS WEFT_LAYERS)
-  if(NOT layer STREQUAL "kernels")
+  if(NOT layer MATCHES "^(kernels|pipeline)$")
     weft_add_layer(${layer} ${layer})
     list(APPEND common ${layer})
   endif()
