@@ -17,6 +17,24 @@ TileSet detect_tile_set() noexcept {
 
 TileSet tile_set = detect_tile_set();
 
+constexpr size_t kUnrolled = 4;
+
+// Takes `Steps` values of k, and moves the pointers past them. Unpinned, LLVM would put off the multiplications until
+// it had loaded for all the steps, which spills.
+template <size_t Steps, size_t Rows, size_t Vectors>
+WEFT_INLINE void add_products(const float* (&a)[Rows], const float*& b, f32x4 (&sums)[Rows][Vectors]) {
+  WEFT_UNROLL for (size_t k = 0; k < Steps; ++k) {
+    f32x4 weights[Vectors];
+    WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(b + 4 * (k * Vectors + j));
+    WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+      const f32x4 x = load_splat(a[i] + k);
+      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) pin(sums[i][j] = madd(x, weights[j], sums[i][j]));
+    }
+  }
+  WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) pin(a[i] += Steps);
+  pin(b += 4 * Vectors * Steps);
+}
+
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
 template <size_t Rows, size_t Vectors>
@@ -41,16 +59,9 @@ template <size_t Rows, size_t Vectors>
       const float* a[Rows];
       WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) a[i] = s.a + s.pieces[piece] + s.a_offsets[first + i];
       const float* const b_end = b + s.piece_length * 4 * Vectors;
-      do {
-        f32x4 weights[Vectors];
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(b + 4 * j);
-        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-          const f32x4 x = load_splat(a[i]);
-          WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = madd(x, weights[j], sums[i][j]);
-        }
-        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) pin(++a[i]);
-        pin(b += 4 * Vectors);
-      } while (b != b_end);
+      const float* const b_rest = b_end - s.piece_length % kUnrolled * 4 * Vectors;
+      while (b != b_rest) add_products<kUnrolled>(a, b, sums);
+      while (b != b_end) add_products<1>(a, b, sums);
     } while (++piece < s.piece_count);
 
     if (s.residual != nullptr) {

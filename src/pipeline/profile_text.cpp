@@ -222,7 +222,8 @@ CostGraph parse_profile(std::string_view bytes) { return Reader().read(decode_te
 std::string write_profile(const CostGraph& graph) {
   std::string text;
   for (const CostNode& node : graph.nodes) text += write_node(node);
-  for (const Edge& edge : graph.edges) text += format("\t{} -- {}\n", graph.nodes[edge.from].id, graph.nodes[edge.to].id);
+  for (const Edge& edge : graph.edges)
+    text += format("\t{} -- {}\n", graph.nodes[edge.from].id, graph.nodes[edge.to].id);
   return text;
 }
 
