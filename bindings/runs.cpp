@@ -55,12 +55,25 @@ std::string describe_plan(int32_t handle) {
   return dump(steps);
 }
 
-// Takes the feeds off the stack. `threads`, `stream` and `observer` may be zero.
-int32_t start_run(int32_t request, int feed_count, int threads, int32_t stream, int32_t observer) {
+// Each may be zero.
+RunOptions run_options(int threads, int32_t stream, int32_t observer) {
   RunOptions options = {.threads = static_cast<size_t>(threads)};
   if (stream != 0) options.stream = share<Stream>(stream);
   if (observer != 0) options.observer = share<Observer>(observer);
-  return add(std::make_shared<Run>(share<Request>(request), take_values(feed_count), std::move(options)));
+  return options;
+}
+
+// Takes the feeds off the stack.
+int32_t start_run(int32_t request, int feed_count, int threads, int32_t stream, int32_t observer) {
+  return add(
+      std::make_shared<Run>(share<Request>(request), take_values(feed_count), run_options(threads, stream, observer)));
+}
+
+// The same for a run that neither waits nor pauses, and so needs no handle. Leaves the outputs on the stack.
+void run_at_once(int32_t request, int feed_count, int threads, int32_t stream, int32_t observer) {
+  Run run(share<Request>(request), take_values(feed_count), run_options(threads, stream, observer));
+  run.advance();
+  give_values(run.outputs());
 }
 
 // At the end, leaves the outputs on the stack and releases the run.
@@ -92,6 +105,7 @@ EMSCRIPTEN_BINDINGS(runs) {
   bind<request_outputs>("requestOutputs");
   bind<describe_plan>("describePlan");
   bind<start_run>("startRun");
+  bind<run_at_once>("runAtOnce");
   bind<advance_run>("advanceRun");
   bind<open_stream>("openStream");
   bind<reset_stream>("resetStream");

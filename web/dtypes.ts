@@ -30,13 +30,22 @@ export type DType = keyof TensorDataTypes;
 export type NumericArray = Exclude<TensorDataTypes[DType], string[]>;
 
 /** @internal */
+export interface ArrayClass {
+  new (length: number): NumericArray;
+  new (elements: never): NumericArray;
+  new (buffer: ArrayBuffer, byteOffset: number, length: number): NumericArray;
+  readonly name: string;
+  readonly BYTES_PER_ELEMENT: number;
+}
+
+/** @internal */
 export interface DTypeInfo {
   name: DType;
   /** ONNX's number, which is also the engine's. */
   code: number;
   bits: number;
   /** Absent for strings. */
-  array?: { new (length: number): NumericArray; readonly name: string; readonly BYTES_PER_ELEMENT: number };
+  array?: ArrayClass;
   /** The classes of array that may hold its elements. */
   accepts: string[];
 }

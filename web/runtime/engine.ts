@@ -1,3 +1,4 @@
+import type { ArrayClass, NumericArray } from '../dtypes.js';
 import { WeftError, type WeftErrorCode, wrapError } from '../error.js';
 import type { Binary } from '../types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
@@ -48,6 +49,11 @@ export class Engine {
 
   bytes(address: number, length: number): Uint8Array {
     return this.heap(address + length).subarray(address, address + length);
+  }
+
+  /** A view of `bytes` bytes as elements, valid until the next call into the engine. */
+  elements(array: ArrayClass, address: number, bytes: number): NumericArray {
+    return new array(this.heap(address + bytes).buffer as ArrayBuffer, address, bytes / array.BYTES_PER_ELEMENT);
   }
 
   /** Returns the result of a native call, or throws its error. */

@@ -45,6 +45,7 @@ export interface Native {
   requestOutputs(request: Handle, stream: Handle): string;
   describePlan(request: Handle): string;
   startRun(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): Handle;
+  runAtOnce(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): void;
   advanceRun(run: Handle, budgetMs: number): boolean;
   openStream(session: Handle, names: string): Handle;
   resetStream(stream: Handle): void;

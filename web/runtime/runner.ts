@@ -90,8 +90,12 @@ export class Runner {
     return request;
   }
 
-  /** Copies the feeds into the engine, after which the caller may reuse them. */
-  #start(feeds: Feeds, settings: RunSettings): Started {
+  /** Copies the feeds into the engine, after which the caller may reuse them, and calls `begin`. */
+  #withFeeds<T>(
+    feeds: Feeds,
+    settings: RunSettings,
+    begin: (request: Request, threads: number, watch?: Watch) => T,
+  ): T {
     const { engine, inputs } = this.session;
     const names = Object.keys(checkRecord(feeds, 'feeds'));
     const request = this.request(names, checkRecord(settings, 'options'));
@@ -100,31 +104,49 @@ export class Runner {
     const listener = settings.verbose ? verboseListener(settings.verbose) : settings.listener;
     const watch = listener && new Watch(engine, listener);
     try {
-      const run = engine.enter((native) => {
+      return engine.enter(() => {
         for (let i = 0; i < names.length; i++)
           pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
-        return engine.check(native.startRun(request.handle, names.length, threads, this.#stream, watch?.handle ?? 0));
+        return begin(request, threads, watch);
       });
-      return { run, request, watch };
+    } catch (error) {
+      throw watch ? watch.blame(error) : error;
     } finally {
       if (watch) engine.release(watch.handle);
     }
+  }
+
+  #popResults({ outputs }: Request): Results<Value> {
+    const results: Results<Value> = {};
+    for (const name of outputs) {
+      const value = popValue(this.session.engine);
+      if (name !== '__proto__') results[name] = value;
+      else Object.defineProperty(results, name, { value, enumerable: true, writable: true, configurable: true });
+    }
+    return results;
+  }
+
+  #start(feeds: Feeds, settings: RunSettings): Started {
+    const { engine } = this.session;
+    return this.#withFeeds(feeds, settings, (request, threads, watch) => {
+      const run = engine.native.startRun(
+        request.handle,
+        request.feeds.length,
+        threads,
+        this.#stream,
+        watch?.handle ?? 0,
+      );
+      return { run: engine.check(run), request, watch };
+    });
   }
 
   /** The results, if the run ends within the budget. A run that ends, or fails, is released. */
   #advance({ run, request, watch }: Started, budgetMs: number): Results<Value> | undefined {
     const { engine } = this.session;
     try {
-      return engine.enter((native) => {
-        if (!engine.check(native.advanceRun(run, budgetMs))) return undefined;
-        const results: Results<Value> = {};
-        for (const name of request.outputs) {
-          const value = popValue(engine);
-          if (name !== '__proto__') results[name] = value;
-          else Object.defineProperty(results, name, { value, enumerable: true, writable: true, configurable: true });
-        }
-        return results;
-      });
+      return engine.enter((native) =>
+        engine.check(native.advanceRun(run, budgetMs)) ? this.#popResults(request) : undefined,
+      );
     } catch (error) {
       engine.release(run);
       throw watch ? watch.blame(error) : error;
@@ -132,7 +154,13 @@ export class Runner {
   }
 
   runSync(feeds: Feeds, settings: RunSettings): Results<Value> {
-    return this.#advance(this.#start(feeds, settings), 0) as Results<Value>;
+    const { engine } = this.session;
+    return this.#withFeeds(feeds, settings, (request, threads, watch) => {
+      engine.check(
+        engine.native.runAtOnce(request.handle, request.feeds.length, threads, this.#stream, watch?.handle ?? 0),
+      );
+      return this.#popResults(request);
+    });
   }
 
   async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {

@@ -1,5 +1,5 @@
 // Copies values onto the engine's stack and off it.
-import { DTYPES_BY_CODE, type DType, type DTypeInfo, type NumericArray } from '../dtypes.js';
+import { DTYPES_BY_CODE, type DTypeInfo, type NumericArray } from '../dtypes.js';
 import { classOf, describe, invalid, WeftError } from '../error.js';
 import { checkTensor, type Feed, type Tensor, type TensorLike, tensor, type Value } from '../tensor.js';
 import type { ValueInfo } from '../types.js';
@@ -27,7 +27,12 @@ function pushTensor(engine: Engine, value: TensorLike, what: string): void {
   }
   const address = engine.check(native.pushTensor());
   if (data.byteLength === 0) return;
-  engine.heap(address + data.byteLength).set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), address);
+  // A small array has no buffer until one is asked for, which costs more than the copy.
+  if (type.array?.name === (data as NumericArray)[Symbol.toStringTag]) {
+    engine.elements(type.array, address, data.byteLength).set(data as never);
+  } else {
+    engine.bytes(address, data.byteLength).set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  }
   if (type.bits < 8 || type.name === 'bool') engine.check(native.unpackTop());
 }
 
@@ -72,14 +77,13 @@ function readTensor(engine: Engine): Tensor {
       data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)),
     };
   }
-  let data: NumericArray;
+  const elements = engine.elements(array, mailbox[MAILBOX.address], bytes);
   try {
-    data = new array(bytes / array.BYTES_PER_ELEMENT);
+    // Made as a copy, an array is not cleared first.
+    return { dtype: name, shape, data: new array(elements as never) };
   } catch (cause) {
     throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a result`, { cause });
   }
-  new Uint8Array(data.buffer).set(engine.bytes(mailbox[MAILBOX.address], bytes));
-  return { dtype: name as DType, shape, data };
 }
 
 export function popValue(engine: Engine): Value {
