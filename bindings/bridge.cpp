@@ -1,5 +1,6 @@
 #include "bridge.h"
 
+#include <cstdlib>
 #include <new>
 #include <stdexcept>
 #include <unordered_map>
@@ -36,12 +37,25 @@ double abort_flag_address() { return reinterpret_cast<uintptr_t>(&abort_flag());
 double live_bytes() { return static_cast<double>(memory_stats().live_bytes); }
 double peak_bytes() { return static_cast<double>(memory_stats().peak_bytes); }
 void reset_peak() { reset_peak_bytes(); }
-void grow_pool(int threads) { start_threads(threads); }
 int pool_size() { return static_cast<int>(threads_running()); }
+
+void grow_pool(int threads) {
+  // Emscripten does not check the allocation of a thread's stack, so this first makes sure that there is room.
+  constexpr size_t kBytesPerThread = 260 << 10;
+  if (threads > pool_size()) ::operator delete(::operator new((threads - pool_size()) * kBytesPerThread));
+  start_threads(threads);
+}
 
 }  // namespace
 
 Mailbox mailbox;
+
+Text::Text(const std::string& text) : wire(static_cast<Wire>(std::malloc(sizeof(size_t) + text.size()))) {
+  if (wire == nullptr) throw std::bad_alloc();
+  wire->length = text.copy(wire->data, text.size());
+}
+
+Text::operator std::string() const { return {wire->data, wire->length}; }
 
 int32_t add_object(std::shared_ptr<void> object, const void* type) {
   // Wraps after two billion objects, skipping those still alive.
@@ -70,7 +84,7 @@ void record_failure() noexcept {
     last_error() = std::move(error);
   } catch (const std::bad_alloc&) {
     drain_pool();
-    last_error() = Error(ErrorCode::kOutOfMemory, "no memory");
+    last_error() = Error(ErrorCode::kOutOfMemory, {});  // JavaScript words it.
   } catch (const std::length_error&) {
     last_error() = Error(ErrorCode::kLimit, "too large");
   } catch (const std::exception& error) {

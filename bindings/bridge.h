@@ -60,18 +60,32 @@ std::shared_ptr<T> share(int32_t handle) {
 // Records the exception in flight, and empties the stack.
 void record_failure() noexcept;
 
+// A string in the form in which it crosses. Embind would convert a std::string outside the guard below, and would not
+// check its allocation. Null reads as an empty string.
+struct Text {
+  using Wire = emscripten::internal::BindingType<std::string>::WireType;
+  Text(Wire wire = nullptr) : wire(wire) {}
+  // JavaScript frees the copy.
+  Text(const std::string& text);
+  operator std::string() const;
+  Wire wire;
+};
+
+template <class T>
+using Crossing = std::conditional_t<std::is_same_v<std::remove_cvref_t<T>, std::string>, Text, T>;
+
 // No exception may leave for JavaScript: that would skip the restoring of the stack pointer.
 template <auto Function>
 struct Guarded;
 
 template <class Result, class... Args, Result (*Function)(Args...)>
 struct Guarded<Function> {
-  static Result call(Args... args) noexcept {
+  static Crossing<Result> call(Crossing<Args>... args) noexcept {
     try {
-      return Function(std::forward<Args>(args)...);
+      return Function(std::move(args)...);
     } catch (...) {
       record_failure();
-      return Result();
+      return Crossing<Result>();
     }
   }
 };
@@ -82,3 +96,13 @@ void bind(const char* name) {
 }
 
 }  // namespace weft::bindings
+
+template <>
+struct emscripten::internal::TypeID<weft::bindings::Text> : TypeID<std::string> {};
+
+template <>
+struct emscripten::internal::BindingType<weft::bindings::Text> {
+  using WireType = weft::bindings::Text::Wire;
+  static WireType toWireType(weft::bindings::Text text, rvp::default_tag /*policy*/) { return text.wire; }
+  static weft::bindings::Text fromWireType(WireType wire) { return wire; }
+};

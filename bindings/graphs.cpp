@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <new>
 
 #include "bridge.h"
 #include "formats/json/graph_json.h"
@@ -155,6 +156,7 @@ std::string query(const Call& call, std::string_view method) {
   return "0";
 }
 
+// Empty if the method is a query.
 std::string edit(const Call& call, std::string_view method) {
   GraphEditor& editor = call.editor;
   if (method == "addNode") return add_node(call);
@@ -186,7 +188,7 @@ std::string edit(const Call& call, std::string_view method) {
     }
     editor.set_ports(std::move(ports), method == "setInputs");
   } else {
-    return query(call, method);
+    return {};
   }
   return "0";
 }
@@ -203,7 +205,16 @@ int32_t open_graph(int32_t session, const std::string& name) {
 std::string call_graph(int32_t handle, const std::string& json) {
   GraphEditor& editor = get<GraphEditor>(handle);
   const Json request = parse_json(json);
-  return edit({editor, editor.graph(), request.items().subspan(1)}, request.children[0].text);
+  const Call call = {editor, editor.graph(), request.items().subspan(1)};
+  const std::string& method = request.children[0].text;
+  try {
+    if (std::string answer = edit(call, method); !answer.empty()) return answer;
+  } catch (const std::bad_alloc&) {
+    // Half an edit leaves the graph's indices untrue, and a later call would follow them out of bounds.
+    release_object(handle);
+    throw;
+  }
+  return query(call, method);
 }
 
 }  // namespace

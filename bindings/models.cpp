@@ -1,8 +1,9 @@
 #include <emscripten/val.h>
 
 #include "bridge.h"
+#include "formats/json/document.h"
 #include "formats/reader.h"
-#include "json.h"
+#include "json_text.h"
 #include "session/session.h"
 
 // Reading, loading and describing models.
@@ -39,67 +40,65 @@ int32_t open_file(emscripten::val read, double size) {
 }
 
 std::string external_data(int32_t file) {
-  Json list = Json::array();
+  std::string list = "[";
   for (const ExternalData& data : get<OpenFile>(file).reader->external_data()) {
-    Json& entry = list.emplace_back();
-    entry["location"] = data.location;
-    entry["offset"] = data.offset;
-    entry["address"] = uint64_t{reinterpret_cast<uintptr_t>(data.target.data())};
-    entry["length"] = uint64_t{data.target.size()};
+    append_item(list, format(R"({"location":{},"offset":{},"address":{},"length":{}})", json_name(data.location),
+                             data.offset, reinterpret_cast<uintptr_t>(data.target.data()), data.target.size()));
   }
-  return dump(list);
+  return list + ']';
 }
 
 int32_t finish_file(int32_t file) { return add(std::make_shared<Model>(get<OpenFile>(file).reader->finish())); }
 
 // Uses up the model.
 int32_t load_model(int32_t model, const std::string& options_json) {
-  const Json json = Json::parse(options_json);
-  LoadOptions options = {.threads = static_cast<size_t>(json["threads"].get<int64_t>()),
-                         .seed = static_cast<uint64_t>(json["seed"].get<int64_t>()),
-                         .optimize = json["optimize"].get<bool>()};
-  for (const Json& name : json["keep"]) options.keep.push_back(name.get<std::string>());
-  for (const Json& pair : json["dims"]) options.dims.emplace_back(pair[0].get<std::string>(), pair[1].get<int64_t>());
+  const Json json = parse_json(options_json);
+  LoadOptions options = {.threads = static_cast<size_t>(json.at("threads").as_int()),
+                         .seed = json.at("seed").as_uint(),
+                         .optimize = json.at("optimize").as_bool()};
+  for (const Json& name : json.items_at("keep")) options.keep.push_back(name.text);
+  for (const Json& pair : json.items_at("dims")) {
+    options.dims.emplace_back(pair.children[0].text, pair.children[1].as_int());
+  }
   return add(std::make_shared<Session>(std::move(get<Model>(model)), options));
 }
 
-Json describe_ports(const std::vector<Port>& ports) {
-  static constexpr const char* kKinds[] = {"tensor", "tensor", "sequence", "map"};
-  Json list = Json::array();
+std::string describe_shape(const Shape& shape) {
+  std::string list = "[";
+  for (const Dim dim : shape) {
+    const std::string_view symbol = symbol_name(dim);
+    append_item(list, is_known(dim) ? format("{}", dim) : json_name(symbol.empty() ? "?" : symbol));
+  }
+  return shape.has_rank() ? list + ']' : "null";
+}
+
+std::string describe_ports(const std::vector<Port>& ports) {
+  std::string list = "[";
   for (const Port& port : ports) {
     const ValueType& type = port.declared;
-    Json& entry = list.emplace_back();
-    entry["name"] = port.name;
-    entry["dtype"] = std::string(dtype_name(type.dtype));
-    Json& shape = entry["shape"] = type.shape.has_rank() ? Json::array() : Json();
-    for (const Dim dim : type.shape) {
-      const std::string_view symbol = symbol_name(dim);
-      shape.push_back(is_known(dim) ? Json(dim) : Json(std::string(symbol.empty() ? "?" : symbol)));
-    }
-    if (type.kind > ValueKind::kTensor) entry["kind"] = std::string(kKinds[static_cast<size_t>(type.kind)]);
-    if (type.key != DType::kUnknown) entry["keyDtype"] = std::string(dtype_name(type.key));
-    if (type.optional || port.fallback) entry["optional"] = true;
+    append_item(list, format(R"({"name":{},"dtype":"{}","shape":{})", json_name(port.name), dtype_name(type.dtype),
+                             describe_shape(type.shape)));
+    if (type.kind > ValueKind::kTensor)
+      list += type.kind == ValueKind::kMap ? R"(,"kind":"map")" : R"(,"kind":"sequence")";
+    if (type.key != DType::kUnknown) list += format(R"(,"keyDtype":"{}")", dtype_name(type.key));
+    list += type.optional || port.fallback ? R"(,"optional":true})" : "}";
   }
-  return list;
+  return list + ']';
 }
 
 std::string describe_model(int32_t handle) {
   const Session& session = get<Session>(handle);
+  const Graph& graph = session.graph();
   const Metadata& source = session.portable().metadata;
-  Json json;
-  json["inputs"] = describe_ports(session.graph().inputs());
-  json["outputs"] = describe_ports(session.graph().outputs());
-  json["parameterCount"] = session.parameter_count();
-  Json& metadata = json["metadata"];
-  metadata["graphName"] = session.graph().name;
-  metadata["producerName"] = source.producer_name;
-  metadata["producerVersion"] = source.producer_version;
-  metadata["domain"] = source.domain;
-  metadata["description"] = source.description;
-  metadata["modelVersion"] = source.model_version;
-  Json& properties = metadata["properties"] = Json::object();
-  for (const auto& [key, value] : source.properties) properties[key] = value;
-  return dump(json);
+  std::string properties = "{";
+  for (const auto& [key, value] : source.properties) {
+    append_item(properties, format("{}:{}", json_name(key), json_name(value)));
+  }
+  return format(R"({"inputs":{},"outputs":{},"parameterCount":{},"metadata":{"graphName":{},"producerName":{},)"
+                R"("producerVersion":{},"domain":{},"description":{},"modelVersion":{},"properties":{}}}})",
+                describe_ports(graph.inputs()), describe_ports(graph.outputs()), session.parameter_count(),
+                json_name(graph.name), json_name(source.producer_name), json_name(source.producer_version),
+                json_name(source.domain), json_name(source.description), source.model_version, properties);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ class HostProfiler final : public Profiler {
         R"(["{}:{}",{},{}],{}],{}],{},{},{},{},{},{}])", reinterpret_cast<uintptr_t>(call.graph), call.node,
         json_name(call.graph->node(call.node).op), path, inputs, outputs, json_real(call.start.ms),
         json_real(call.total_ms), json_real(call.own.ms), call.peak_bytes, call.own.allocations, call.own.pool_hits);
-    if (!listen_(json).isTrue()) fail(ErrorCode::kAborted, "the listener failed");
+    if (!listen_(Text(json)).isTrue()) fail(ErrorCode::kAborted, "the listener failed");
   }
 
   emscripten::val listen_;

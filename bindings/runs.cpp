@@ -1,5 +1,6 @@
 #include "bridge.h"
-#include "json.h"
+#include "formats/json/document.h"
+#include "json_text.h"
 #include "session/run.h"
 
 // Requests, runs and streams.
@@ -8,51 +9,48 @@ namespace {
 
 std::vector<std::string> strings_of(const Json& list) {
   std::vector<std::string> strings;
-  for (const Json& item : list) strings.push_back(item.get<std::string>());
+  for (const Json& item : list.children) strings.push_back(item.text);
   return strings;
 }
 
 // `names` is [feeds, outputs or null, partial]. `stream` may be zero.
 int32_t make_request(int32_t session, int32_t stream, const std::string& names) {
-  const Json json = Json::parse(names);
+  const std::vector<Json> json = parse_json(names).children;
   const std::vector<std::string> feeds = strings_of(json[0]);
   const std::vector<std::string> listed = strings_of(json[1]);
-  const auto outputs = json[1].is_null() ? std::nullopt : std::optional<std::span<const std::string>>(listed);
+  const auto outputs =
+      json[1].kind == Json::Kind::kNull ? std::nullopt : std::optional<std::span<const std::string>>(listed);
   if (stream != 0) return add(get<Stream>(stream).request(feeds, outputs));
-  const Request::Extent extent = json[2].get<bool>() ? Request::Extent::kPartial : Request::Extent::kWhole;
+  const Request::Extent extent = json[2].as_bool() ? Request::Extent::kPartial : Request::Extent::kWhole;
   return add(std::make_shared<Request>(share<Session>(session), feeds, outputs, extent));
 }
 
 std::string request_outputs(int32_t request, int32_t stream) {
   const std::vector<Port>& ports = get<Request>(request).outputs();
   const size_t carried = stream == 0 ? 0 : get<Stream>(stream).carried_count();
-  Json names = Json::array();
-  for (size_t i = 0; i + carried < ports.size(); ++i) names.push_back(ports[i].name);
-  return dump(names);
+  std::string names = "[";
+  for (size_t i = 0; i + carried < ports.size(); ++i) append_item(names, json_name(ports[i].name));
+  return names + ']';
 }
 
 std::string describe_plan(int32_t handle) {
   const Request& request = get<Request>(handle);
   const Graph& graph = request.session().graph();
   const auto names_of = [&](const std::vector<ValueId>& ids) {
-    Json names = Json::array();
+    std::string names = "[";
     for (const ValueId id : ids) {
-      names.push_back(id == kNoId                    ? std::string()
-                      : graph.value(id).name.empty() ? format("#{}", id)
-                                                     : graph.value(id).name);
+      const std::string_view name = id == kNoId ? std::string_view() : graph.value(id).name;
+      append_item(names, id != kNoId && name.empty() ? format(R"("#{}")", id) : json_name(name));
     }
-    return names;
+    return names + ']';
   };
-  Json steps = Json::array();
+  std::string steps = "[";
   for (const Plan::Step& step : request.plan().steps) {
     const Node& node = graph.node(step.node);
-    Json& entry = steps.emplace_back();
-    entry["op"] = node.op;
-    entry["name"] = std::string(node_label(graph, node));
-    entry["inputs"] = names_of(node.inputs);
-    entry["outputs"] = names_of(node.outputs);
+    append_item(steps, format(R"({"op":"{}","name":{},"inputs":{},"outputs":{}})", node.op,
+                              json_name(node_label(graph, node)), names_of(node.inputs), names_of(node.outputs)));
   }
-  return dump(steps);
+  return steps + ']';
 }
 
 // Each may be zero.
@@ -87,9 +85,9 @@ bool advance_run(int32_t handle, double budget_ms) {
 
 // `names` is [[[output, input], ...], [input, ...]]; the initial values of the latter are on the stack.
 int32_t open_stream(int32_t session, const std::string& names) {
-  const Json json = Json::parse(names);
+  const std::vector<Json> json = parse_json(names).children;
   auto stream = std::make_shared<Stream>(share<Session>(session));
-  for (const Json& pair : json[0]) stream->carry(pair[0].get<std::string>(), pair[1].get<std::string>());
+  for (const Json& pair : json[0].children) stream->carry(pair.children[0].text, pair.children[1].text);
   const std::vector<std::string> inputs = strings_of(json[1]);
   std::vector<Value> values = take_values(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) stream->set_initial(inputs[i], std::move(values[i]));

@@ -162,7 +162,7 @@ async function buildModel(
   try {
     await starting;
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
-    const description: Description = JSON.parse(engine.call((native) => native.describeModel(handle)));
+    const description = engine.describeNew<Description>(handle, (native) => native.describeModel(handle));
     const inputs = new Map(description.inputs.map((input) => [input.name, input]));
     return new LocalModel({ host, engine, handle, inputs, queue: new Queue() }, description);
   } finally {

@@ -45,8 +45,11 @@ Dim mul_dims(Dim a, Dim b) {
 
 Dim named_symbol(std::string_view name) {
   SymbolTable& table = symbol_table();
-  const auto [entry, added] = table.indices.try_emplace(std::string(name), static_cast<int32_t>(table.names.size()));
-  if (added) table.names.push_back(&entry->first);
+  const size_t next = table.indices.size();
+  // Grown first, so that a failed allocation leaves no index without its name.
+  table.names.resize(next + 1);
+  const auto [entry, added] = table.indices.try_emplace(std::string(name), static_cast<int32_t>(next));
+  if (added) table.names[next] = &entry->first;
   return symbol_at(entry->second);
 }
 
@@ -57,9 +60,9 @@ Dim fresh_symbol() {
 
 std::string_view symbol_name(Dim dim) {
   if (!is_symbol(dim)) return {};
-  const std::vector<const std::string*>& names = symbol_table().names;
+  const auto& [indices, names] = symbol_table();
   const int64_t index = kUnknownDim - 1 - dim;
-  return index < std::ssize(names) ? std::string_view(*names[static_cast<size_t>(index)]) : std::string_view();
+  return index < std::ssize(indices) ? std::string_view(*names[static_cast<size_t>(index)]) : std::string_view();
 }
 
 Shape::Shape(std::initializer_list<Dim> dims) { append({dims.begin(), dims.size()}); }

@@ -31,15 +31,15 @@ Attribute parse_default(std::string_view name, std::string_view text) {
 
 const Attributes& defaults_of(const OpDef& op) {
   static std::unordered_map<const void*, Attributes> parsed;
-  const auto [entry, added] = parsed.try_emplace(&op);
-  if (!added) return entry->second;
+  if (const auto found = parsed.find(&op); found != parsed.end()) return found->second;
+  // Stored only when whole, or a failed allocation would cost every later model a default.
+  Attributes defaults;
   std::string_view rest = op.attributes;
   for (std::string_view word = next_word(rest); !word.empty(); word = next_word(rest)) {
     const size_t equals = word.find('=');
-    if (equals != std::string_view::npos)
-      entry->second.set(parse_default(word.substr(0, equals), word.substr(equals + 1)));
+    if (equals != std::string_view::npos) defaults.set(parse_default(word.substr(0, equals), word.substr(equals + 1)));
   }
-  return entry->second;
+  return parsed[&op] = std::move(defaults);
 }
 
 void check_count(const char* what, size_t count, Arity arity) {

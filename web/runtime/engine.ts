@@ -3,6 +3,12 @@ import { WeftError, type WeftErrorCode, wrapError } from '../error.js';
 import type { Binary } from '../types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
 
+/** For a heap so full that the engine cannot word the error itself. */
+export function heapIsFull(memory: WebAssembly.Memory): WeftError {
+  const bytes = memory.buffer.byteLength;
+  return new WeftError('out-of-memory', `out of memory: the engine's heap cannot grow enough from ${bytes} bytes`);
+}
+
 /** One instance of the WebAssembly engine, on this thread. */
 export class Engine {
   readonly binary: Binary;
@@ -59,9 +65,9 @@ export class Engine {
   /** Returns the result of a native call, or throws its error. */
   check<T>(result: T): T {
     if (this.mailbox[MAILBOX.failed] === 0) return result;
+    const [code, message, node] = ([0, 1, 2] as const).map((field) => this.native.errorField(field));
     this.mailbox[MAILBOX.failed] = 0;
-    const { native } = this;
-    throw new WeftError(native.errorField(0) as WeftErrorCode, native.errorField(1), { node: native.errorField(2) });
+    throw code && message ? new WeftError(code as WeftErrorCode, message, { node }) : heapIsFull(this.#memory);
   }
 
   /** Runs native calls that belong together, and leaves the value stack empty whatever happens. */
@@ -81,6 +87,16 @@ export class Engine {
   /** One checked native call. */
   call<T>(body: (native: Native) => T): T {
     return this.enter((native) => this.check(body(native)));
+  }
+
+  /** Parses the answer to a call about a new object, which is released if the call fails. */
+  describeNew<T>(handle: Handle, describe: (native: Native) => string): T {
+    try {
+      return JSON.parse(this.call(describe));
+    } catch (error) {
+      this.release(handle);
+      throw error;
+    }
   }
 
   /** Does nothing for a handle that is already gone. */

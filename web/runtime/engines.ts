@@ -2,7 +2,7 @@
 import { describe, invalid, WeftError, wrapError } from '../error.js';
 import type { Host } from '../hosts/host.js';
 import type { Binary, MemoryUsage } from '../types.js';
-import { Engine } from './engine.js';
+import { Engine, heapIsFull } from './engine.js';
 import { MAX_THREADS } from './native.js';
 
 export const BINARIES: readonly Binary[] = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
@@ -41,6 +41,16 @@ function makeMemory(shared: boolean): WebAssembly.Memory | undefined {
   return undefined;
 }
 
+/** Embind copies a string argument to wherever `malloc` says, even to address 0, over the engine's own data. */
+function withCheckedMalloc({ exports }: WebAssembly.Instance, memory: WebAssembly.Memory): WebAssembly.Instance {
+  const malloc = (bytes: number): number => {
+    const address = (exports.malloc as (bytes: number) => number)(bytes);
+    if (address === 0) throw heapIsFull(memory);
+    return address;
+  };
+  return { exports: { ...exports, malloc } };
+}
+
 async function start(host: Host, wanted: Binary): Promise<Engine> {
   const shared = wanted.endsWith('threads') ? makeMemory(true) : undefined;
   const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
@@ -53,7 +63,7 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
       mainScriptUrlOrBlob: shared && host.workerScript?.(),
       instantiateWasm(imports, done) {
         WebAssembly.instantiate(module, imports)
-          .then((instance) => done(instance, module))
+          .then((instance) => done(withCheckedMalloc(instance, memory), module))
           .catch(reject);
       },
     }).then((native) => resolve(new Engine(binary, native, memory)), reject);

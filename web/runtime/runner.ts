@@ -81,7 +81,7 @@ export class Runner {
     if (!request) {
       const { engine, handle: session } = this.session;
       const handle = engine.call((native) => native.makeRequest(session, this.#stream, key));
-      const names = JSON.parse(engine.call((native) => native.requestOutputs(handle, this.#stream)));
+      const names = engine.describeNew<string[]>(handle, (native) => native.requestOutputs(handle, this.#stream));
       request = { handle, feeds, labels: feeds.map((name) => `input "${name}"`), usual, outputs: names };
       if (this.#requests.size === MOST_REQUESTS) this.#releaseRequests();
       this.#requests.set(key, request);
