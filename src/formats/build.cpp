@@ -1,9 +1,8 @@
 // From names to ids: scopes, captures and function calls.
-#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
-#include "core/limits.h"
+#include "formats/functions.h"
 #include "formats/spec.h"
 #include "formats/upgrade.h"
 #include "graph/algorithms.h"
@@ -18,6 +17,8 @@ struct Frame {
   Frame* outer = nullptr;
   std::vector<ValueId>* node_captures = nullptr;  // Of the node in `outer` that will hold this graph.
   std::vector<ValueId> captures = {};
+  // For each value, its place among the captures of the last node that had it as one.
+  std::vector<int32_t> capture_places = {};
 };
 
 // The names of one graph or of one inlined call. A function's body sees none of its caller's names, while a graph that
@@ -38,8 +39,13 @@ ValueId capture(Frame& frame, const Frame& owner, ValueId id) {
   if (&frame == &owner || id == kNoId) return id;
   const ValueId outer = capture(*frame.outer, owner, id);
   std::vector<ValueId>& shared = *frame.node_captures;
-  const auto index = static_cast<size_t>(std::find(shared.begin(), shared.end(), outer) - shared.begin());
-  if (index == shared.size()) shared.push_back(outer);
+  std::vector<int32_t>& places = frame.outer->capture_places;
+  places.resize(frame.outer->graph.value_limit());
+  if (places[outer] >= std::ssize(shared) || shared[places[outer]] != outer) {
+    places[outer] = static_cast<int32_t>(shared.size());
+    shared.push_back(outer);
+  }
+  const int32_t index = places[outer];
   frame.captures.resize(shared.size(), kNoId);
   if (frame.captures[index] == kNoId) {
     const std::string& name = frame.outer->graph.value(outer).name;
@@ -75,59 +81,23 @@ bool counts_outputs(std::string_view op) {
   return op == "Split" || op == "If" || op == "Loop" || op == "Scan" || op == "SequenceMap";
 }
 
-std::string function_key(const NodeSpec& node) { return format("{}:{}", node.op, node.overload); }
-
 class Builder {
  public:
-  explicit Builder(const ModelSpec& model) : model_(model), sizes_(model.functions.size(), kUnmeasured) {
-    for (size_t i = 0; i < model.functions.size(); ++i) {
-      functions_[function_key(model.functions[i].signature)] = static_cast<int32_t>(i);
-    }
-  }
+  explicit Builder(const ModelSpec& model) : model_(model), functions_(model) {}
 
   void build(Graph& graph) {
-    measure(model_.graph.nodes, 0);
     Frame frame{graph};
     Scope scope{frame};
     add_graph(model_.graph, scope, 0);
   }
 
  private:
-  static constexpr int32_t kUnmeasured = -1;
-  static constexpr int32_t kMeasuring = -2;
-
-  static void check_node_count(size_t count) {
-    if (count > kMaxNodes) fail(ErrorCode::kLimit, "the model has more than {} nodes, functions included", kMaxNodes);
-  }
-
-  int32_t function_index(const NodeSpec& node) const {
-    if (functions_.empty()) return kNoId;
-    const auto found = functions_.find(function_key(node));
-    return found == functions_.end() ? kNoId : found->second;
-  }
-
-  // Counts the nodes that inlining will make, so that a small file that stands for billions is refused at once.
-  int32_t measure(const std::vector<NodeSpec>& nodes, size_t depth) {
-    check_nesting(depth);
-    size_t count = 0;
-    for (const NodeSpec& node : nodes) {
-      for (const GraphSpec& subgraph : node.subgraphs) check_node_count(count += measure(subgraph.nodes, depth + 1));
-      if (const int32_t index = function_index(node); index != kNoId) {
-        if (sizes_[index] == kMeasuring) fail(ErrorCode::kInvalidModel, "function {} calls itself", node.op);
-        if (sizes_[index] == kUnmeasured) {
-          sizes_[index] = kMeasuring;
-          sizes_[index] = measure(model_.functions[index].nodes, depth + 1);
-        }
-        count += sizes_[index];
-      }
-      check_node_count(++count);
-    }
-    return static_cast<int32_t>(count);
-  }
-
   int64_t opset_of(const Scope& scope, std::string_view op) const {
     int64_t version = kNewestOpset;
     const auto look = [&](const std::vector<Opset>& opsets) {
+      // Each node searches the list.
+      constexpr size_t kMostOpsets = 1024;
+      if (opsets.size() > kMostOpsets) fail(ErrorCode::kLimit, "the model imports more than {} opsets", kMostOpsets);
       for (const Opset& opset : opsets) {
         if (opset.domain == domain_of(op)) version = opset.version;
       }
@@ -212,9 +182,8 @@ class Builder {
     }
     trim(node.inputs);
     trim(node.outputs);
-    if (const int32_t index = function_index(spec); index != kNoId) {
-      return inline_call(model_.functions[index], spec, node, scope, depth + 1);
-    }
+    if (const FunctionSpec* function = functions_.find(spec))
+      return inline_call(*function, spec, node, scope, depth + 1);
     if (spec.op.empty()) fail(ErrorCode::kInvalidModel, "it has no operator");
     require_portable(spec.op);
 
@@ -294,8 +263,7 @@ class Builder {
   }
 
   const ModelSpec& model_;
-  NameIndex functions_;
-  std::vector<int32_t> sizes_;
+  FunctionTable functions_;
   size_t node_count_ = 0;
 };
 

@@ -24,4 +24,8 @@ void check_nesting(size_t depth) {
   if (depth > kMaxNesting) fail(ErrorCode::kLimit, "the model is nested more than {} levels deep", kMaxNesting);
 }
 
+void check_node_count(size_t count) {
+  if (count > kMaxNodes) fail(ErrorCode::kLimit, "the model has more than {} nodes, functions included", kMaxNodes);
+}
+
 }  // namespace weft

@@ -81,6 +81,8 @@ std::string_view domain_of(std::string_view op);
 void require_portable(std::string_view op);
 // Throws kLimit past kMaxNesting.
 void check_nesting(size_t depth);
+// Throws kLimit past kMaxNodes.
+void check_node_count(size_t count);
 
 // Resolves names into ids and captures, inlines functions, upgrades operators, and validates the result.
 Model build_model(const ModelSpec& spec);

@@ -50,13 +50,16 @@ class IdSet {
  public:
   explicit IdSet(size_t capacity) : slots_(std::bit_ceil(2 * capacity + 1)) {}
 
-  // The member that is the same as `id`, which is added if there is none.
+  // The member that is the same as `id`, which is added if there is none. The hash skips part of a node, so many may
+  // share one: a long search gives up, which only misses a merge.
   int32_t intern(int32_t id, Hash hash, FunctionRef<bool(int32_t)> is_same) {
-    for (size_t i = hash.value() ^ (hash.value() >> 15);; ++i) {
-      Slot& slot = slots_[i & (slots_.size() - 1)];
+    constexpr size_t kMostProbes = 64;
+    for (size_t probe = 0; probe < kMostProbes; ++probe) {
+      Slot& slot = slots_[((hash.value() ^ (hash.value() >> 15)) + probe) & (slots_.size() - 1)];
       if (slot.id == kNoId) slot = {id, hash.value()};
       if (slot.id == id || (slot.hash == hash.value() && is_same(slot.id))) return slot.id;
     }
+    return id;
   }
 
  private:

@@ -31,6 +31,16 @@ Tensor bias_of(const Match& m, Dim channels) {
   return m.has("b") ? *m.constant("b") : Tensor::zeros(m.type("w").dtype, {channels});
 }
 
+// Each scaling copies the weights, so a long run of them would cost their size times its length.
+bool starts_long_run(const Graph& graph, NodeId id) {
+  constexpr int kLongestRun = 16;
+  for (int length = 0; length < kLongestRun; ++length) {
+    id = only_consumer(graph, graph.node(id).output());
+    if (id == kNoId || !is_one_of(graph.node(id).op, "Add/Sub/Mul/Div/BatchNormalization")) return false;
+  }
+  return true;
+}
+
 // Replaces the root by the convolution with this bias, and its weights times `factors`, if there are any.
 bool refit(Match& m, const Tensor& factors, const Tensor& bias) {
   const Node& conv = m.node("conv");
@@ -38,6 +48,7 @@ bool refit(Match& m, const Tensor& factors, const Tensor& bias) {
   if (!all_finite(bias)) return false;
   if (factors) {
     const Tensor& w = *m.constant("w");
+    if (w.bytes() > kMaxCopiedBytes && starts_long_run(m.graph, m.root_id())) return false;
     if (!all_finite(factors) || (only_consumer(m.graph, weights) == kNoId && w.bytes() > kMaxCopiedBytes)) return false;
     // Conv's weights are [M, ...], and ConvTranspose's [groups, C / groups, M / groups, ...].
     const bool transposed = conv.op == "ConvTranspose";

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "passes/captures.h"
 #include "passes/graph_passes.h"
 #include "passes/rewrite.h"
@@ -30,8 +28,14 @@ void trim_outputs(Graph& graph, NodeId id) {
 
 void remove_dead_code(Graph& graph) {
   for (const NodeId id : graph.node_ids()) prune_captures(graph, id);
-  std::vector<ValueId> values(graph.value_limit());
-  std::iota(values.begin(), values.end(), 0);
+  std::vector<ValueId> values;
+  // One output stands for its node.
+  std::vector<bool> listed(graph.node_limit());
+  for (ValueId id = 0; id < graph.value_limit(); ++id) {
+    const NodeId producer = graph.has_value(id) ? graph.value(id).producer : kNoId;
+    if (producer == kNoId || !listed[producer]) values.push_back(id);
+    if (producer != kNoId) listed[producer] = true;
+  }
   remove_unused(graph, std::move(values));
   for (const NodeId id : graph.node_ids()) trim_outputs(graph, id);
 }

@@ -1,26 +1,14 @@
 #include <algorithm>
 
-#include "core/checked.h"
 #include "graph/algorithms.h"
 #include "passes/captures.h"
+#include "passes/fold_budget.h"
 #include "passes/graph_passes.h"
 #include "passes/inference.h"
-#include "passes/pattern.h"
+#include "passes/rewrite.h"
 
 namespace weft {
 namespace {
-
-// A result larger than this is folded only if it is at most kMaxGrowth times the size of the constants that it
-// replaces, which is what widening int8 to float32 takes. A broadcast is left for run time, and so is the transposed
-// copy of a weight that has other uses.
-constexpr int64_t kSmallBytes = int64_t{1} << 20;
-constexpr int64_t kMaxGrowth = 4;
-// All folds together may add this much, and what kMaxGrowth allows for the weights that the model came with.
-constexpr int64_t kSpareBytes = int64_t{64} << 20;
-
-int64_t bytes_of(DType dtype, const Shape& shape) {
-  return checked_mul(shape.product(), static_cast<int64_t>(width_of(dtype)));
-}
 
 // The target as a constant, in which 0 copies a dimension and -1 takes what is left. Without a rank unless that means
 // the same for every input, empty ones too.
@@ -53,10 +41,22 @@ Shape constant_target(const Shape& input, std::span<const Dim> target, bool allo
   return result;
 }
 
+// Replaces a node whose inputs are constant by its results, if the budget allows.
+bool fold(Graph& graph, NodeId id, FoldBudget& budget, FoldBudget::Growth growth) {
+  const std::vector<Value> results = budget.evaluate(graph, id, growth);
+  if (results.empty()) return false;
+  const Node folded = graph.remove_node(id);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (folded.outputs[i] == kNoId) continue;
+    graph.set_constant(folded.outputs[i], std::make_shared<Constant>(results[i].tensor()));
+  }
+  return true;
+}
+
 // One walk over a graph that infers each node again, with what folding has revealed so far, and then folds it.
 class Folder {
  public:
-  Folder(Graph& graph, int64_t& budget) : graph_(graph), contents_(graph), budget_(budget) {}
+  Folder(Graph& graph, FoldBudget& budget) : graph_(graph), contents_(graph), budget_(budget) {}
 
   void run() {
     remove_dead_code(graph_);
@@ -152,39 +152,7 @@ class Folder {
       return true;
     }
 
-    std::vector<Value> inputs(node.inputs.size());
-    int64_t freed = 0;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor* tensor = graph_.constant(node.inputs[i]);
-      if (tensor == nullptr) continue;
-      inputs[i] = *tensor;
-      if (only_consumer(graph_, node.inputs[i]) == id) freed += static_cast<int64_t>(tensor->bytes());
-    }
-    const auto affordable = [&](int64_t bytes) {
-      return has_trait(node, kView) || (bytes <= std::max(kSmallBytes, kMaxGrowth * freed) && bytes - freed <= budget_);
-    };
-    int64_t bytes = 0;
-    for (const ValueId output : node.outputs) {
-      const ValueType& type = type_of(graph_, output);
-      if (type.shape.is_static()) bytes = checked_add(bytes, bytes_of(type.dtype, type.shape));
-    }
-    if (!affordable(bytes)) return false;
-
-    const std::vector<Value> results = try_evaluate(node, inputs);
-    // Some sizes are known only now.
-    bytes = 0;
-    for (const Value& result : results) {
-      if (result.kind() == ValueKind::kTensor) bytes += static_cast<int64_t>(result.tensor().bytes());
-    }
-    if (results.empty() || !affordable(bytes)) return false;
-    if (!has_trait(node, kView)) budget_ -= bytes - freed;
-
-    const Node folded = graph_.remove_node(id);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (folded.outputs[i] == kNoId) continue;
-      graph_.set_constant(folded.outputs[i], std::make_shared<Constant>(results[i].tensor()));
-    }
-    return true;
+    return fold(graph_, id, budget_, FoldBudget::Growth::kBounded);
   }
 
   bool fold_reshape_target(NodeId id) {
@@ -194,40 +162,38 @@ class Folder {
     const Shape target = constant_target(type_of(graph_, node.input(0)).shape, dims->span<Dim>(),
                                          node.attributes.get_int("allowzero", 0) != 0);
     if (!target.has_rank()) return false;
-    graph_.edit_attributes(id).erase("allowzero");
+    // The constant comes first, since its failure is caught and must leave the node as it was.
     graph_.set_input(id, 1, add_ints(graph_, target.dims()));
+    graph_.edit_attributes(id).erase("allowzero");
     infer_outputs(graph_, id, contents_, false);
     return true;
   }
 
   Graph& graph_;
   Contents contents_;
-  int64_t& budget_;
+  FoldBudget& budget_;
   std::vector<NodeId> pending_;
 };
-
-// The copy lasts only until its reader has packed it, whereas leaving the node would make it again in every run.
-bool fold_tied_weight(Match& m) {
-  const ValueId output = m.root().output();
-  Value weight = *m.constant("weight");
-  if (m.graph.value(output).kept) return false;
-  const std::vector<Value> results = try_evaluate(m.root(), {&weight, 1});
-  if (results.empty()) return false;
-  m.graph.remove_node(m.root_id());
-  m.graph.set_constant(output, std::make_shared<Constant>(results[0].tensor()));
-  return true;
-}
 
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  int64_t budget = kSpareBytes + (kMaxGrowth - 1) * parameter_count(graph);
+  FoldBudget budget(graph);
   Folder(graph, budget).run();
 }
 
+// The copy lasts only until its reader has packed it, whereas leaving the node would make it again in every run.
 void fold_tied_weights(Graph& graph) {
-  static constexpr Fusion kFolds[] = {{"Transpose/Cast(#weight)", fold_tied_weight}};
-  fuse(graph, kFolds);
+  FoldBudget budget(graph);
+  edit_each_graph(graph, [&](Graph& current) {
+    for (const NodeId id : topological_order(current)) {
+      const Node& node = current.node(id);
+      const ValueId weight = node.input(0);
+      if (!is_one_of(node.op, "Transpose/Cast") || current.constant(weight) == nullptr) continue;
+      if (node.output() == kNoId || current.value(node.output()).kept) continue;
+      if (fold(current, id, budget, FoldBudget::Growth::kAny)) remove_unused(current, {weight});
+    }
+  });
 }
 
 }  // namespace weft

@@ -20,6 +20,7 @@ void remove_dead_code(Graph& graph);
 // For this engine only.
 
 // Transposes and casts of weights that have other uses. The portable graph leaves them, so as to hold each weight once.
+// It covers subgraphs, which share one budget.
 void fold_tied_weights(Graph& graph);
 // Runs connected float16 operators in float32. It covers subgraphs, since they share weights.
 void widen_half_regions(Graph& graph);

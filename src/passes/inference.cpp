@@ -55,14 +55,17 @@ std::vector<bool> needed_nodes(const Graph& graph) {
 }
 
 // A symbol made inside a loop body names a size in one iteration only.
-void forget_inner_symbols(const Graph& graph, const Node& node, ValueType& type) {
-  for (Dim& dim : type.shape) {
-    const auto has_dim = [&](ValueId id) {
-      const Shape& shape = type_of(graph, id).shape;
-      return std::find(shape.begin(), shape.end(), dim) != shape.end();
-    };
-    if (is_symbol(dim) && (node.op != "If" || std::none_of(node.captures.begin(), node.captures.end(), has_dim))) {
-      dim = kUnknownDim;
+void forget_inner_symbols(const Graph& graph, const Node& node, std::span<ValueType> types) {
+  std::vector<Dim> outer;
+  for (const ValueId id : node.captures) {
+    for (const Dim dim : type_of(graph, id).shape) {
+      if (node.op == "If") outer.push_back(dim);
+    }
+  }
+  std::sort(outer.begin(), outer.end());
+  for (ValueType& type : types) {
+    for (Dim& dim : type.shape) {
+      if (is_symbol(dim) && !std::binary_search(outer.begin(), outer.end(), dim)) dim = kUnknownDim;
     }
   }
 }
@@ -179,8 +182,8 @@ bool infer_outputs(Graph& graph, NodeId id, Contents& contents, bool must_run) {
 
   std::vector<ValueType> outputs(node.outputs.size());
   const auto store_outputs = [&] {
+    if (has_subgraphs(node)) forget_inner_symbols(graph, node, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (has_subgraphs(node)) forget_inner_symbols(graph, node, outputs[i]);
       if (node.outputs[i] != kNoId) set_computed_type(graph, node.outputs[i], outputs[i]);
     }
   };

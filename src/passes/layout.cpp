@@ -242,9 +242,9 @@ void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
   for (size_t i = 0; i < moving; ++i) {
     if (originals[i] != kNoId) m.node.outputs[i] = graph.add_value();
   }
-  for (const ValueId input : graph.node(id).inputs) {
-    const bool still_read = std::find(m.node.inputs.begin(), m.node.inputs.end(), input) != m.node.inputs.end();
-    if (input != kNoId && !still_read && twins[input] != kNoId) graph.set_unfeedable(input);
+  for (size_t i = 0; i < graph.node(id).inputs.size(); ++i) {
+    const ValueId input = graph.node(id).inputs[i];
+    if (input != kNoId && input != m.node.input(i) && twins[input] != kNoId) graph.set_unfeedable(input);
   }
   graph.replace_node(id, m.node);
   if (moving == 0) return;

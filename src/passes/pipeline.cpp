@@ -21,7 +21,6 @@ constexpr Pass kSimplifyPasses[] = {
 
 // These see a float16 model as it was written. The rest see it in float32.
 constexpr Pass kPreparePasses[] = {
-    fold_tied_weights,
     fuse_decompositions,
     fuse_quantized_half_weights,
 };
@@ -60,6 +59,7 @@ void simplify(Graph& graph) {
 }
 
 void specialize(Graph& graph) {
+  fold_tied_weights(graph);
   run_passes(graph, kPreparePasses);
   widen_half_regions(graph);
   run_passes(graph, kSpecializePasses);

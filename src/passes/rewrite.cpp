@@ -13,6 +13,16 @@ const Attribute& attribute_of(const Node& node, const char* name) {
   return *attribute;
 }
 
+// Looks outwards from where `unused` probably stands, since outputs tend to have consecutive ids. A node that loses
+// the readers of its many outputs one by one is then not searched from the start for each.
+bool has_used_output(const Graph& graph, const Node& node, ValueId unused) {
+  const size_t start = std::min(static_cast<size_t>(unused - node.output()), node.outputs.size());
+  for (size_t distance = 0; distance <= node.outputs.size(); ++distance) {
+    if (is_used(graph, node.output(start + distance)) || is_used(graph, node.output(start - distance))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 const ValueType& type_of(const Graph& graph, ValueId id) {
@@ -136,8 +146,7 @@ void remove_unused(Graph& graph, std::vector<ValueId> values) {
       if (value.constant) graph.remove_value(id);
       continue;
     }
-    const std::vector<ValueId>& outputs = graph.node(value.producer).outputs;
-    if (std::any_of(outputs.begin(), outputs.end(), [&](ValueId output) { return is_used(graph, output); })) continue;
+    if (has_used_output(graph, graph.node(value.producer), id)) continue;
     const Node node = graph.remove_node(value.producer);
     for (const ValueId output : node.outputs) {
       if (output != kNoId) graph.remove_value(output);

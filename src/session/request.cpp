@@ -32,8 +32,10 @@ std::vector<ValueId> values_of(const std::vector<Port>& ports) {
   constexpr size_t kMostShown = 8;
   std::string expected;
   size_t count = 0;
+  std::vector<uint8_t> missing(graph.value_limit());
+  for (const ValueId id : plan.missing) missing[id] = 1;
   for (const Port& port : graph.inputs()) {
-    if (std::find(plan.missing.begin(), plan.missing.end(), port.value) == plan.missing.end()) continue;
+    if (missing[port.value] == 0) continue;
     if (++count <= kMostShown) expected += format("{}\"{}\" ({})", count > 1 ? ", " : "", port.name, port.declared);
   }
   if (count > kMostShown) expected += format(" and {} more", count - kMostShown);

@@ -24,17 +24,22 @@ std::string list_names(const std::vector<Port>& ports) {
   return ports.empty() ? "none" : text;
 }
 
-const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
-  for (const Port& port : ports) {
-    if (port.name == name) return &port;
-  }
-  return nullptr;
+NameIndex index_names(const std::vector<Port>& ports) {
+  NameIndex names;
+  for (size_t i = ports.size(); i-- > 0;) names[ports[i].name] = static_cast<int32_t>(i);
+  return names;
+}
+
+const Port* find_port(const std::vector<Port>& ports, const NameIndex& names, const std::string& name) {
+  const auto found = names.find(name);
+  return found == names.end() ? nullptr : &ports[found->second];
 }
 
 void fix_dimension(Graph& graph, const std::string& name, int64_t size) {
   if (size < 0) fail(ErrorCode::kInvalidInput, "dims: \"{}\" is {}: expected a size of 0 or more", name, size);
   std::vector<Port> inputs = graph.inputs();
   std::vector<Port> outputs = graph.outputs();
+  constexpr size_t kLongestList = 500;
   std::string symbols;
   bool found = false;
   for (std::vector<Port>* ports : {&inputs, &outputs}) {
@@ -42,7 +47,7 @@ void fix_dimension(Graph& graph, const std::string& name, int64_t size) {
       for (Dim& dim : port.declared.shape) {
         if (symbol_name(dim).empty()) continue;
         const std::string entry = format(" \"{}\"", symbol_name(dim));
-        if (!symbols.contains(entry)) symbols += entry;
+        if (symbols.size() < kLongestList && !symbols.contains(entry)) symbols += entry;
         if (symbol_name(dim) != name) continue;
         dim = size;
         found = true;
@@ -55,13 +60,6 @@ void fix_dimension(Graph& graph, const std::string& name, int64_t size) {
   }
   graph.set_inputs(std::move(inputs));
   graph.set_outputs(std::move(outputs));
-}
-
-void keep_value(Graph& graph, const std::string& name) {
-  const Port* output = find_port(graph.outputs(), name);
-  const ValueId id = output != nullptr ? output->value : graph.find_value(name);
-  if (id == kNoId) fail(ErrorCode::kInvalidInput, "keep: the model has no value \"{}\"", name);
-  if (find_port(graph.inputs(), name) == nullptr) graph.set_kept(id);
 }
 
 // What inference proved overrides what the file said, whose symbols stay where nothing was proven.
@@ -88,13 +86,15 @@ void refine_outputs(Graph& graph) {
 
 Session::Session(Model model, const LoadOptions& options)
     : portable_(std::move(model)),
+      input_names_(index_names(portable_.graph.inputs())),
+      output_names_(index_names(portable_.graph.outputs())),
       parameter_count_(weft::parameter_count(portable_.graph)),
       threads_(options.threads),
       state_{Random(options.seed)} {
   Graph& graph = portable_.graph;
   require_supported(graph);
   for (const auto& [name, size] : options.dims) fix_dimension(graph, name, size);
-  for (const std::string& name : options.keep) keep_value(graph, name);
+  for (const std::string& name : options.keep) keep_value(name);
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     if (graph.has_value(id)) original_names_.push_back(graph.value(id).name);
   }
@@ -107,9 +107,23 @@ Session::Session(Model model, const LoadOptions& options)
   graph_ = graph;
   if (options.optimize) specialize(graph_);
   program_ = std::make_unique<Program>(graph_);
+  ports_by_value_.resize(graph_.value_limit());
+  for (const std::vector<Port>* ports : {&graph_.inputs(), &graph_.outputs()}) {
+    for (const Port& port : *ports) {
+      if (ports_by_value_[port.value] == nullptr) ports_by_value_[port.value] = &port;
+    }
+  }
 }
 
 Session::~Session() { drain_pool(); }
+
+void Session::keep_value(const std::string& name) {
+  Graph& graph = portable_.graph;
+  const Port* output = find_port(graph.outputs(), output_names_, name);
+  const ValueId id = output != nullptr ? output->value : graph.find_value(name);
+  if (id == kNoId) fail(ErrorCode::kInvalidInput, "keep: the model has no value \"{}\"", name);
+  if (!input_names_.contains(name)) graph.set_kept(id);
+}
 
 Port Session::find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const {
   ValueId id = graph_.find_value(name);
@@ -127,8 +141,8 @@ Port Session::find_inner(const std::string& name, const char* role, const std::v
 }
 
 Port Session::find_feed(const std::string& name) const {
-  if (const Port* input = find_port(graph_.inputs(), name)) return *input;
-  const Port* output = find_port(graph_.outputs(), name);
+  if (const Port* input = find_port(graph_.inputs(), input_names_, name)) return *input;
+  const Port* output = find_port(graph_.outputs(), output_names_, name);
   Port port = output != nullptr ? *output : find_inner(name, "input", graph_.inputs());
   const GraphValue& value = graph_.value(port.value);
   port.declared = value.type;
@@ -141,20 +155,16 @@ Port Session::find_feed(const std::string& name) const {
 }
 
 Port Session::find_output(const std::string& name) const {
-  if (const Port* output = find_port(graph_.outputs(), name)) return *output;
-  if (const Port* input = find_port(graph_.inputs(), name)) return *input;
+  if (const Port* output = find_port(graph_.outputs(), output_names_, name)) return *output;
+  if (const Port* input = find_port(graph_.inputs(), input_names_, name)) return *input;
   return find_inner(name, "output", graph_.outputs());
 }
 
 std::string Session::feed_name(ValueId id) const {
   const GraphValue& value = graph_.value(id);
   const bool by_name = value.feedable || value.kept;
-  for (const Port& port : graph_.inputs()) {
-    if (port.value == id) return port.name;
-  }
-  for (const Port& port : graph_.outputs()) {
-    if (port.value == id && by_name) return port.name;
-  }
+  const Port* port = ports_by_value_[id];
+  if (port != nullptr && (by_name || port == find_port(graph_.inputs(), input_names_, port->name))) return port->name;
   return by_name && !value.name.empty() ? value.name : format("#{}", id);
 }
 

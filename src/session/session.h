@@ -9,6 +9,7 @@
 
 #include "exec/execution.h"
 #include "exec/program.h"
+#include "formats/spec.h"
 #include "graph/model.h"
 
 namespace weft {
@@ -50,12 +51,17 @@ class Session {
   void recycle(std::unique_ptr<Execution> execution);
 
  private:
+  void keep_value(const std::string& name);
   Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
 
   Model portable_;
   Graph graph_;
   std::unique_ptr<Program> program_;
   std::vector<std::string> original_names_;
+  // Positions among the ports, which no pass reorders.
+  NameIndex input_names_;
+  NameIndex output_names_;
+  std::vector<const Port*> ports_by_value_;  // The first input, or else output, that each value is.
   int64_t parameter_count_;
   size_t threads_;
   RunState state_;

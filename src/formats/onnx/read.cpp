@@ -154,6 +154,7 @@ class OnnxReader final : public ModelReader {
   }
 
   void read_node(Message m, NodeSpec& node) {
+    check_node_count(++node_count_);
     std::string domain;
     while (m.next()) {
       switch (m.field()) {
@@ -257,6 +258,7 @@ class OnnxReader final : public ModelReader {
 
   TensorReader tensors_;
   ModelSpec model_;
+  size_t node_count_ = 0;
 };
 
 }  // namespace

@@ -222,6 +222,7 @@ class WeftReader {
   }
 
   void read_graph(const schema::Graph& stored, GraphSpec& graph) const {
+    check_node_count(length_of(stored.nodes()));
     graph.name = text(stored.name());
     read_ports(stored.inputs(), graph.inputs);
     read_ports(stored.outputs(), graph.outputs);
