@@ -20,7 +20,7 @@ constexpr double kLeastTaskCost = 1 << 16;
 constexpr double kMostTaskCost = 1 << 27;
 constexpr size_t kTasksPerThread = 6;
 
-constexpr float kNoBias[kPanelWidth] = {};
+constexpr float kNoBias[kWideStrip] = {};
 
 // The size of each of the fewest equal parts that are at most `most`, as a multiple of `multiple`.
 size_t even_part(size_t total, size_t most, size_t multiple) {
@@ -42,10 +42,13 @@ void fill_without_product(const Gemm& p, const Block& block, const size_t* c_off
 }
 
 void multiply_panels(const Gemm& p, const Block& block, Strip& strip, size_t first_k, bool add_residual) {
-  for (size_t panel = block.first_panel; panel < block.end_panel; ++panel) {
+  for (size_t panel = block.first_panel; panel < block.end_panel;) {
     const size_t column = panel_start(panel, p.n);
-    strip.columns = panel_start(panel + 1, p.n) - column;
-    strip.b = p.packed_b + column * p.k + first_k * round_up<size_t>(strip.columns, 4);
+    const bool wide = block.rows == 1 && panel + kWidePanels <= block.end_panel &&
+                      panel_start(panel + kWidePanels, p.n) == column + kWideStrip;
+    panel += wide ? kWidePanels : 1;
+    strip.columns = panel_start(panel, p.n) - column;
+    strip.b = p.packed_b + column * p.k + first_k * (wide ? kPanelWidth : round_up<size_t>(strip.columns, 4));
     strip.c = p.c + column;
     strip.bias = p.epilogue.bias != nullptr ? p.epilogue.bias + column : kNoBias;
     strip.residual = add_residual ? p.epilogue.residual + column : nullptr;
@@ -73,6 +76,7 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
 
   Strip strip = {.rows = block.rows,
                  .a_offsets = a_offsets,
+                 .panel_stride = kPanelWidth * p.k,
                  .c_offsets = c_offsets,
                  .low = activation.alpha,
                  .high = activation.beta};
@@ -114,7 +118,8 @@ void gemm(const Gemm& p, const GatheredRows& rows) {
   const double for_threads =
       threads == 1 ? 1 : std::min<double>(cost / kLeastTaskCost, static_cast<double>(threads * kTasksPerThread));
   const auto wanted = static_cast<size_t>(std::clamp(std::max(for_threads, cost / kMostTaskCost), 1.0, 1e6));
-  const size_t block_panels = ceil_div(panels, std::min(ceil_div(wanted, row_blocks), ceil_div<size_t>(panels, 4)));
+  const size_t most_blocks = std::min(ceil_div(wanted, row_blocks), ceil_div<size_t>(panels, 4));
+  const size_t block_panels = round_up<size_t>(ceil_div(panels, most_blocks), p.m == 1 ? kWidePanels : 1);
   const size_t column_blocks = ceil_div(panels, block_panels);
   if (row_blocks * column_blocks < wanted) {
     most_rows =

@@ -19,25 +19,28 @@ TileSet tile_set = detect_tile_set();
 
 constexpr size_t kUnrolled = 4;
 
-// Takes `Steps` values of k, and moves the pointers past them. Unpinned, LLVM would put off the multiplications until
-// it had loaded for all the steps, which spills.
-template <size_t Steps, size_t Rows, size_t Vectors>
-WEFT_INLINE void add_products(const float* (&a)[Rows], const float*& b, f32x4 (&sums)[Rows][Vectors]) {
+// Takes `Steps` values of k, and moves the pointers past them. The rows share one panel, or have one each. Unpinned,
+// LLVM would put off the multiplications until it had loaded for all the steps, which spills.
+template <size_t Steps, size_t Rows, size_t Panels, size_t Vectors>
+WEFT_INLINE void add_products(const float* (&a)[Rows / Panels], const float* (&b)[Panels],
+                              f32x4 (&sums)[Rows][Vectors]) {
   WEFT_UNROLL for (size_t k = 0; k < Steps; ++k) {
     f32x4 weights[Vectors];
-    WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(b + 4 * (k * Vectors + j));
+    f32x4 x;
     WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-      const f32x4 x = load_splat(a[i] + k);
+      WEFT_UNROLL for (size_t j = 0; j < Vectors && i < Panels; ++j) weights[j] =
+          load_in_order(b[i] + 4 * (k * Vectors + j));
+      if (i < Rows / Panels) x = load_splat(a[i] + k);
       WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) pin(sums[i][j] = madd(x, weights[j], sums[i][j]));
     }
   }
-  WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) pin(a[i] += Steps);
-  pin(b += 4 * Vectors * Steps);
+  WEFT_UNROLL for (const float*& row : a) pin(row += Steps);
+  WEFT_UNROLL for (const float*& panel : b) pin(panel += 4 * Vectors * Steps);
 }
 
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
-template <size_t Rows, size_t Vectors>
+template <size_t Rows, size_t Vectors, size_t Panels = 1>
 [[gnu::noinline]] size_t multiply_tiles(const Strip& s, size_t first) {
   for (; first + Rows <= s.rows; first += Rows) {
     f32x4 sums[Rows][Vectors];
@@ -48,20 +51,20 @@ template <size_t Rows, size_t Vectors>
       }
     } else {
       WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) {
-        const f32x4 bias = load(s.bias + 4 * j);
-        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) sums[i][j] = bias;
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) sums[i][j] = load(s.bias + i % Panels * kPanelWidth + 4 * j);
       }
     }
 
-    const float* b = s.b;
+    const float* b[Panels];
+    WEFT_UNROLL for (size_t i = 0; i < Panels; ++i) b[i] = s.b + i * s.panel_stride;
     size_t piece = 0;
     do {
-      const float* a[Rows];
-      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) a[i] = s.a + s.pieces[piece] + s.a_offsets[first + i];
-      const float* const b_end = b + s.piece_length * 4 * Vectors;
+      const float* a[Rows / Panels];
+      WEFT_UNROLL for (size_t i = 0; i < Rows / Panels; ++i) a[i] = s.a + s.pieces[piece] + s.a_offsets[first + i];
+      const float* const b_end = b[0] + s.piece_length * 4 * Vectors;
       const float* const b_rest = b_end - s.piece_length % kUnrolled * 4 * Vectors;
-      while (b != b_rest) add_products<kUnrolled>(a, b, sums);
-      while (b != b_end) add_products<1>(a, b, sums);
+      while (b[0] != b_rest) add_products<kUnrolled>(a, b, sums);
+      while (b[0] != b_end) add_products<1>(a, b, sums);
     } while (++piece < s.piece_count);
 
     if (s.residual != nullptr) {
@@ -99,6 +102,16 @@ void multiply_whole_vectors(const Strip& strip) {
   multiply_rows<1, 6, 1>(strip);
 }
 
+// The parts of the row in each panel stand in for the rows of a tile.
+void multiply_wide(const Strip& strip) {
+  size_t offsets[kWidePanels];
+  for (size_t i = 0; i < kWidePanels; ++i) offsets[i] = strip.c_offsets[0] + i * kPanelWidth;
+  Strip parts = strip;
+  parts.rows = kWidePanels;
+  parts.c_offsets = offsets;
+  multiply_tiles<kWidePanels, 3, kWidePanels>(parts, 0);
+}
+
 // The columns do not fill their last vector, so the tiles work on a copy that has room.
 void multiply_ragged(const Strip& strip) {
   constexpr size_t kRows = 2 * kRowMultiple;
@@ -134,6 +147,7 @@ void multiply_ragged(const Strip& strip) {
 TileSet use_tile_set(TileSet set) { return std::exchange(tile_set, set); }
 
 void multiply_strip(const Strip& strip) {
+  if (strip.columns == kWideStrip) return multiply_wide(strip);
   if (strip.columns % 4 == 0) return multiply_whole_vectors(strip);
   multiply_ragged(strip);
 }

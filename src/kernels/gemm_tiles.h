@@ -18,6 +18,10 @@ constexpr size_t panel_start(size_t panel, size_t n) {
 // Blocks of rows are multiples of this, so that only the last has a partial tile.
 inline constexpr size_t kRowMultiple = 6;
 
+// One panel gives a single row too few sums to keep the multipliers busy, so it may take this many at once.
+inline constexpr size_t kWidePanels = 3;
+inline constexpr size_t kWideStrip = kWidePanels * kPanelWidth;
+
 // Some rows of A times one panel of B, over part of K.
 struct Strip {
   size_t rows, columns;
@@ -26,6 +30,7 @@ struct Strip {
   const size_t* pieces;     // Within a row.
   size_t piece_count, piece_length;
   const float* b;
+  size_t panel_stride;  // For a wide strip.
   float* c;
   const size_t* c_offsets;
   bool accumulate;        // The sums start from what is in C.
