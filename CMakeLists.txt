@@ -16,6 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -pthread -ffp-
 
 if(EMSCRIPTEN)
   include(cmake/engine.cmake)
+  include(cmake/planner.cmake)
 else()
   include(cmake/native.cmake)
 endif()

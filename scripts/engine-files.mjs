@@ -1,10 +1,12 @@
-// Turns what Emscripten linked into dist/engine: four binaries, and a script for each host with and without threads.
+// Turns what Emscripten linked into dist/engine: four binaries, a script for each host with and without threads,
+// and the planner.
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { root, run, say } from './process.mjs';
 
 export const BINARIES = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
+const PLANNER = 'planner';
 
 // V8 optimises a function only between calls, so a kernel that was inlined into its one caller would stay slow.
 const WASM_OPT = ['-O2', '--one-caller-inline-max-function-size=16', '--strip-debug', '--strip-producers'];
@@ -48,7 +50,8 @@ async function optimise({ node, wasmOpt }, folder, binary) {
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === hash) return output;
   say(`optimising ${binary}.wasm`);
   const sibling = binary.replace('plain', 'relaxed');
-  for (const host of ['node', 'web']) await checkInterface(node, linked, join(folder, host, `${sibling}.wasm`));
+  const hosts = binary === PLANNER ? [] : ['node', 'web'];
+  for (const host of hosts) await checkInterface(node, linked, join(folder, host, `${sibling}.wasm`));
   const features = ['simd', 'threads', 'bulk-memory', 'exception-handling', 'mutable-globals', 'sign-ext'];
   features.push('nontrapping-float-to-int', 'reference-types', 'multivalue');
   if (binary.startsWith('relaxed')) features.push('relaxed-simd');
@@ -98,7 +101,7 @@ async function installScript(folder, host, binary) {
  */
 export async function installEngines(toolchain, folder, binaries, dev) {
   mkdirSync(target, { recursive: true });
-  for (const binary of binaries) {
+  for (const binary of [...binaries, PLANNER]) {
     const file = dev ? join(folder, 'node', `${binary}.wasm`) : await optimise(toolchain, folder, binary);
     copyFileSync(file, join(target, `${binary}.wasm`));
     if (!binary.startsWith('relaxed')) continue;

@@ -9,7 +9,7 @@ export interface Host {
   canUseThreads(): boolean;
   cores(): number;
   importScript(threads: boolean): Promise<EngineFactory>;
-  compile(binary: Binary): Promise<WebAssembly.Module>;
+  compile(binary: Binary | 'planner'): Promise<WebAssembly.Module>;
   /** Where threads only start while the event loop turns: waits, for a limited time, until `ready`. */
   awaitThreads?(ready: () => boolean): Promise<void>;
   /** The script for the engine's worker and the pool's threads, if it is not the one that a bundler would find. */
@@ -26,7 +26,7 @@ export interface Host {
 }
 
 export interface Configuration {
-  /** The folder that holds the four .wasm files, or a function from a file's name to its URL. */
+  /** The folder that holds the .wasm files, or a function from a file's name to its URL. */
   wasmUrl?: string | URL | ((file: string) => string | URL);
   /** The worker's script: `weftnn/worker`, bundled or served with the files beside it. */
   workerUrl?: string | URL;
@@ -46,7 +46,7 @@ export function configuredWorkerUrl(host: Host): string | undefined {
 }
 
 /** @internal */
-export function wasmLocation(binary: Binary): string {
+export function wasmLocation(binary: Binary | 'planner'): string {
   const { wasmUrl } = configuration;
   if (typeof wasmUrl === 'function') return String(wasmUrl(`${binary}.wasm`));
   if (wasmUrl !== undefined) return `${String(wasmUrl).replace(/\/$/, '')}/${binary}.wasm`;
@@ -58,6 +58,8 @@ export function wasmLocation(binary: Binary): string {
       return new URL('../engine/relaxed.wasm', import.meta.url).href;
     case 'plain-threads':
       return new URL('../engine/plain-threads.wasm', import.meta.url).href;
+    case 'planner':
+      return new URL('../engine/planner.wasm', import.meta.url).href;
     default:
       return new URL('../engine/plain.wasm', import.meta.url).href;
   }

@@ -1,0 +1,4 @@
+// What the entry points for Node and for the web export alike.
+export * from './analysis.js';
+export * from './partition.js';
+export type * from './types.js';

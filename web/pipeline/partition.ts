@@ -1,0 +1,80 @@
+// Making plans, and what follows from one.
+import { invalid } from '../error.js';
+import { checkRecord } from '../options.js';
+import {
+  type Awaitable,
+  checkAssignment,
+  checkCount,
+  checkFigure,
+  checkGraph,
+  checkList,
+  checkOptions,
+} from './check.js';
+import { ask } from './planner.js';
+import type {
+  Assignment,
+  CostGraph,
+  PartitionOptions,
+  Plan,
+  Schedule,
+  Simulation,
+  SimulationOptions,
+} from './types.js';
+
+function withSchedule(options: PartitionOptions): PartitionOptions & { schedule: Schedule; batches: number } {
+  const { stages = 1, workers = stages } = options;
+  return { schedule: '1f1b', batches: 4 * workers, ...options };
+}
+
+/** Cuts the graph into the stages whose slowest is fastest. It computes on this thread. */
+export async function partition(source: Awaitable<CostGraph>, options: PartitionOptions): Promise<Plan> {
+  const graph = await checkGraph(source);
+  const checked = checkOptions(options);
+  if (checked.stages === undefined && checked.workers === undefined)
+    throw invalid('expected the option stages or workers');
+  return { ...(await ask<Plan>('partition', { graph, options: withSchedule(checked) })), options: checked };
+}
+
+/** A copy of the graph with each node's `stage` set. */
+export async function withStages(source: Awaitable<CostGraph>, plan: Awaitable<Assignment>): Promise<CostGraph> {
+  const [graph, assignment] = await Promise.all([checkGraph(source), plan]);
+  const stageOf = checkAssignment(graph, assignment);
+  return {
+    nodes: graph.nodes.map((node, index) => ({ ...node, stage: stageOf[index] })),
+    edges: graph.edges.map(([from, to]) => [graph.nodes[from].id, graph.nodes[to].id]),
+  };
+}
+
+/** For each stage, its nodes and the edges between them. */
+export async function stageGraphs(graph: Awaitable<CostGraph>, plan: Awaitable<Assignment>): Promise<CostGraph[]> {
+  const { nodes, edges } = await withStages(graph, plan);
+  return (await plan).stages.map((stage, index) => {
+    const members = new Set(stage.nodes);
+    return {
+      nodes: nodes.filter((node) => node.stage === index),
+      edges: edges.filter((edge) => edge.every((id) => members.has(id))),
+    };
+  });
+}
+
+/** Plays batches through a plan's stages, task by task. */
+export async function simulate(source: Awaitable<Plan>, options: SimulationOptions = {}): Promise<Simulation> {
+  const plan = checkRecord(await source, 'the plan');
+  const stages = checkList(plan.stages, "the plan's stages").map((stage, index) => {
+    checkRecord(stage, `stage ${index}`);
+    const times = ['forwardMs', 'backwardMs', 'transferMs', 'syncMs'] as const;
+    return {
+      ...Object.fromEntries(
+        times.map((name) => [name, checkFigure(stage[name], `${name} of stage ${index}`, 0, 1e100)]),
+      ),
+      replicas: checkCount(stage.replicas, `replicas of stage ${index}`),
+    };
+  });
+  checkCount(stages.length, "the plan's number of stages");
+  const settings = withSchedule({
+    ...checkOptions(plan.options ?? {}),
+    ...checkOptions(options, ['schedule', 'batches']),
+  });
+  const { schedule, batches } = settings;
+  return { schedule, batches, ...(await ask<object>('simulate', { stages, options: settings })) } as Simulation;
+}
