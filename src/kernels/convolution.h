@@ -29,4 +29,11 @@ size_t winograd_weights_size(size_t tile, size_t input_channels, size_t output_c
 void pack_winograd(size_t tile, const float* weights, size_t input_channels, size_t output_channels, float* packed);
 void winograd(const Convolution& conv, size_t tile, const float* packed);
 
+// The same along the last axis alone, as in audio, for any number of taps and any dilation, at stride 1. Each three
+// taps take half the multiplications and twice the weights. The other axes must have one tap and no padding.
+size_t line_weights_size(size_t taps, size_t input_channels, size_t output_channels);
+// `weights` is [output_channels, input_channels, taps].
+void pack_lines(const float* weights, size_t taps, size_t input_channels, size_t output_channels, float* packed);
+void winograd_lines(const Convolution& conv, const float* packed);
+
 }  // namespace weft::kernels

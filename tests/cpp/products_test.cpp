@@ -234,5 +234,23 @@ TEST(Convolution, WinogradMatchesPlainLoopsAtBothTileSizes) {
   }
 }
 
+TEST(Convolution, WinogradAlongLinesMatchesPlainLoops) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    Dice dice(seed);
+    Problem p;
+    p.conv.batch = dice.pick({1, 1, 3});
+    const size_t inputs = p.conv.input_channels = dice.pick({4, 20});
+    const size_t outputs = p.conv.output_channels = dice.pick({4, 28});
+    const Dim taps = dice.between(3, 8);
+    p.add_axis(dice, seed < 2 ? 211 : dice.between(1, 40), taps, 1, dice.between(1, 3));
+    p.fill(dice);
+    const Buffer packed = Buffer::of<float>(static_cast<int64_t>(kernels::line_weights_size(taps, inputs, outputs)));
+    p.check(dice, 1e-4, [&](const Convolution& conv) {
+      kernels::pack_lines(p.weights.data<float>(), taps, inputs, outputs, packed.data<float>());
+      kernels::winograd_lines(conv, packed.data<float>());
+    });
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -139,6 +139,20 @@ describe('Conv', () => {
     checkOp('Conv', tensors([x, [outputs, x[1], 3, 3], [outputs]]), { pads }, { ...WEIGHTS, scale: 2e-5 }),
   );
 
+  test.each([
+    [[1, 16, 64], [16, 3], { pads: [1, 1] }],
+    [[1, 16, 63], [16, 3], { pads: [1, 1] }],
+    [[2, 20, 301], [28, 5], { pads: [4, 0], dilations: [2] }],
+    [[1, 32, 1013], [16, 7], { pads: [36, 36], dilations: [12] }],
+    [[3, 16, 97], [36, 11], {}],
+    [[1, 16, 5], [16, 6], { pads: [70, 3] }],
+    [[1, 128, 131], [128, 16], { auto_pad: 'SAME_UPPER' }],
+    [[2, 16, 3, 70], [20, 1, 7], { pads: [0, 3, 0, 3] }],
+    [[1, 16, 2, 70], [20, 1, 3], { pads: [1, 1, 0, 1] }],
+  ])("along lines, at the sizes of Winograd's algorithm: %j by %j, %j", (x, [outputs, ...kernel], attributes) =>
+    checkOp('Conv', tensors([x, [outputs, x[1], ...kernel], [outputs]]), attributes, { ...WEIGHTS, scale: 2e-5 }),
+  );
+
   test('a NaN reaches only the outputs that see it, or when optimised their 4x4 tiles', async () => {
     const inputs = tensors([
       [1, 16, 12, 12],
