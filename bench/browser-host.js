@@ -1,6 +1,8 @@
 // Gives each contestant a cross-origin isolated page of its own in Chromium, and a worker there, where it may block.
-import { relative } from 'node:path';
+import { join, relative } from 'node:path';
+import { build } from 'esbuild';
 import { cachePath } from '../scripts/cache.mjs';
+import { root } from '../scripts/process.mjs';
 import { launchChromium, serve, startWorker } from '../tests/support/browser.js';
 import { storageOf } from '../tests/support/dtypes.js';
 import { mapValues } from './contestant.js';
@@ -8,6 +10,15 @@ import { settle } from './settle.js';
 
 const IMPORTS = { '@litertjs/wasm-utils': '/node_modules/@litertjs/wasm-utils/dist/index.js' };
 const PAGE = `<!doctype html><link rel="icon" href="data:,"><script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`;
+
+// In this folder, the bundle finds the engine's files where the modules would.
+const BUNDLE = '/dist/engine/weftnn.js';
+
+/** The peers ship as one file each, and an app would bundle weftnn too. */
+async function bundle() {
+  const entryPoints = [join(root, 'dist', 'index.js')];
+  return (await build({ entryPoints, bundle: true, minify: true, format: 'esm', write: false })).outputFiles[0].text;
+}
 
 /** The CPU seconds that all of the browser's processes have used. */
 async function cpuTime(session) {
@@ -45,7 +56,7 @@ const decodeOutput = ({ dtype, shape, data }) => ({
 export async function openBrowserHost() {
   const browser = await launchChromium();
   const session = await browser.newBrowserCDPSession();
-  const routes = { '/': PAGE };
+  const routes = { '/': PAGE, [BUNDLE]: await bundle() };
   const server = await serve({ folders: ['dist', 'bench', 'node_modules'], routes, isolated: true });
   return {
     title: `Chromium ${browser.version()}`,

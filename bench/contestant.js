@@ -17,7 +17,7 @@ async function openOnnxRuntime(ort, source, feeds, options) {
 /** Each opens a model with the runtime's default optimisations. `run` is what is timed; `plain` converts its result. */
 const RUNTIMES = {
   async weftnn({ path, feeds, threads, binary }) {
-    const { load, memory } = await import(isNode ? 'weftnn' : '/dist/index.js');
+    const { load, memory } = await import(isNode ? 'weftnn' : '/dist/engine/weftnn.js');
     const model = await load(path, { threads, binary, worker: false });
     const { heapBytes } = await memory();
     return { run: () => model.run(feeds), plain: (results) => results, heapBytes };

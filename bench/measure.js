@@ -43,6 +43,8 @@ export async function measure(host, work, { runtimes, threadCounts, binary, roun
       for (const runtime of runtimes)
         entries.push({ runtime, threads, contestant: await host.start(runtime), samples: [], result: {} });
     }
+    // Otherwise the first to load would share the cores with the others' start-up.
+    await eachInTurn(entries, () => {});
     await eachInTurn(entries, async ({ runtime, threads, contestant, result }) => {
       Object.assign(
         result,
