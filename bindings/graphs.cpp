@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <new>
 
+#include "attributes.h"
 #include "bridge.h"
 #include "formats/json/graph_json.h"
 #include "graph/algorithms.h"
@@ -58,22 +59,6 @@ std::string ids_text(std::span<const int32_t> ids) {
 }
 
 int32_t add_editor(Model model) { return add(std::make_shared<GraphEditor>(std::move(model))); }
-
-// Each is [name, form, value]. Tensors are on the stack, the first on top.
-void set_attributes(const Json& list, Attributes& attributes) {
-  for (const Json& item : list.items()) {
-    const std::string& name = item.children[0].text;
-    const std::string& form = item.children[1].text;
-    const Json& value = item.children[2];
-    if (form == "none") {
-      attributes.erase(name);
-    } else if (form == "graph") {
-      attributes.set(subgraph_attribute(name, get<GraphEditor>(static_cast<int32_t>(value.as_int())).graph()));
-    } else {
-      attributes.set(form == "tensor" ? Attribute::of_tensor(name, take_tensor()) : attribute_from_json(name, value));
-    }
-  }
-}
 
 // Tensors go on the stack, the last on top.
 std::string describe_attributes(const Attributes& attributes) {
@@ -218,6 +203,21 @@ std::string call_graph(int32_t handle, const std::string& json) {
 }
 
 }  // namespace
+
+void set_attributes(const Json& list, Attributes& attributes) {
+  for (const Json& item : list.items()) {
+    const std::string& name = item.children[0].text;
+    const std::string& form = item.children[1].text;
+    const Json& value = item.children[2];
+    if (form == "none") {
+      attributes.erase(name);
+    } else if (form == "graph") {
+      attributes.set(subgraph_attribute(name, get<GraphEditor>(static_cast<int32_t>(value.as_int())).graph()));
+    } else {
+      attributes.set(form == "tensor" ? Attribute::of_tensor(name, take_tensor()) : attribute_from_json(name, value));
+    }
+  }
+}
 
 EMSCRIPTEN_BINDINGS(graphs) {
   bind<open_graph>("openGraph");

@@ -60,12 +60,16 @@ void push_map() {
   value_stack().push_back(Value::map(pair[0].tensor(), pair[1].tensor()));
 }
 
-void describe(const Tensor& tensor) {
+void describe_type(const Tensor& tensor) {
   mailbox.dtype = static_cast<double>(tensor.dtype());
-  mailbox.address = reinterpret_cast<uintptr_t>(tensor.data());
-  mailbox.bytes = tensor.bytes();
   mailbox.rank = tensor.rank();
   std::copy(tensor.shape().begin(), tensor.shape().end(), mailbox.dims);
+}
+
+void describe(const Tensor& tensor) {
+  describe_type(tensor);
+  mailbox.address = reinterpret_cast<uintptr_t>(tensor.data());
+  mailbox.bytes = tensor.bytes();
   if (bits_of(tensor.dtype()) >= 8) return;
   Tensor packed(DType::kUint8, {packed_bytes(tensor.dtype(), tensor.count())});
   pack_elements(tensor, packed.data());
@@ -87,6 +91,17 @@ void pop() {
   mailbox.bytes = parts.size();
   give_values(parts);
 }
+
+// Takes a value off the stack, and keeps it in the engine under the number that this returns.
+int32_t hold_top() {
+  auto value = std::make_shared<Value>(std::move(top()));
+  value_stack().pop_back();
+  mailbox.kind = static_cast<double>(value->kind());
+  if (value->kind() == ValueKind::kTensor) describe_type(value->tensor());
+  return add(std::move(value));
+}
+
+void push_held(int32_t handle) { value_stack().push_back(get<Value>(handle)); }
 
 // After a space, because the decoder would drop a byte order mark at the start.
 std::string popped_string(int index) { return std::string(" ").append(popped().tensor().string_at(index)); }
@@ -124,6 +139,8 @@ EMSCRIPTEN_BINDINGS(values) {
   bind<push_sequence>("pushSequence");
   bind<push_map>("pushMap");
   bind<pop>("pop");
+  bind<hold_top>("holdTop");
+  bind<push_held>("pushHeld");
   bind<popped_string>("poppedString");
   bind<clear_values>("clearValues");
 }

@@ -1,6 +1,8 @@
-// Rewrites the tables of docs/operators.md from the built engine's registry: node scripts/operator-docs.mjs
+// Rewrites the tables of docs/operators.md, and web/ops/operators.ts, from the built engine's registry:
+// node scripts/operator-docs.mjs
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { renderSource, SOURCE } from './operator-types.mjs';
 import { main, root } from './process.mjs';
 
 export const PAGE = join(root, 'docs', 'operators.md');
@@ -9,30 +11,49 @@ const MARK = '<!-- The rest is generated from the registry by scripts/operator-d
 const VARIADIC = '65535';
 
 /**
- * @param {string} least
- * @param {string} most
+ * @typedef {object} Row
+ * @property {string} name
+ * @property {string} domain
+ * @property {string} type the name without its domain
+ * @property {number[]} inputs the least and the most
+ * @property {number[]} outputs
+ * @property {string[]} attributes with their defaults
  */
-function arity(least, most) {
-  if (most === VARIADIC) return `${least} or more`;
-  return least === most ? least : `${least} to ${most}`;
-}
 
-/** @returns {Promise<string>} the page as it should be */
-export async function renderPage() {
+/** @returns {Promise<Row[]>} the operators that a model may use */
+export async function publicOperators() {
   const [{ nodeHost }, { getEngine }] = await Promise.all([
     import('../dist/hosts/node.js'),
     import('../dist/runtime/engines.js'),
   ]);
   const listing = (await getEngine(nodeHost)).call((native) => native.listOperators());
+  const rows = listing
+    .trim()
+    .split('\n')
+    .map((line) => {
+      const [name, ...words] = line.trim().split(/ +/);
+      const counts = words.slice(0, 4).map((count) => (count === VARIADIC ? Infinity : Number(count)));
+      const dot = name.lastIndexOf('.');
+      const domain = dot < 0 ? 'ai.onnx' : name.slice(0, dot);
+      const type = name.slice(dot + 1);
+      return { name, domain, type, inputs: counts.slice(0, 2), outputs: counts.slice(2), attributes: words.slice(4) };
+    });
+  // Only passes and traces may make these.
+  return rows.filter(({ domain }) => !domain.startsWith('weft'));
+}
+
+/** @param {number[]} range */
+function arity([least, most]) {
+  if (most === Infinity) return `${least} or more`;
+  return least === most ? least : `${least} to ${most}`;
+}
+
+/** @returns {Promise<string>} the page as it should be */
+export async function renderPage() {
   /** @type {Map<string, string[]>} */
   const domains = new Map();
-  for (const line of listing.trim().split('\n')) {
-    const [name, leastIn, mostIn, leastOut, mostOut, ...attributes] = line.trim().split(/ +/);
-    const dot = name.lastIndexOf('.');
-    const domain = dot < 0 ? 'ai.onnx' : name.slice(0, dot);
-    // Only the passes may make these.
-    if (domain === 'weft') continue;
-    const cells = [name.slice(dot + 1), arity(leastIn, mostIn), arity(leastOut, mostOut), attributes.join(', ')];
+  for (const { domain, type, inputs, outputs, attributes } of await publicOperators()) {
+    const cells = [type, arity(inputs), arity(outputs), attributes.join(', ')];
     domains.set(domain, [...(domains.get(domain) ?? []), `| ${cells.join(' | ')} |\n`]);
   }
   const header = '| Operator | Inputs | Outputs | Attributes and defaults |\n|---|---|---|---|\n';
@@ -40,4 +61,7 @@ export async function renderPage() {
   return `${readFileSync(PAGE, 'utf8').split(MARK)[0]}${MARK}\n${tables.join('')}`;
 }
 
-await main(import.meta.url, async () => writeFileSync(PAGE, await renderPage()));
+await main(import.meta.url, async () => {
+  writeFileSync(PAGE, await renderPage());
+  writeFileSync(SOURCE, await renderSource(await publicOperators()));
+});

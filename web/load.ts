@@ -22,6 +22,14 @@ interface ExternalData {
   length: number;
 }
 
+export function defaultThreads(host: Host): number {
+  return Math.min(host.cores(), MOST_DEFAULT_THREADS);
+}
+
+export function defaultSeed(): number {
+  return Math.floor(Math.random() * 2 ** 52);
+}
+
 export function externalFiles({ externalData = {} }: LoadOptions): [string, ModelSource][] {
   return classOf(externalData) === 'Map'
     ? [...(externalData as Map<string, ModelSource>)]
@@ -106,7 +114,7 @@ export async function readModel(
   }
 }
 
-async function readSource(
+export async function readSource(
   host: Host,
   starting: Promise<Engine>,
   source: ModelSource,
@@ -129,8 +137,7 @@ async function buildModel(
   cache?: LoadCache,
 ): Promise<LocalModel> {
   const { signal, keep = [], dims = {}, optimize = true, binary } = options;
-  const { threads = Math.min(host.cores(), MOST_DEFAULT_THREADS), seed = Math.floor(Math.random() * 2 ** 52) } =
-    options;
+  const { threads = defaultThreads(host), seed = defaultSeed() } = options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
     seed: checkInteger(seed, 'seed', 0),

@@ -192,12 +192,7 @@ class Builder {
       add_subgraph(node, subgraph.attribute, subgraph, scope, scope.frame, depth + 1);
     }
     for (const auto& [name, target] : spec.references) add_reference(node, name, target, scope, scope.frame, depth + 1);
-    for (Attribute& attribute : node.attributes) {
-      if (attribute.kind() != AttributeKind::kGraph) continue;
-      std::vector<ValueId> captures = attribute.as_graph().captures();
-      captures.resize(node.captures.size(), kNoId);
-      attribute.edit_graph().set_captures(std::move(captures));
-    }
+    pad_captures(node);
 
     if (node.op != "Constant") return add_upgraded(graph, std::move(node), opset_of(scope, spec.op));
     if (node.outputs.size() != 1) fail(ErrorCode::kInvalidModel, "expected one output, got {}", node.outputs.size());
@@ -268,6 +263,15 @@ class Builder {
 };
 
 }  // namespace
+
+void pad_captures(Node& node) {
+  for (Attribute& attribute : node.attributes) {
+    if (attribute.kind() != AttributeKind::kGraph) continue;
+    std::vector<ValueId> captures = attribute.as_graph().captures();
+    captures.resize(node.captures.size(), kNoId);
+    attribute.edit_graph().set_captures(std::move(captures));
+  }
+}
 
 Model build_model(const ModelSpec& spec) {
   Model model;

@@ -77,12 +77,15 @@ struct ModelSpec {
 // "Relu", "com.microsoft.Gelu".
 std::string qualified_op(std::string_view domain, std::string_view type);
 std::string_view domain_of(std::string_view op);
-// Throws kUnsupported for an operator of the engine's own domain, whose meaning may change in any release.
+// Throws kUnsupported for an operator of the engine's own domains, whose meaning may change in any release.
 void require_portable(std::string_view op);
 // Throws kLimit past kMaxNesting.
 void check_nesting(size_t depth);
 // Throws kLimit past kMaxNodes.
 void check_node_count(size_t count);
+
+// Gives each subgraph an entry for each of the node's captures.
+void pad_captures(Node& node);
 
 // Resolves names into ids and captures, inlines functions, upgrades operators, and validates the result.
 Model build_model(const ModelSpec& spec);

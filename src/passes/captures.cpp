@@ -63,6 +63,7 @@ std::vector<NodeId> inline_subgraph(Graph& graph, NodeId id, const Graph& subgra
   for (size_t i = 0; i < subgraph.captures().size(); ++i) {
     if (subgraph.captures()[i] != kNoId) copies[subgraph.captures()[i]] = owner.captures[i];
   }
+  for (size_t i = 0; i < subgraph.inputs().size(); ++i) copies[subgraph.inputs()[i].value] = owner.input(i);
   // The copies are nameless, since names inside a subgraph may shadow outer ones.
   const auto copy_value = [&](ValueId inner) {
     if (inner == kNoId) return kNoId;

@@ -11,8 +11,8 @@ void sink_captured_constants(Graph& graph, NodeId id);
 // Drops the captures that none of the node's subgraphs reads.
 void prune_captures(Graph& graph, NodeId id);
 
-// Replaces the node by a copy of one of its subgraphs, which takes no inputs and has an output for each of the node's.
-// Returns the new nodes in topological order.
+// Replaces the node by a copy of one of its subgraphs, which takes its inputs or none, and has an output for each of
+// the node's. Returns the new nodes in topological order.
 std::vector<NodeId> inline_subgraph(Graph& graph, NodeId id, const Graph& subgraph);
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/invoke.h"
+#include "passes/calls.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -14,14 +15,6 @@ namespace {
 constexpr size_t kMaxDepthForRanks = 3;
 
 void forget_dims(ValueType& type) { std::fill(type.shape.begin(), type.shape.end(), kUnknownDim); }
-
-// The tensors of a sequence need not agree in a dimension that is not known, so only a tensor's get symbols.
-void set_type_with_symbols(Graph& graph, ValueId id, ValueType type) {
-  for (Dim& dim : type.shape) {
-    if (dim == kUnknownDim && type.kind == ValueKind::kTensor) dim = fresh_symbol();
-  }
-  graph.set_type(id, type);
-}
 
 // A caller may feed a kept value with any sizes.
 void set_computed_type(Graph& graph, ValueId id, ValueType type) {
@@ -57,10 +50,8 @@ std::vector<bool> needed_nodes(const Graph& graph) {
 // A symbol made inside a loop body names a size in one iteration only.
 void forget_inner_symbols(const Graph& graph, const Node& node, std::span<ValueType> types) {
   std::vector<Dim> outer;
-  for (const ValueId id : node.captures) {
-    for (const Dim dim : type_of(graph, id).shape) {
-      if (node.op == "If") outer.push_back(dim);
-    }
+  for (size_t slot = 0; slot < node.use_count(); ++slot) {
+    for (const Dim dim : type_of(graph, node.use(slot)).shape) outer.push_back(dim);
   }
   std::sort(outer.begin(), outer.end());
   for (ValueType& type : types) {
@@ -134,16 +125,6 @@ void infer_subgraph(const Graph& outer, const Node& node, Graph& subgraph, size_
   infer_nodes(subgraph, depth);
 }
 
-// A malformed node is refused wherever it is, so that no pass meets one.
-void check_node(const Graph& graph, const Node& node) {
-  try {
-    check_signature(require_op(node.op), node.attributes, node.inputs.size(), node.outputs.size());
-  } catch (Error& error) {
-    blame_node(error, graph, node);
-    throw;
-  }
-}
-
 void infer_nodes(Graph& graph, size_t depth) {
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     if (!graph.has_value(id)) continue;
@@ -155,12 +136,47 @@ void infer_nodes(Graph& graph, size_t depth) {
   Contents contents(graph);
   for (const NodeId id : topological_order(graph)) {
     check_node(graph, graph.node(id));
-    edit_subgraphs(graph, id, [&](Graph& subgraph) { infer_subgraph(graph, graph.node(id), subgraph, depth + 1); });
+    infer_subgraphs(graph, id, depth);
     infer_outputs(graph, id, contents, depth == 0 && needed[id]);
   }
 }
 
 }  // namespace
+
+// The tensors of a sequence need not agree in a dimension that is not known, so only a tensor's get symbols.
+void set_type_with_symbols(Graph& graph, ValueId id, ValueType type) {
+  for (Dim& dim : type.shape) {
+    if (dim == kUnknownDim && type.kind == ValueKind::kTensor) dim = fresh_symbol();
+  }
+  graph.set_type(id, type);
+}
+
+// A malformed node is refused wherever it is, so that no pass meets one.
+void check_node(const Graph& graph, const Node& node) {
+  try {
+    check_signature(require_op(node.op), node.attributes, node.inputs.size(), node.outputs.size());
+  } catch (Error& error) {
+    blame_node(error, graph, node);
+    throw;
+  }
+}
+
+void infer_subgraphs(Graph& graph, NodeId id, size_t depth) {
+  const Node& node = graph.node(id);
+  if (node.op != kCallOp) {
+    return edit_subgraphs(graph, id, [&](Graph& subgraph) { infer_subgraph(graph, node, subgraph, depth + 1); });
+  }
+  // A body runs whenever its call does, so it is no deeper. A custom gradient rule keeps the types it was traced with.
+  Graph& body = graph.edit_attributes(id).find("body")->edit_graph();
+  for (size_t i = 0; i < body.inputs().size(); ++i)
+    body.set_type(body.inputs()[i].value, type_of(graph, node.input(i)));
+  try {
+    infer_nodes(body, depth);
+  } catch (Error& error) {
+    error.node = format("{}/{}", node.name, error.node);
+    throw;
+  }
+}
 
 void type_captures(const Graph& outer, const Node& node, Graph& subgraph) {
   for (size_t i = 0; i < subgraph.captures().size(); ++i) {

@@ -21,13 +21,6 @@ bool matches(const ValueType& expected, const Value& value) {
          !shapes_conflict(expected.shape, given.shape);
 }
 
-std::vector<ValueId> values_of(const std::vector<Port>& ports) {
-  std::vector<ValueId> values;
-  values.reserve(ports.size());
-  for (const Port& port : ports) values.push_back(port.value);
-  return values;
-}
-
 [[noreturn]] void report_missing(const Graph& graph, const Plan& plan, std::span<const std::string> feeds) {
   constexpr size_t kMostShown = 8;
   std::string expected;
@@ -47,6 +40,13 @@ std::vector<ValueId> values_of(const std::vector<Port>& ports) {
 }
 
 }  // namespace
+
+std::vector<ValueId> values_of(const std::vector<Port>& ports) {
+  std::vector<ValueId> values;
+  values.reserve(ports.size());
+  for (const Port& port : ports) values.push_back(port.value);
+  return values;
+}
 
 void check_feed(const Port& port, const Value& value) {
   if (matches(port.declared, value)) return;

@@ -38,6 +38,8 @@ class Request {
   std::shared_ptr<const Plan> plan_;
 };
 
+std::vector<ValueId> values_of(const std::vector<Port>& ports);
+
 // Throws kInvalidInput, with the name, what was given and what was expected, unless the value has the port's type.
 void check_feed(const Port& port, const Value& value);
 

@@ -7,6 +7,7 @@
 #include "core/parallel.h"
 #include "graph/algorithms.h"
 #include "ops/traits.h"
+#include "passes/calls.h"
 #include "passes/passes.h"
 
 namespace weft {
@@ -93,6 +94,7 @@ Session::Session(Model model, const LoadOptions& options)
       state_{Random(options.seed)} {
   Graph& graph = portable_.graph;
   require_supported(graph);
+  inline_calls(graph);
   for (const auto& [name, size] : options.dims) fix_dimension(graph, name, size);
   for (const std::string& name : options.keep) keep_value(name);
   for (ValueId id = 0; id < graph.value_limit(); ++id) {

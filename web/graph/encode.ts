@@ -1,9 +1,14 @@
 // References and attributes as bindings/graphs.cpp takes and gives them.
-import { describe, invalid } from '../error.js';
+import { describe, invalid, WeftError } from '../error.js';
 import type { Attribute, GraphNode, Ref } from './types.js';
 
 /** [name, form, value] */
 export type EncodedAttribute = [string, 'json' | 'tensor' | 'graph' | 'none', unknown];
+
+/** The caller never saw the JSON whose line the engine names. */
+export function encodingError(error: unknown): unknown {
+  return error instanceof WeftError && error.message.startsWith('line 1: ') ? invalid(error.message.slice(8)) : error;
+}
 
 export function checkName(name: unknown, what: string): string {
   if (typeof name !== 'string') throw invalid(`${what} is ${describe(name)}: expected a string`);

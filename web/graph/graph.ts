@@ -1,14 +1,14 @@
 import { describe, invalid, WeftError } from '../error.js';
 import type { Host } from '../hosts/host.js';
 import { checkInteger, checkRecord } from '../options.js';
-import { DISPOSE, disposeWhenCollected } from '../runtime/disposal.js';
+import { DISPOSE, disposeWhenCollected, releaser } from '../runtime/disposal.js';
 import type { Engine } from '../runtime/engine.js';
 import { getEngine } from '../runtime/engines.js';
 import type { Handle } from '../runtime/native.js';
 import { decodeType, encodeType, type TypeJson } from '../runtime/types.js';
-import { popValue, pushValue } from '../runtime/values.js';
+import { popValue, pushTensors } from '../runtime/values.js';
 import { saveModel } from '../save.js';
-import { checkTensor, type Tensor, type TensorLike } from '../tensor.js';
+import type { Tensor, TensorLike } from '../tensor.js';
 import type { SaveOptions } from '../types.js';
 import {
   checkList,
@@ -18,6 +18,7 @@ import {
   decodePlain,
   type EncodedAttribute,
   encodePlain,
+  encodingError,
 } from './encode.js';
 import type { GraphNode, GraphOptions, GraphPort, GraphValue, NodeOptions, Ref, ValueType } from './types.js';
 
@@ -27,10 +28,6 @@ const MOST_OPERANDS = 2 ** 20;
 function checkCount(count: unknown, what: string): number {
   if (checkInteger(count, what, 0) > MOST_OPERANDS) throw invalid(`${what} is ${count}: the limit is ${MOST_OPERANDS}`);
   return count as number;
-}
-
-function releaser(engine: Engine, handle: Handle): { dispose(): void } {
-  return { dispose: () => engine.release(handle) };
 }
 
 type NodeJson = [number, string, string, GraphNode['inputs'], GraphNode['outputs'], number[], EncodedAttribute[]];
@@ -53,7 +50,8 @@ export class Graph {
     disposeWhenCollected(this, releaser(engine, handle));
   }
 
-  get #live(): Handle {
+  /** @internal */
+  get handle(): Handle {
     if (this.#handle === 0) throw new WeftError('disposed', 'the graph was disposed');
     return this.#handle;
   }
@@ -61,33 +59,15 @@ export class Graph {
   /** `finish` may take what the call left on the stack. */
   #call<T, R = T>(request: unknown[], tensors: TensorLike[] = [], finish?: (answer: T) => R): R {
     const { engine } = this;
-    const handle = this.#live;
+    const handle = this.handle;
     return engine.enter((native) => {
-      for (const tensor of tensors.toReversed()) {
-        checkTensor(tensor, 'the tensor');
-        pushValue(engine, tensor, 'the tensor');
-      }
+      pushTensors(engine, tensors);
       try {
         const answer = JSON.parse(engine.check(native.callGraph(handle, JSON.stringify(request))));
         return finish ? finish(answer) : answer;
       } catch (error) {
-        // The caller never saw the JSON whose line this is.
-        if (error instanceof WeftError && error.message.startsWith('line 1: ')) throw invalid(error.message.slice(8));
-        throw error;
+        throw encodingError(error);
       }
-    });
-  }
-
-  #encodeAttributes(attributes: NodeOptions['attributes'], tensors: TensorLike[]): EncodedAttribute[] {
-    return Object.entries(checkRecord(attributes ?? {}, 'attributes')).map(([name, value]) => {
-      if (value === undefined) return [name, 'none', 0];
-      if (value instanceof Graph) {
-        if (value.engine !== this.engine) throw invalid(`the subgraph "${name}" was made with another binary`);
-        return [name, 'graph', value.#live];
-      }
-      if (typeof value === 'object' && value !== null && 'data' in value) return [name, 'tensor', tensors.push(value)];
-      const isType = typeof value === 'object' && value !== null && 'type' in value;
-      return [name, 'json', isType ? { type: encodeType(value.type) } : encodePlain(name, value)];
     });
   }
 
@@ -211,7 +191,7 @@ export class Graph {
         ? Array(checkCount(outputs, 'outputs')).fill('')
         : checkRefs(outputs, 'outputs', true),
       checkRefs(captures, 'captures', false),
-      this.#encodeAttributes(attributes, tensors),
+      encodeAttributes(this.engine, attributes, tensors),
     ];
     return this.node(this.#call(request, tensors));
   }
@@ -225,7 +205,7 @@ export class Graph {
   updateNode(node: Ref, changes: Pick<NodeOptions, 'attributes' | 'captures'>): void {
     const { attributes, captures } = checkRecord(changes, 'changes');
     const tensors: TensorLike[] = [];
-    const encoded = this.#encodeAttributes(attributes, tensors);
+    const encoded = encodeAttributes(this.engine, attributes, tensors);
     const refs = captures === undefined ? null : checkRefs(captures, 'captures', false);
     this.#call(['updateNode', checkRef(node, 'the node'), encoded, refs], tensors);
   }
@@ -296,6 +276,24 @@ export class Graph {
   [DISPOSE](): void {
     this.dispose();
   }
+}
+
+/** @internal Tensors are added to `tensors`, to be pushed. */
+export function encodeAttributes(
+  engine: Engine,
+  attributes: NodeOptions['attributes'],
+  tensors: TensorLike[],
+): EncodedAttribute[] {
+  return Object.entries(checkRecord(attributes ?? {}, 'attributes')).map(([name, value]) => {
+    if (value === undefined) return [name, 'none', 0];
+    if (value instanceof Graph) {
+      if (value.engine !== engine) throw invalid(`the subgraph "${name}" was made with another binary`);
+      return [name, 'graph', value.handle];
+    }
+    if (typeof value === 'object' && value !== null && 'data' in value) return [name, 'tensor', tensors.push(value)];
+    const isType = typeof value === 'object' && value !== null && 'type' in value;
+    return [name, 'json', isType ? { type: encodeType(value.type) } : encodePlain(name, value)];
+  });
 }
 
 /** @internal */

@@ -1,3 +1,6 @@
+import type { Engine } from './engine.js';
+import type { Handle } from './native.js';
+
 /** Hosts without `await using` lack the symbol; compilers that lower the syntax look for the registered one. */
 export const ASYNC_DISPOSE: typeof Symbol.asyncDispose = (Symbol.asyncDispose ??
   Symbol.for('Symbol.asyncDispose')) as typeof Symbol.asyncDispose;
@@ -8,6 +11,10 @@ interface Owned {
 }
 
 const registry = new FinalizationRegistry<Owned>((owned) => owned.dispose());
+
+export function releaser(engine: Engine, handle: Handle): Owned {
+  return { dispose: () => engine.release(handle) };
+}
 
 /** Frees what a forgotten object held in the engine. `owned` must not refer to `owner`, and may be disposed twice. */
 export function disposeWhenCollected(owner: object, owned: Owned): void {

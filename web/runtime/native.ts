@@ -25,6 +25,13 @@ export interface Native {
   /** With a space before it. */
   poppedString(index: number): string;
   clearValues(): void;
+  holdTop(): Handle;
+  pushHeld(value: Handle): void;
+
+  /** These two return the number of outputs. */
+  applyOperator(operator: Handle, inputs: number): number;
+  callFunction(fn: Handle, inputs: number, donated: number): number;
+  askFunctions(request: string): string;
 
   openFile(read: (offset: number, address: number, length: number) => boolean, size: number): Handle;
   externalData(file: Handle): string;

@@ -6,7 +6,7 @@ import type { ValueInfo } from '../types.js';
 import type { Engine } from './engine.js';
 import { MAILBOX, MAX_RANK } from './native.js';
 
-const KIND = { none: 0, tensor: 1, sequence: 2, map: 3 } as const;
+export const KIND = { none: 0, tensor: 1, sequence: 2, map: 3 } as const;
 
 function pushTensor(engine: Engine, value: TensorLike, what: string): void {
   const type = checkTensor(value, what);
@@ -63,12 +63,22 @@ export function pushValue(engine: Engine, value: Feed, what: string, info?: Valu
   }
 }
 
+/** Pushes them so that the first is on top. */
+export function pushTensors(engine: Engine, tensors: readonly TensorLike[]): void {
+  for (const value of tensors.toReversed()) pushTensor(engine, value, 'the tensor');
+}
+
+export function mailboxShape(mailbox: Float64Array): number[] {
+  const shape: number[] = [];
+  for (let axis = 0; axis < mailbox[MAILBOX.rank]; axis++) shape.push(mailbox[MAILBOX.dims + axis]);
+  return shape;
+}
+
 function readTensor(engine: Engine): Tensor {
   const { native, mailbox } = engine;
   const { name, array } = DTYPES_BY_CODE.get(mailbox[MAILBOX.dtype]) as DTypeInfo;
   const bytes = mailbox[MAILBOX.bytes];
-  const shape: number[] = [];
-  for (let axis = 0; axis < mailbox[MAILBOX.rank]; axis++) shape.push(mailbox[MAILBOX.dims + axis]);
+  const shape = mailboxShape(mailbox);
   if (!array) {
     const length = shape.reduce((count, size) => count * size, 1);
     return {

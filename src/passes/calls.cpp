@@ -1,0 +1,90 @@
+#include "passes/calls.h"
+
+#include <algorithm>
+
+#include "graph/algorithms.h"
+#include "ops/traits.h"
+#include "passes/captures.h"
+#include "passes/rewrite.h"
+
+namespace weft {
+namespace {
+
+void prefix_name(Graph& graph, NodeId id, const std::string& prefix) {
+  Node node = graph.node(id);
+  node.name = format("{}/{}", prefix, node_label(graph, node));
+  graph.replace_node(id, std::move(node));
+  if (graph.node(id).op == kCallOp) return;
+  edit_subgraphs(graph, id, [&](Graph& subgraph) {
+    for (const NodeId inner : subgraph.node_ids()) prefix_name(subgraph, inner, prefix);
+  });
+}
+
+// What waited for `from`, and only waited, waits for `to`.
+void move_waiters(Graph& graph, ValueId from, ValueId to) {
+  for (const NodeId id : std::vector(graph.value(from).consumers)) {
+    Node node = graph.node(id);
+    std::replace(node.after.begin(), node.after.end(), from, to);
+    graph.replace_node(id, std::move(node));
+  }
+}
+
+void inline_own_calls(Graph& graph) {
+  std::vector<NodeId> pending = graph.node_ids();
+  const auto is_ours = [&](NodeId id) { return graph.node(id).op.starts_with("weftnn."); };
+  if (std::none_of(pending.begin(), pending.end(), is_ours)) return;
+  pending = topological_order(graph);
+  std::reverse(pending.begin(), pending.end());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (graph.node(id).op == kCallOp) {
+      const std::vector<NodeId> added = inline_call(graph, id);
+      pending.insert(pending.end(), added.rbegin(), added.rend());
+      continue;
+    }
+    // Plans follow the order of ids, and the order of the program is the one that frees memory early.
+    Node node = graph.remove_node(id);
+    if (node.op == kStopGradientOp) node.op = "Identity";
+    graph.add_node(std::move(node));
+  }
+}
+
+}  // namespace
+
+std::vector<NodeId> inline_call(Graph& graph, NodeId id) {
+  const Node call = graph.node(id);
+  const std::string prefix(node_label(graph, call));
+  std::vector<NodeId> added = inline_subgraph(graph, id, call.attributes.find("body")->as_graph());
+  ValueId last_draw = kNoId;
+  for (const NodeId copy : added) {
+    prefix_name(graph, copy, prefix);
+    if (!is_random(graph.node(copy))) continue;
+    Node node = graph.node(copy);
+    node.after.insert(node.after.end(), call.after.begin(), call.after.end());
+    if (may_draw(graph, node)) last_draw = node.output();
+    graph.replace_node(copy, std::move(node));
+  }
+  if (last_draw != kNoId && call.output() != kNoId) move_waiters(graph, call.output(), last_draw);
+  return added;
+}
+
+void inline_calls(Graph& graph) { edit_each_graph(graph, &inline_own_calls); }
+
+bool may_draw(const Graph& graph, const Node& node) {
+  bool draws = false;
+  const auto look = [&](const Graph& owner, const Node& inner) {
+    const bool is_idle = inner.op == "Dropout" && (inner.input(2) == kNoId || scalar_of(owner, inner.input(2)) == 0);
+    draws |= has_trait(inner, kRandom) && !is_idle;
+  };
+  look(graph, node);
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.kind() != AttributeKind::kGraph || attribute.name() == "vjp") continue;
+    for_each_graph(attribute.as_graph(), [&](const Graph& owner) {
+      for (const NodeId id : owner.node_ids()) look(owner, owner.node(id));
+    });
+  }
+  return draws;
+}
+
+}  // namespace weft

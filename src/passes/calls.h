@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+// A function is a Graph with positional inputs and outputs, and no captures. These two operators exist only in traced
+// functions: they never run, and reach no file.
+namespace weft {
+
+// Its attribute `body` is the function. `recompute` is 1 for a checkpoint and -1 to opt out of one, and the graph `vjp`
+// is a custom gradient rule.
+inline constexpr std::string_view kCallOp = "weftnn.Call";
+// An identity through which no gradient flows.
+inline constexpr std::string_view kStopGradientOp = "weftnn.StopGradient";
+
+// Replaces a call by a copy of its body, with an Identity for each output, and returns the new nodes in topological
+// order. Calls in the body stay. Each copy is named "call/node", and keeps its place among the random draws. The new
+// values have no types yet. The call's attributes play no part.
+std::vector<NodeId> inline_call(Graph& graph, NodeId id);
+
+// Inlines every call, in subgraphs too, and turns StopGradient into Identity. Nodes keep their order, but not their
+// ids.
+void inline_calls(Graph& graph);
+
+// Whether the node, or one in its subgraphs, may take numbers from the run's stream. Dropout does only in training.
+bool may_draw(const Graph& graph, const Node& node);
+
+}  // namespace weft

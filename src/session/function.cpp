@@ -1,0 +1,135 @@
+#include "session/function.h"
+
+#include <algorithm>
+
+#include "core/parallel.h"
+#include "passes/calls.h"
+#include "passes/passes.h"
+#include "session/graph_editor.h"
+#include "session/request.h"
+
+namespace weft {
+namespace {
+
+class LastUses final : public Observer {
+ public:
+  LastUses(const Graph& graph, std::span<const int32_t> pairs, FunctionRef<void(size_t)> tell)
+      : graph_(graph), pairs_(pairs), tell_(tell) {}
+
+  void before(const Graph& graph, NodeId node, std::span<const Value>) override {
+    for (; &graph == &graph_ && !pairs_.empty() && pairs_[0] == node; pairs_ = pairs_.subspan(2)) tell_(pairs_[1]);
+  }
+  void after(const Graph&, NodeId, std::span<const Value>) override {}
+
+ private:
+  const Graph& graph_;
+  std::span<const int32_t> pairs_;
+  FunctionRef<void(size_t)> tell_;
+};
+
+std::vector<int32_t> find_last_uses(const Plan& plan) {
+  std::vector<int32_t> input_in_slot(plan.slot_count, kNoId);
+  for (size_t i = 0; i < plan.input_slots.size(); ++i) {
+    if (plan.input_slots[i] != kNoId) input_in_slot[plan.input_slots[i]] = static_cast<int32_t>(i);
+  }
+  std::vector<int32_t> pairs;
+  size_t step = 0;
+  for (size_t i = 0; i < plan.uses.size(); ++i) {
+    while (step + 1 < plan.steps.size() && plan.steps[step + 1].first_use <= i) ++step;
+    const Plan::Use& use = plan.uses[i];
+    if (!use.last || input_in_slot[use.slot] == kNoId) continue;
+    pairs.push_back(plan.steps[step].node);
+    pairs.push_back(std::exchange(input_in_slot[use.slot], kNoId));
+  }
+  return pairs;
+}
+
+bool same_attribute(const Attribute& a, const Attribute& b) {
+  const bool are_graphs = a.kind() == AttributeKind::kGraph && b.kind() == a.kind();
+  return are_graphs ? a.name() == b.name() && same_graph(a.as_graph(), b.as_graph()) : a == b;
+}
+
+bool same_node(const Node& a, const Node& b) {
+  return a.op == b.op && a.inputs == b.inputs && a.outputs == b.outputs && a.captures == b.captures &&
+         a.after == b.after && a.block == b.block &&
+         std::equal(a.attributes.begin(), a.attributes.end(), b.attributes.begin(), b.attributes.end(), same_attribute);
+}
+
+bool same_constant(const Constant* a, const Constant* b) {
+  return a == b || (a != nullptr && b != nullptr && a->tensor().identical(b->tensor()));
+}
+
+}  // namespace
+
+Function::Function(const Graph& graph) : body_(subgraph_attribute("body", graph)) {}
+
+void Function::compile(size_t threads) {
+  Model model = {.graph = graph()};
+  inline_calls(model.graph);
+  detach_constants(model.graph);
+  auto session = std::make_unique<Session>(std::move(model), LoadOptions{.threads = threads});
+  plan_ = session->program().plan(values_of(session->graph().inputs()), values_of(session->graph().outputs()));
+  if (!plan_->missing.empty()) fail(ErrorCode::kInvalidModel, "the function reads a value that nothing defines");
+  last_uses_ = find_last_uses(*plan_);
+  session_ = std::move(session);
+}
+
+std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
+                                 FunctionRef<void(size_t)> before_last_use) {
+  const std::vector<Port>& ports = graph().inputs();
+  if (inputs.size() != ports.size()) {
+    fail(ErrorCode::kInvalidInput, "the function was given {} values: expected {}", inputs.size(), ports.size());
+  }
+  for (size_t i = 0; i < ports.size(); ++i) check_feed(ports[i], inputs[i]);
+  if (!session_) compile(state.threads);
+
+  LastUses observer(session_->graph(), last_uses_, before_last_use);
+  const ThreadLimit limit(state.threads);
+  std::unique_ptr<Execution> execution = session_->take_execution();
+  execution->start(session_->program(), *plan_, inputs, state.run, &observer);
+  execution->advance();
+  std::vector<Value> outputs = std::move(execution->outputs());
+  session_->recycle(std::move(execution));
+  return outputs;
+}
+
+Model Function::portable(std::span<const std::string> names) const {
+  Model model = {.graph = graph()};
+  Graph& copy = model.graph;
+  std::vector<Port> inputs = copy.inputs();
+  std::vector<Port> outputs = copy.outputs();
+  if (names.size() != inputs.size() + outputs.size()) {
+    fail(ErrorCode::kInvalidInput, "{} names were given for {} ports", names.size(), inputs.size() + outputs.size());
+  }
+  for (size_t i = 0; i < names.size(); ++i)
+    (i < inputs.size() ? inputs[i] : outputs[i - inputs.size()]).name = names[i];
+  for (const Port& port : inputs) copy.set_name(port.value, port.name);
+  copy.set_inputs(std::move(inputs));
+  copy.set_outputs(std::move(outputs));
+  inline_calls(copy);
+  detach_constants(copy);
+  sink_constants(copy);
+  infer_types(copy);
+  simplify(copy);
+  return model;
+}
+
+bool same_graph(const Graph& a, const Graph& b) {
+  if (&a == &b) return true;
+  const auto same_input = [](const Port& x, const Port& y) { return x.value == y.value && x.declared == y.declared; };
+  if (a.value_limit() != b.value_limit() || a.node_limit() != b.node_limit() || a.captures() != b.captures() ||
+      values_of(a.outputs()) != values_of(b.outputs()) ||
+      !std::equal(a.inputs().begin(), a.inputs().end(), b.inputs().begin(), b.inputs().end(), same_input)) {
+    return false;
+  }
+  for (NodeId id = 0; id < a.node_limit(); ++id) {
+    if (a.has_node(id) != b.has_node(id) || (a.has_node(id) && !same_node(a.node(id), b.node(id)))) return false;
+  }
+  for (ValueId id = 0; id < a.value_limit(); ++id) {
+    if (a.has_value(id) != b.has_value(id)) return false;
+    if (a.has_value(id) && !same_constant(a.value(id).constant.get(), b.value(id).constant.get())) return false;
+  }
+  return true;
+}
+
+}  // namespace weft

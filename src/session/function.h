@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/function_ref.h"
+#include "session/eager.h"
+#include "session/session.h"
+
+namespace weft {
+
+// A graph with positional inputs and outputs, which never changes. It is optimised when it first runs.
+class Function {
+ public:
+  // Throws kLimit if the graph, with all that it calls, is too large or nested too deeply.
+  explicit Function(const Graph& graph);
+
+  const Graph& graph() const { return body_.as_graph(); }
+  // Shares the graph, so a caller keeps it alive.
+  const Attribute& body() const { return body_; }
+
+  // `before_last_use` is told of each input just before the operator that last reads it. A caller that lets go of its
+  // own reference then, and no earlier, allows work in place and yet keeps that input if an earlier operator fails.
+  std::vector<Value> run(std::span<Value> inputs, EagerState& state, FunctionRef<void(size_t input)> before_last_use);
+
+  // Folded and cleaned, in ONNX's vocabulary, with weights of its own. `names` are those of the inputs and then of the
+  // outputs.
+  Model portable(std::span<const std::string> names) const;
+
+ private:
+  void compile(size_t threads);
+
+  Attribute body_;
+  std::unique_ptr<Session> session_;
+  std::shared_ptr<const Plan> plan_;
+  // Pairs of a node and an input that it is the last to read, in the order of the plan.
+  std::vector<int32_t> last_uses_;
+};
+
+// Whether the two were built by the same steps from equal constants, and so compute the same.
+bool same_graph(const Graph& a, const Graph& b);
+
+}  // namespace weft

@@ -1,0 +1,196 @@
+#include "session/imported_model.h"
+
+#include <algorithm>
+
+#include "graph/algorithms.h"
+#include "ops/traits.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+#include "session/request.h"
+#include "session/session.h"
+
+namespace weft {
+namespace {
+
+// From input `first` on, these operators take settings or statistics, which no gradient step should move.
+struct Settings {
+  const char* ops;
+  size_t first;
+};
+constexpr Settings kSettings[] = {
+    {"Range/NonMaxSuppression", 0},
+    {"Resize/Dropout/Clip/Pow/OneHot/Pad/QuantizeLinear/DequantizeLinear/RotaryEmbedding", 1},
+    {"com.microsoft.RotaryEmbedding", 2},
+    {"BatchNormalization", 3},
+    {"com.microsoft.GroupQueryAttention", 7},
+};
+
+// Exporters give equal tensors, such as a fresh layer's variance, one value and an Identity for each other name.
+bool is_setting(const Graph& graph, ValueId weight) {
+  std::vector<ValueId> aliases(1, weight);
+  bool is_read = false;
+  while (!aliases.empty()) {
+    const ValueId id = aliases.back();
+    aliases.pop_back();
+    for (const NodeId reader : graph.value(id).consumers) {
+      const Node& node = graph.node(reader);
+      if (node.op == "Identity" && node.output() != kNoId) {
+        aliases.push_back(node.output());
+        continue;
+      }
+      const auto position =
+          static_cast<size_t>(std::find(node.inputs.begin(), node.inputs.end(), id) - node.inputs.begin());
+      const auto applies = [&](const Settings& row) { return position >= row.first && is_one_of(node.op, row.ops); };
+      if (std::none_of(std::begin(kSettings), std::end(kSettings), applies)) return false;
+      is_read = true;
+    }
+  }
+  return is_read;
+}
+
+// Makes each of these constants a value that the graph is given, and returns those: kNoId for one that it lacks.
+std::vector<ValueId> lift_constants(Graph& graph, std::span<const Constant* const> constants) {
+  std::vector<ValueId> lifted(constants.size(), kNoId);
+  const auto value_for = [&](size_t index) {
+    if (lifted[index] == kNoId) lifted[index] = graph.add_value();
+    return lifted[index];
+  };
+  for (ValueId id = graph.value_limit(); id-- > 0;) {
+    if (!graph.has_value(id) || !graph.value(id).constant) continue;
+    const auto found = std::find(constants.begin(), constants.end(), graph.value(id).constant.get());
+    if (found == constants.end()) continue;
+    graph.replace_uses(id, value_for(found - constants.begin()));
+    graph.remove_value(id);
+  }
+  for (const NodeId id : graph.node_ids()) {
+    if (!has_subgraphs(graph.node(id))) continue;
+    Node node = graph.node(id);
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.kind() != AttributeKind::kGraph) continue;
+      Graph& subgraph = attribute.edit_graph();
+      const std::vector<ValueId> inner = lift_constants(subgraph, constants);
+      std::vector<ValueId> captures = subgraph.captures();
+      captures.resize(node.captures.size(), kNoId);
+      for (size_t i = 0; i < inner.size(); ++i) {
+        if (inner[i] == kNoId) continue;
+        node.captures.push_back(value_for(i));
+        captures.push_back(inner[i]);
+      }
+      subgraph.set_captures(std::move(captures));
+    }
+    pad_captures(node);
+    graph.replace_node(id, std::move(node));
+  }
+  return lifted;
+}
+
+const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
+  for (const Port& port : ports) {
+    if (port.name == name) return &port;
+  }
+  return nullptr;
+}
+
+void leave_out(Graph& graph, const Port& port) {
+  if (port.fallback) return graph.set_constant(port.value, port.fallback);
+  if (!port.declared.optional) fail(ErrorCode::kInvalidInput, "missing input \"{}\" ({})", port.name, port.declared);
+  ValueType item = port.declared;
+  item.optional = false;
+  Node empty = {.op = "Optional"};
+  empty.outputs.push_back(port.value);
+  empty.attributes.set(Attribute::of_type("type", item));
+  graph.add_node(std::move(empty));
+}
+
+Port port_of(const ImportedModel::Weight& weight) {
+  return {.name = weight.name, .declared = ValueType::tensor(weight.constant->dtype(), weight.constant->shape())};
+}
+
+}  // namespace
+
+ImportedModel::ImportedModel(Model model) : model_(std::move(model)) {
+  require_supported(graph());
+  // Then each weight is a constant of the graph whose nodes read it.
+  Graph sunk = graph();
+  sink_constants(sunk);
+  infer_types(sunk);
+  const auto visit = [&](const Graph& owner, ValueId id, const std::shared_ptr<Constant>& constant) {
+    if (!constant || !is_in(constant->dtype(), kFloatTypes)) return;
+    Weight* weight = add_weight(owner.value(id).name, constant);
+    if (weight == nullptr) return;
+    // PyTorch calls the literals of a program "Constant_output_0".
+    weight->is_parameter &= constant->shape().rank() > 0 && constant->count() > 0 &&
+                            !weight->name.contains("Constant_") && !is_setting(owner, id);
+  };
+  for (const Port& port : sunk.inputs()) visit(sunk, port.value, port.fallback);
+  for_each_graph(sunk, [&](const Graph& owner) {
+    for (ValueId id = 0; id < owner.value_limit(); ++id) {
+      if (owner.has_value(id)) visit(owner, id, owner.value(id).constant);
+    }
+  });
+}
+
+// Null for a constant with no name, which the file did not have.
+ImportedModel::Weight* ImportedModel::add_weight(const std::string& name, const std::shared_ptr<Constant>& constant) {
+  for (Weight& weight : weights_) {
+    if (weight.constant == constant) return &weight;
+  }
+  if (name.empty()) return nullptr;
+  std::string unique = name;
+  for (int number = 1; indices_.contains(unique); ++number) unique = format("{}_{}", name, number);
+  indices_[unique] = static_cast<int32_t>(weights_.size());
+  weights_.push_back({std::move(unique), constant});
+  return &weights_.back();
+}
+
+const ImportedModel::Weight& ImportedModel::find(const std::string& name) const {
+  const auto found = indices_.find(name);
+  if (found == indices_.end()) fail(ErrorCode::kInvalidInput, "the model has no weight or input \"{}\"", name);
+  return weights_[found->second];
+}
+
+Graph ImportedModel::bind(std::span<const std::string> names) const {
+  Graph bound = graph();
+  for (const Port& port : graph().inputs()) {
+    if (std::find(names.begin(), names.end(), port.name) == names.end()) leave_out(bound, port);
+  }
+  std::vector<Port> inputs;
+  std::vector<const Constant*> constants;
+  for (const std::string& name : names) {
+    const Port* input = find_port(graph().inputs(), name);
+    inputs.push_back(input != nullptr ? *input : port_of(find(name)));
+    inputs.back().fallback.reset();
+    constants.push_back(input != nullptr ? nullptr : find(name).constant.get());
+  }
+  const std::vector<ValueId> lifted = lift_constants(bound, constants);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (constants[i] != nullptr) inputs[i].value = lifted[i];
+  }
+  bound.set_inputs(std::move(inputs));
+  infer_types(bound);
+  return bound;
+}
+
+Model ImportedModel::with_weights(std::span<const std::string> names, std::span<const Value> values) const {
+  Model model = model_;
+  std::vector<Port> inputs = graph().inputs();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Weight& weight = find(names[i]);
+    check_feed(port_of(weight), values[i]);
+    const auto replacement = std::make_shared<Constant>(values[i].tensor());
+    for (Port& port : inputs) {
+      if (port.fallback == weight.constant) port.fallback = replacement;
+    }
+    edit_each_graph(model.graph, [&](Graph& owner) {
+      for (ValueId id = 0; id < owner.value_limit(); ++id) {
+        if (owner.has_value(id) && owner.value(id).constant == weight.constant) owner.set_constant(id, replacement);
+      }
+    });
+  }
+  model.graph.set_inputs(std::move(inputs));
+  detach_constants(model.graph);
+  infer_types(model.graph);
+  return model;
+}
+
+}  // namespace weft

@@ -1,0 +1,170 @@
+// The one way in which an operator is called, whether it runs now or joins a trace.
+import { describe, invalid } from '../error.js';
+import { checkList, checkName } from '../graph/encode.js';
+import { encodeAttributes, Graph } from '../graph/graph.js';
+import type { Engine } from '../runtime/engine.js';
+import { pushTensors } from '../runtime/values.js';
+import type { Feed, TensorLike } from '../tensor.js';
+import { ask, context } from './context.js';
+import { Handle, popHandles, pushOperand, scope } from './handle.js';
+import { isAttributes, isLiteral, readAttributes, takesSizes, typeLiteral } from './literals.js';
+import { Recent } from './recent.js';
+import type { Entry } from './sites.js';
+import { activeTrace, disposeTraced, traceFlat } from './tracing.js';
+import type { Attributes, Operand, Operator } from './types.js';
+
+const MOST_OPERATORS = 512;
+
+/** Operators with their attributes, as the engine has parsed them. */
+const prepared = new WeakMap<Engine, Recent<number>>();
+
+/** Undefined for attributes that are not simple enough to be worth a key. */
+function keyOf(op: string, attributes: Attributes | undefined): string | undefined {
+  if (attributes === undefined) return op;
+  if (!isAttributes(attributes)) return undefined;
+  let key = op;
+  for (const name in attributes) {
+    const value = attributes[name];
+    if (typeof value === 'string') key += ` ${name}=${JSON.stringify(value)}`;
+    else if (typeof value !== 'object') key += ` ${name}=${value}`;
+    else if (Array.isArray(value) && value.every((item) => typeof item === 'number')) key += ` ${name}=[${value}]`;
+    else return undefined;
+  }
+  return key;
+}
+
+function prepare(engine: Engine, op: string, given: Attributes | undefined): number {
+  const { attributes, outputs } = readAttributes(op, given);
+  const tensors: TensorLike[] = [];
+  return ask(['operator', op, encodeAttributes(engine, attributes, tensors), outputs], () =>
+    pushTensors(engine, tensors),
+  );
+}
+
+function run(engine: Engine, operator: number, op: string, inputs: readonly (Handle | Feed)[]): Handle[] {
+  return engine.enter((native) => {
+    for (const input of inputs) pushOperand(engine, input, `an input of ${op}`);
+    return popHandles(engine, engine.check(native.applyOperator(operator, inputs.length)));
+  });
+}
+
+function runNow(
+  op: string,
+  inputs: readonly (Handle | Feed)[],
+  attributes: Attributes | undefined,
+  entry: Entry,
+): Handle[] {
+  const { engine } = context();
+  const key = keyOf(op, attributes);
+  if (key !== undefined) {
+    let cache = prepared.get(engine);
+    if (!cache) {
+      cache = new Recent(MOST_OPERATORS, (id) => engine.release(id));
+      prepared.set(engine, cache);
+    }
+    return run(engine, cache.get(key) ?? cache.add(key, prepare(engine, op, attributes)), op, inputs);
+  }
+  if (Object.values(attributes ?? {}).some((value) => value instanceof Graph)) {
+    // Only the executor runs subgraphs.
+    const traced = traceFlat([], () => applyOperator(op, inputs, attributes, entry), { name: op });
+    try {
+      return traced.fn.call(traced.captures);
+    } finally {
+      disposeTraced(traced);
+    }
+  }
+  const operator = prepare(engine, op, attributes);
+  try {
+    return run(engine, operator, op, inputs);
+  } finally {
+    engine.release(operator);
+  }
+}
+
+/** One entry of a list of sizes, which may be a handle or the name of a symbolic dimension. */
+function sizeOf(item: unknown, entry: Entry): Operand {
+  if (typeof item === 'number' || typeof item === 'bigint') return typeLiteral('ConstantOfShape', [item], 0);
+  if (typeof item === 'object' && item !== null) {
+    const [integers] = applyOperator('Cast', [item as Operand], { to: 'int64' }, entry);
+    return applyOperator('Reshape', [integers, -1], undefined, entry)[0];
+  }
+  for (let trace = activeTrace(); trace && typeof item === 'string'; trace = trace.parent) {
+    for (const input of trace.inputs) {
+      const start = input.kind ? -1 : (input.type.shape?.indexOf(item) ?? -1);
+      if (start >= 0) return applyOperator('Shape', [input], { start, end: start + 1 }, entry)[0];
+    }
+  }
+  throw invalid(`a size is ${describe(item)}: expected a number, a symbol of the signature, or a part of ops.shape()`);
+}
+
+/** The operator that makes one value of an array that holds more than numbers, if it is such an array. */
+function joinerOf(op: string, input: Operand, index: number): string | undefined {
+  if (!Array.isArray(input)) return undefined;
+  if (!takesSizes(op, index)) return isLiteral(input) ? undefined : 'SequenceConstruct';
+  return input.some((item) => typeof item === 'string' || typeof item === 'object') ? 'Concat' : undefined;
+}
+
+/** @internal `entry` is the public function that the user called. */
+export function applyOperator(
+  op: string,
+  operands: readonly Operand[],
+  attributes: Attributes | undefined,
+  entry: Entry,
+): Handle[] {
+  if (operands.some((input, i) => joinerOf(op, input, i))) {
+    const join = (input: Operand, i: number): Operand => {
+      const joiner = joinerOf(op, input, i);
+      const items = input as Operand[];
+      if (joiner !== 'Concat') return joiner ? applyOperator(joiner, items, undefined, entry)[0] : input;
+      return applyOperator(
+        joiner,
+        items.map((item) => sizeOf(item, entry)),
+        { axis: 0 },
+        entry,
+      )[0];
+    };
+    return scope(() => applyOperator(op, operands.map(join), attributes, entry));
+  }
+  const inputs = operands.map((input, i) => {
+    if (input instanceof Handle) return input;
+    return isLiteral(input) ? typeLiteral(op, operands, i) : ((input ?? null) as Feed);
+  });
+  while (inputs.length > 1 && inputs.at(-1) === null) inputs.pop();
+  const trace = activeTrace();
+  return trace
+    ? trace.addNode({ op, ...readAttributes(op, attributes), entry }, inputs)
+    : runNow(op, inputs, attributes, entry);
+}
+
+/** Runs any operator by its ONNX name, with its domain before it unless that is the default one. */
+export function apply(op: string, inputs: readonly Operand[], attributes?: Attributes): Handle[] {
+  return applyOperator(checkName(op, 'the operator'), checkList(inputs, 'inputs'), attributes, apply);
+}
+
+/** The same value, through which no gradient flows. */
+export function stopGradient(x: Operand): Handle {
+  return applyOperator('weftnn.StopGradient', [x], undefined, stopGradient)[0];
+}
+
+function operator(op: string, isList: boolean): Entry {
+  const entry = (...args: unknown[]): Handle | Handle[] => {
+    const attributes = isAttributes(args.at(-1)) ? (args.pop() as Attributes) : undefined;
+    const results = applyOperator(op, args as Operand[], attributes, entry);
+    return isList || results.length > 1 || attributes?.outputs ? results : results[0];
+  };
+  return entry;
+}
+
+/** @internal A member of `ops` that usually has one output. */
+export function one<Least extends number, Most extends number, Name extends string = never>(
+  op: string,
+): Operator<Least, Most, Name, Handle> {
+  return operator(op, false) as Operator<Least, Most, Name, Handle>;
+}
+
+/** @internal A member of `ops` that returns an array. */
+export function many<Least extends number, Most extends number, Name extends string = never>(
+  op: string,
+): Operator<Least, Most, Name, Handle[]> {
+  return operator(op, true) as Operator<Least, Most, Name, Handle[]>;
+}

@@ -1,0 +1,73 @@
+// The engine on which eager operators and functions run.
+import { invalid } from '../error.js';
+import { encodingError } from '../graph/encode.js';
+import type { Host } from '../hosts/host.js';
+import { defaultSeed, defaultThreads } from '../load.js';
+import { checkInteger, checkRecord } from '../options.js';
+import type { Engine } from '../runtime/engine.js';
+import { getEngine, growPool } from '../runtime/engines.js';
+import type { Binary } from '../types.js';
+
+export interface InitOptions {
+  /** The default is the number of cores, up to 8. A page's main thread has one. */
+  threads?: number;
+  /** Restarts the stream of random numbers that operators and functions share. */
+  seed?: number;
+  /** As for `load`. */
+  binary?: Binary;
+}
+
+/** @internal */
+export interface Context {
+  host: Host;
+  engine: Engine;
+  threads: number;
+}
+
+let current: Context | undefined;
+
+/** @internal */
+export function context(): Context {
+  if (!current) throw invalid('the engine has not started: call `await init()` first');
+  return current;
+}
+
+/** @internal Starts the engine. A later call changes only the options that it is given. */
+export async function start(host: Host, options: InitOptions = {}): Promise<void> {
+  const { seed, binary = current?.engine.binary, threads: wanted } = checkRecord(options, 'options');
+  if (wanted !== undefined) checkInteger(wanted, 'threads', 1);
+  if (seed !== undefined) checkInteger(seed, 'seed', 0);
+  const engine = await getEngine(host, binary);
+  const threads = growPool(engine, wanted ?? current?.threads ?? defaultThreads(host));
+  const isNew = engine !== current?.engine;
+  current = { host, engine, threads };
+  ask(['configure', threads, seed ?? (isNew ? defaultSeed() : null)]);
+  await host.awaitThreads?.(() => engine.native.threadsRunning() >= threads);
+}
+
+/** @internal */
+export async function ensureStarted(host: Host): Promise<Engine> {
+  if (!current) await start(host);
+  return context().engine;
+}
+
+/** @internal Calls a method of bindings/functions.cpp, after `push` has put its values on the stack. */
+export function ask<T>(request: unknown[], push?: (engine: Engine) => void): T {
+  const { engine } = context();
+  try {
+    return JSON.parse(
+      engine.call((native) => {
+        push?.(engine);
+        return native.askFunctions(JSON.stringify(request));
+      }),
+    );
+  } catch (error) {
+    throw encodingError(error);
+  }
+}
+
+/** @internal Numbers name other objects in another engine. */
+export function checkEngine(engine: Engine, what: string): void {
+  if (engine === context().engine) return;
+  throw engine.failure ?? invalid(`${what} was made with another binary than init() started`);
+}

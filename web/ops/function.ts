@@ -1,0 +1,109 @@
+// A graph in the engine with positional inputs and outputs: what a trace makes, and what a transformation maps.
+import { WeftError } from '../error.js';
+import type { ValueType } from '../graph/types.js';
+import { disposeWhenCollected, releaser } from '../runtime/disposal.js';
+import type { Engine } from '../runtime/engine.js';
+import { decodeType, type TypeJson } from '../runtime/types.js';
+import { pushValue } from '../runtime/values.js';
+import { tensor } from '../tensor.js';
+import { ask, checkEngine, context } from './context.js';
+import { Handle, popHandles, pushOperand } from './handle.js';
+import { type Entry, locate, type Origin } from './sites.js';
+import type { Leaf } from './structure.js';
+import { activeTrace, leafValue, type Subgraph } from './tracing.js';
+
+/** @internal */
+export interface CallOptions {
+  /** In a trace: 1 makes the call a checkpoint, and -1 exempts it from recomputation. */
+  recompute?: 1 | -1;
+  /** In a trace: the call's custom gradient rule. */
+  vjp?: EngineFunction;
+  /**
+   * Outside a trace: the first so many operands that are handles are disposed, each just before its last use, so that
+   * their memory may be overwritten. If the call fails, those that it had not yet used up are still valid.
+   */
+  donate?: number;
+  /** The public function that the user called, for the file and line in errors. */
+  entry?: Entry;
+}
+
+/** @internal */
+export class EngineFunction {
+  readonly origin: Origin;
+  readonly #engine: Engine;
+  #id: number;
+  #ports: { inputs: ValueType[]; outputs: ValueType[] } | undefined;
+
+  /** Takes over the number of a weft::Function. One that was derived from another's graph takes that one's `origin`. */
+  constructor(id: number, origin: Origin) {
+    this.origin = origin;
+    this.#engine = context().engine;
+    this.#id = id;
+    disposeWhenCollected(this, releaser(this.#engine, id));
+  }
+
+  get id(): number {
+    if (this.#id === 0) throw new WeftError('disposed', `the function "${this.origin.name}" was disposed`);
+    checkEngine(this.#engine, 'the function');
+    return this.#id;
+  }
+
+  get ports(): { inputs: ValueType[]; outputs: ValueType[] } {
+    if (!this.#ports) {
+      const [inputs, outputs] = ask<[string, TypeJson][][]>(['ports', this.id]).map((ports) =>
+        ports.map(([, type]) => decodeType(type)),
+      );
+      this.#ports = { inputs, outputs };
+    }
+    return this.#ports;
+  }
+
+  /** Whether the two were traced from the same steps and constants, so that either can run for the other. */
+  equals(other: EngineFunction): boolean {
+    return ask(['same', this.id, other.id]) === 1;
+  }
+
+  /** Runs it, optimised on the first call, or adds a call node to the active trace. */
+  call(operands: readonly Leaf[], options: CallOptions = {}): Handle[] {
+    const values = operands.map(leafValue);
+    const trace = activeTrace();
+    if (trace) {
+      const { recompute, vjp, entry = this.call } = options;
+      const subgraphs: Subgraph[] = [{ name: 'body', fn: this }, ...(vjp ? [{ name: 'vjp', fn: vjp }] : [])];
+      const node = { op: 'weftnn.Call', attributes: { recompute }, subgraphs, entry, callee: this.origin };
+      return this.ports.outputs.length === 0 ? [] : trace.addNode(node, values);
+    }
+    const { id } = this;
+    const engine = this.#engine;
+    const donated = values.slice(0, options.donate ?? 0);
+    const results = engine.enter((native) => {
+      for (const value of values) pushOperand(engine, value, 'an argument');
+      if (donated.length > 0) {
+        const ids = Int32Array.from(donated, (value) => (value instanceof Handle ? value.id : 0));
+        pushValue(engine, tensor(ids), 'the donated handles');
+      }
+      try {
+        return popHandles(engine, engine.check(native.callFunction(id, values.length, donated.length)));
+      } catch (error) {
+        throw locate(error, this.origin);
+      }
+    });
+    for (const value of donated) if (value instanceof Handle) value.dispose();
+    return results;
+  }
+
+  /** The number of a portable model, which the caller must release. `names` are the inputs' and then the outputs'. */
+  model(names: readonly string[]): number {
+    try {
+      return ask(['portable', this.id, names]);
+    } catch (error) {
+      throw locate(error, this.origin);
+    }
+  }
+
+  /** Functions that call it keep its graph alive. */
+  dispose(): void {
+    this.#engine.release(this.#id);
+    this.#id = 0;
+  }
+}

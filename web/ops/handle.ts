@@ -1,0 +1,189 @@
+// Values that stay in the engine, and who frees them.
+import { DTYPES_BY_CODE, type DType } from '../dtypes.js';
+import { describe, invalid, WeftError } from '../error.js';
+import type { ValueType } from '../graph/types.js';
+import { DISPOSE } from '../runtime/disposal.js';
+import type { Engine } from '../runtime/engine.js';
+import { MAILBOX } from '../runtime/native.js';
+import { decodeType } from '../runtime/types.js';
+import { KIND, mailboxShape, popValue, pushValue } from '../runtime/values.js';
+import type { Feed, Tensor, Value } from '../tensor.js';
+import { ask, checkEngine, context } from './context.js';
+import type { Trace } from './tracing.js';
+
+/** The handles made in each open scope, the innermost last. */
+const scopes: Handle[][] = [];
+
+// Only handles outside any scope are registered: the registry is emptied between tasks, so a long loop would fill it.
+const forgotten = new FinalizationRegistry<[Engine, number]>(([engine, id]) => engine.release(id));
+
+/**
+ * A value in the engine, which never changes. While a function is traced, it stands for a value to come: that has a
+ * type but no elements, and a size that is not known is a symbol or null.
+ */
+export class Handle {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  /** Absent for a tensor. */
+  declare readonly kind?: 'sequence' | 'map';
+  readonly #type: ValueType;
+  readonly #engine: Engine;
+  readonly #trace: Trace | undefined;
+  readonly #id: number;
+  #state: 'scoped' | 'registered' | 'disposed' = 'scoped';
+
+  /** @internal `id` is that of an object of the engine or, with `trace`, of a value in its graph. */
+  constructor(id: number, type: ValueType, trace?: Trace) {
+    this.dtype = type.dtype as DType;
+    this.shape = Object.freeze(type.shape) as readonly number[];
+    if (type.kind) this.kind = type.kind;
+    this.#type = type;
+    this.#engine = context().engine;
+    this.#trace = trace;
+    this.#id = id;
+    if (!trace) this.adopt();
+  }
+
+  /** @internal */
+  get type(): ValueType {
+    return this.#type;
+  }
+
+  /** @internal The trace whose value this stands for, if any. */
+  get trace(): Trace | undefined {
+    return this.#trace;
+  }
+
+  /** @internal */
+  get id(): number {
+    if (this.#state === 'disposed') throw new WeftError('disposed', 'the handle was disposed');
+    checkEngine(this.#engine, 'the handle');
+    return this.#id;
+  }
+
+  get disposed(): boolean {
+    return this.#state === 'disposed';
+  }
+
+  /** A copy, as a plain tensor. A sequence is an array, a map is a Map, and an empty optional is null. */
+  read<T extends Value = Tensor>(): T {
+    const engine = this.#engine;
+    return engine.enter(() => {
+      pushOperand(engine, this, 'the handle');
+      return popValue(engine) as T;
+    });
+  }
+
+  /** Other handles to the same memory, such as views, stay valid. It may be called twice. */
+  dispose(): void {
+    if (this.#trace || this.#state === 'disposed') return;
+    if (this.#state === 'registered') forgotten.unregister(this);
+    this.#state = 'disposed';
+    this.#engine.release(this.#id);
+  }
+
+  [DISPOSE](): void {
+    this.dispose();
+  }
+
+  /** @internal Takes it out of its scope, so that it lives until it is disposed or collected. */
+  keep(): this {
+    if (this.#trace || this.#state !== 'scoped') return this;
+    this.#state = 'registered';
+    forgotten.register(this, [this.#engine, this.#id], this);
+    return this;
+  }
+
+  /** @internal Gives it to the innermost scope. */
+  adopt(): void {
+    if (!scopes.at(-1)?.push(this)) this.keep();
+  }
+
+  /** @internal */
+  leaveScope(isReturned: boolean): void {
+    if (this.#state !== 'scoped') return;
+    if (isReturned) this.adopt();
+    else this.dispose();
+  }
+}
+
+/** @internal Puts a value on the engine's stack. A handle's is shared, not copied. */
+export function pushOperand(engine: Engine, operand: Handle | Feed, what: string): void {
+  if (!(operand instanceof Handle)) {
+    pushValue(engine, operand, what);
+  } else if (operand.trace) {
+    throw invalid(`${what} stands for a value of the traced function "${operand.trace.name}", and has no elements`);
+  } else {
+    engine.check(engine.native.pushHeld(operand.id));
+  }
+}
+
+/** @internal Takes `count` values off the engine's stack. */
+export function popHandles(engine: Engine, count: number): Handle[] {
+  const types: (ValueType | undefined)[] = [];
+  const ids: number[] = [];
+  while (ids.length < count) {
+    ids.push(engine.check(engine.native.holdTop()));
+    const { mailbox } = engine;
+    const dtype = DTYPES_BY_CODE.get(mailbox[MAILBOX.dtype])?.name;
+    types.push(mailbox[MAILBOX.kind] === KIND.tensor ? { dtype, shape: mailboxShape(mailbox) } : undefined);
+  }
+  // Asking empties the stack, so it comes last.
+  return ids.map((id, i) => new Handle(id, types[i] ?? decodeType(ask(['typeOfHeld', id]))));
+}
+
+/** Copies a plain value into the engine, so that calls need not. Given a handle, it makes another to the same memory. */
+export function hold(value: Handle | Feed, what = 'the value'): Handle {
+  const { engine } = context();
+  return engine.enter(() => {
+    pushOperand(engine, value, what);
+    return popHandles(engine, 1)[0];
+  });
+}
+
+/** Every object that can be reached through arrays, objects, Maps and Sets. */
+function reachable(value: unknown): Set<unknown> {
+  const found = new Set([value]);
+  for (const item of found) {
+    if (typeof item !== 'object' || item === null || item instanceof Handle || ArrayBuffer.isView(item)) continue;
+    for (const inner of item instanceof Map || item instanceof Set ? item.values() : Object.values(item)) {
+      if (typeof inner === 'object') found.add(inner);
+    }
+  }
+  return found;
+}
+
+/** Runs `fn`, and frees all the handles made in it but those that it returns or passes to `keep`. */
+export function scope<T>(fn: () => T): T {
+  checkFunction(fn, 'the argument of scope()');
+  const made: Handle[] = [];
+  let returned: Set<unknown> | undefined;
+  scopes.push(made);
+  try {
+    const result = fn();
+    if (typeof (result as Promise<unknown> | undefined)?.then === 'function') {
+      throw invalid('the function given to scope() returned a promise: a scope cannot span an await');
+    }
+    returned = reachable(result);
+    return result;
+  } finally {
+    scopes.pop();
+    for (const handle of made) handle.leaveScope(returned?.has(handle) ?? false);
+  }
+}
+
+/** Exempts the handles in `value` from their scopes, and returns it. */
+export function keep<T>(value: T): T {
+  for (const item of reachable(value)) if (item instanceof Handle) item.keep();
+  return value;
+}
+
+/** Disposes of every handle in nested arrays and objects. */
+export function dispose(value: unknown): void {
+  for (const item of reachable(value)) if (item instanceof Handle) item.dispose();
+}
+
+/** @internal */
+export function checkFunction(value: unknown, what: string): void {
+  if (typeof value !== 'function') throw invalid(`${what} is ${describe(value)}: expected a function`);
+}

@@ -1,0 +1,187 @@
+// Models and graphs as functions.
+import { withCache } from '../cache/load-cache.js';
+import { describe, invalid, WeftError } from '../error.js';
+import { Graph } from '../graph/graph.js';
+import type { ValueType } from '../graph/types.js';
+import type { Host } from '../hosts/host.js';
+import { readSource } from '../load.js';
+import { checkRecord, checkSignal } from '../options.js';
+import { DISPOSE, disposeWhenCollected, releaser } from '../runtime/disposal.js';
+import { decodeType, type TypeJson } from '../runtime/types.js';
+import type { Feed } from '../tensor.js';
+import type { LoadOptions, ModelSource, SaveOptions } from '../types.js';
+import { ask, checkEngine, context, ensureStarted } from './context.js';
+import { EngineFunction } from './function.js';
+import { dispose, type Handle, keep, popHandles, pushOperand } from './handle.js';
+import { isAttributes } from './literals.js';
+import { modelAsFile, modelAsGraph } from './models.js';
+import { Recent } from './recent.js';
+import type { Entry } from './sites.js';
+import type { Leaf } from './structure.js';
+import { leafValue } from './tracing.js';
+
+export type ImportOptions = Pick<LoadOptions, 'externalData' | 'signal' | 'onProgress' | 'cache'>;
+
+export type Weights = Readonly<Record<string, Leaf>>;
+export type FunctionFeeds = Readonly<Record<string, Leaf | Feed>>;
+
+export interface ImportedModel extends Disposable {
+  /** The model's outputs by name. `params` may hold any of its params and buffers; for the rest it uses its own. */
+  fn(params: Weights, feeds: FunctionFeeds): Record<string, Handle>;
+  /** The float weights that training may change, by their names in the file. */
+  params: Record<string, Handle>;
+  /** Its other float constants: scalars, running statistics, and the settings of operators. */
+  buffers: Record<string, Handle>;
+  inputs: (ValueType & { name: string })[];
+  outputs: (ValueType & { name: string })[];
+  /** The model with these weights, and with its own names, metadata and symbolic dimensions. */
+  save(params?: Weights, options?: SaveOptions & { to?: undefined }): Promise<Uint8Array>;
+  save(params: Weights, options: SaveOptions): Promise<Uint8Array | undefined>;
+  graph(params?: Weights): Graph;
+  dispose(): void;
+}
+
+/** Takes one value for each input, or one object of them by name. */
+export interface GraphFunction extends Disposable {
+  (feeds: FunctionFeeds): Record<string, Handle>;
+  (...inputs: (Leaf | Feed)[]): Record<string, Handle>;
+  dispose(): void;
+}
+
+const MOST_BINDINGS = 8;
+
+type Ports = [string, TypeJson][];
+
+class Import {
+  readonly name: string;
+  readonly inputs: ImportedModel['inputs'];
+  readonly outputs: ImportedModel['outputs'];
+  readonly params: Record<string, Handle>;
+  readonly buffers: Record<string, Handle>;
+  readonly #engine = context().engine;
+  readonly #weights: ReadonlyMap<string, Handle>;
+  /** A function for each choice of weights and inputs. */
+  readonly #bound = new Recent<EngineFunction>(MOST_BINDINGS, (fn) => fn.dispose());
+  #id: number;
+
+  /** Uses up the model. */
+  constructor(model: number) {
+    const engine = this.#engine;
+    try {
+      this.#id = ask(['import', model]);
+    } finally {
+      engine.release(model);
+    }
+    disposeWhenCollected(this, releaser(engine, this.#id));
+    const [weights, ports, name] = ask<[[string, 0 | 1][], Ports[], string]>(['describeImport', this.#id]);
+    const handles = engine.enter((native) => {
+      engine.check(native.askFunctions(JSON.stringify(['pushWeights', this.#id])));
+      return keep(popHandles(engine, weights.length));
+    });
+    const entries = weights.map(([key], i) => [key, handles[i]] as const);
+    this.#weights = new Map(entries);
+    this.params = Object.fromEntries(entries.filter((_, i) => weights[i][1]));
+    this.buffers = Object.fromEntries(entries.filter((_, i) => !weights[i][1]));
+    [this.inputs, this.outputs] = ports.map((list) => list.map(([name, type]) => ({ name, ...decodeType(type) })));
+    this.name = name || 'model';
+  }
+
+  get #live(): number {
+    if (this.#id === 0) throw new WeftError('disposed', `the model "${this.name}" was disposed`);
+    checkEngine(this.#engine, 'the model');
+    return this.#id;
+  }
+
+  /** Those that are not the model's own, which it can pack and fold. */
+  #replaced(params: Weights): [string, Leaf][] {
+    return Object.entries(checkRecord(params, 'params')).filter(([name, value]) => {
+      if (!this.#weights.has(name)) throw invalid(`params has "${name}", which is no weight of the model`);
+      return value !== this.#weights.get(name) || (value as Handle).disposed;
+    });
+  }
+
+  call(params: Weights, feeds: FunctionFeeds, entry: Entry): Record<string, Handle> {
+    const id = this.#live;
+    for (const name of Object.keys(checkRecord(feeds, 'feeds'))) {
+      if (this.inputs.some((input) => input.name === name)) continue;
+      throw invalid(
+        `the model has no input "${name}": its inputs are ${this.inputs.map((input) => `"${input.name}"`).join(', ')}`,
+      );
+    }
+    const given = new Map([...this.#replaced(params), ...Object.entries(feeds).filter(([, value]) => value !== null)]);
+    const names = [...given.keys()];
+    const key = JSON.stringify(names);
+    const fn =
+      this.#bound.get(key) ??
+      this.#bound.add(key, new EngineFunction(ask(['bind', id, names]), { name: this.name, sites: [] }));
+    const results = fn.call([...given.values()] as Leaf[], { entry });
+    return Object.fromEntries(this.outputs.map(({ name }, i) => [name, results[i]]));
+  }
+
+  model(params: Weights): number {
+    const replaced = this.#replaced(params);
+    return ask(['withWeights', this.#live, replaced.map(([name]) => name)], (engine) => {
+      for (const [name, value] of replaced) pushOperand(engine, leafValue(value), `the weight "${name}"`);
+    });
+  }
+
+  readonly dispose = (): void => {
+    this.#engine.release(this.#id);
+    this.#id = 0;
+    this.#bound.clear();
+    dispose(this.#weights);
+  };
+}
+
+function importGraph(graph: Graph): Import {
+  if (!(graph instanceof Graph)) throw invalid(`the graph is ${describe(graph)}: expected a Graph`);
+  checkEngine(graph.engine, 'the graph');
+  return new Import(graph.snapshot());
+}
+
+/** The graph as it now is, as a function that runs eagerly or inside a trace, and returns its outputs by name. */
+export function fromGraph(graph: Graph): GraphFunction {
+  const model = importGraph(graph);
+  const fn = (...args: unknown[]): Record<string, Handle> => {
+    if (args.length === 1 && isAttributes(args[0])) return model.call({}, args[0] as FunctionFeeds, fn);
+    const { name, inputs } = model;
+    if (args.length > inputs.length)
+      throw invalid(`${name}: was given ${args.length} arguments: expected ${inputs.length}`);
+    return model.call({}, Object.fromEntries(args.map((value, i) => [inputs[i].name, value])) as FunctionFeeds, fn);
+  };
+  return Object.assign(fn, { dispose: model.dispose, [DISPOSE]: model.dispose }) as unknown as GraphFunction;
+}
+
+async function importFile(host: Host, source: ModelSource, options: ImportOptions): Promise<Import> {
+  checkSignal(checkRecord(options, 'options').signal);
+  const starting = ensureStarted(host);
+  starting.catch(() => {});
+  return withCache(
+    host,
+    options,
+    async (cache) => new Import((await readSource(host, starting, source, options, cache))[1]),
+  );
+}
+
+/** @internal */
+export async function importFrom(
+  host: Host,
+  source: ModelSource | Graph,
+  options: ImportOptions = {},
+): Promise<ImportedModel> {
+  if (source instanceof Graph) await ensureStarted(host);
+  const model = source instanceof Graph ? importGraph(source) : await importFile(host, source, options);
+  const fn = (params: Weights, feeds: FunctionFeeds): Record<string, Handle> => model.call(params, feeds, fn);
+  const { params, buffers, inputs, outputs, dispose } = model;
+  return {
+    fn,
+    params,
+    buffers,
+    inputs,
+    outputs,
+    save: async (weights: Weights = {}, saving: SaveOptions = {}) => modelAsFile(model.model(weights), saving),
+    graph: (weights: Weights = {}) => modelAsGraph(model.model(weights)),
+    dispose,
+    [DISPOSE]: dispose,
+  } as unknown as ImportedModel;
+}

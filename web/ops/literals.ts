@@ -1,0 +1,105 @@
+// Gives types to the bare numbers and lists that operators are called with.
+import { DTYPES, type DType } from '../dtypes.js';
+import { classOf, describe, invalid, WeftError } from '../error.js';
+import type { Attribute } from '../graph/types.js';
+import { checkRecord } from '../options.js';
+import { type NestedArray, type TensorLike, tensor } from '../tensor.js';
+import { isTensorLike } from './structure.js';
+import { literal } from './tracing.js';
+import type { Attributes } from './types.js';
+
+/** A letter for each input. A dot, or no letter, is the type of the data; `l` is int64 too, but always a list. */
+const INPUT_LETTERS: Record<string, string> = {
+  '.llll': `AffineGrid CenterCropPad Col2Im Expand Reshape Slice Split Squeeze Tile TopK Unsqueeze ReduceL1 ReduceL2
+    ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare`,
+  '.i.i': `CumProd CumSum Gather GatherElements GatherND NegativeLogLikelihoodLoss ReverseSequence STFT ScatterElements
+    ScatterND SequenceAt SequenceErase SoftmaxCrossEntropyLoss SplitToSequence Trilu ai.onnx.ml.ArrayFeatureExtractor
+    com.microsoft.RotaryEmbedding`,
+  '..iff': 'NonMaxSuppression RoiAlign SequenceInsert TensorScatter',
+  iiiff: 'BlackmanWindow HammingWindow HannWindow MelWeightMatrix',
+  bb: 'And If Not Or Xor',
+  b: 'Where',
+  l: 'ConstantOfShape',
+  ib: 'Loop',
+  ii: 'OneHot',
+  '.b': 'Compress',
+  '.f': 'DequantizeLinear',
+  '..u': 'QuantizeLinear',
+  '.fb': 'Dropout',
+  '.ii': 'DFT',
+  '.il': 'MaxUnpool',
+  '.ffl': 'Resize',
+  '.l.l': 'Pad',
+  '...i': 'RotaryEmbedding',
+  '....n': 'GRU LSTM RNN',
+  '......i': 'Attention',
+};
+const LETTERS_BY_OP = new Map(
+  Object.entries(INPUT_LETTERS).flatMap(([letters, ops]) => ops.split(/\s+/).map((op) => [op, letters] as const)),
+);
+const LETTER_TYPES: Record<string, DType> = { i: 'int64', l: 'int64', n: 'int32', u: 'uint8', f: 'float32', b: 'bool' };
+const DTYPE_ATTRIBUTES = new Set(
+  'to dtype output_dtype output_datatype precision stash_type softmax_precision'.split(' '),
+);
+
+/** @internal */
+export function takesSizes(op: string, index: number): boolean {
+  return LETTERS_BY_OP.get(op)?.[index] === 'l';
+}
+
+function firstElement(value: unknown): unknown {
+  let first = value;
+  for (let depth = 0; Array.isArray(first) && depth < 64; depth++) first = first[0];
+  return first;
+}
+
+/** @internal A number, a bigint, a boolean or a string, or an array of them. */
+export function isLiteral(value: unknown): value is NestedArray {
+  if (Array.isArray(value)) return value.every((item) => typeof item !== 'object' || isLiteral(item));
+  return typeof value === 'object' ? ArrayBuffer.isView(value) : value !== undefined && typeof value !== 'function';
+}
+
+/** @internal Input `index`, which is a literal, as a tensor. The inputs that are not literals have a `dtype`. */
+export function typeLiteral(op: string, inputs: readonly unknown[], index: number): TensorLike {
+  const value = inputs[index] as NestedArray;
+  const letters = LETTERS_BY_OP.get(op) ?? '';
+  let dtype: DType | undefined = LETTER_TYPES[letters[index]];
+  if (!dtype && ['number', 'bigint', 'undefined'].includes(typeof firstElement(value)) && !ArrayBuffer.isView(value)) {
+    const peer = inputs.find((input, i) => !LETTER_TYPES[letters[i]] && (input as TensorLike | null)?.dtype);
+    dtype = (peer as TensorLike | undefined)?.dtype;
+  }
+  try {
+    return literal(tensor(letters[index] === 'l' && typeof value !== 'object' ? [value] : value, undefined, dtype));
+  } catch (error) {
+    if (!(error instanceof WeftError)) throw error;
+    throw invalid(`${op}: input ${index}: ${error.message.replace('tensor(): ', '')}`);
+  }
+}
+
+/** @internal Whether an operator's last argument is its attributes. */
+export function isAttributes(value: unknown): value is Attributes {
+  return classOf(value) === 'Object' && !('data' in (value as object)) && !('read' in (value as object));
+}
+
+function readAttribute(op: string, name: string, value: Attribute | undefined): Attribute | undefined {
+  if (typeof value === 'string' && DTYPE_ATTRIBUTES.has(name)) {
+    const type = DTYPES.get(value);
+    if (!type) throw invalid(`${op}: ${name} is ${describe(value)}: expected one of ${[...DTYPES.keys()].join(', ')}`);
+    return type.code;
+  }
+  if (name !== 'value' || isTensorLike(value) || !isLiteral(value)) return value;
+  return tensor(op === 'ConstantOfShape' && typeof value !== 'object' ? [value] : value);
+}
+
+/** @internal Separates `outputs`, and turns the names of types into ONNX's numbers. */
+export function readAttributes(
+  op: string,
+  given: Attributes = {},
+): { attributes: Record<string, Attribute | undefined>; outputs: number } {
+  const { outputs, ...rest } = checkRecord(given, 'attributes');
+  if (outputs !== undefined && !(Number.isInteger(outputs) && outputs >= 1 && outputs < 0xffff)) {
+    throw invalid(`${op}: outputs is ${describe(outputs)}: expected a whole number from 1 to 65534`);
+  }
+  const entries = Object.entries(rest).map(([name, value]) => [name, readAttribute(op, name, value)]);
+  return { attributes: Object.fromEntries(entries), outputs: outputs ?? 0 };
+}

@@ -1,0 +1,94 @@
+// What a traced function says that it takes, and what its ports are called.
+import type { DType } from '../dtypes.js';
+import { describe, invalid } from '../error.js';
+import { checkList } from '../graph/encode.js';
+import type { ValueType } from '../graph/types.js';
+import { encodeType } from '../runtime/types.js';
+import { tensor } from '../tensor.js';
+import { isLiteral } from './literals.js';
+import { describePath, flatten, flattenAs, type Leaf, leafPaths, type Path, type Structure } from './structure.js';
+import { literal, typeOfLeaf } from './tracing.js';
+
+/** A dimension is a size, null for any size, or a symbol, whose uses must agree in each call. */
+export interface TensorSpec extends ValueType {
+  dtype: DType;
+  /** Of this input in a saved model. */
+  name?: string;
+}
+
+export type ArgumentSpec =
+  TensorSpec | readonly ArgumentSpec[] | { readonly [key: string]: ArgumentSpec } | boolean | string | null;
+
+/** @internal `float32 [batch, 3]`, as the engine writes it. */
+export function describeType({ dtype, shape, kind }: ValueType): string {
+  const sizes = shape ? ` [${shape.map((size) => size ?? '?').join(', ')}]` : '';
+  return `${kind ? `${kind} of ` : ''}${dtype ?? 'any type'}${sizes}`;
+}
+
+/** @internal */
+export class Signature {
+  readonly specs: TensorSpec[];
+  readonly structure: Structure[];
+  readonly #what: string;
+  readonly #labels: string[];
+
+  constructor(args: readonly ArgumentSpec[], name: string) {
+    const isSpec = (value: unknown): boolean => typeof (value as TensorSpec | null)?.dtype === 'string';
+    const { leaves, structure } = flatten<TensorSpec>(checkList(args, 'signature'), 'signature', isSpec);
+    this.specs = leaves.map((spec) => ({
+      ...encodeType(spec),
+      dtype: spec.dtype,
+      keyDtype: spec.keyDtype,
+      name: spec.name,
+    }));
+    this.structure = structure as Structure[];
+    this.#what = `${name}: arguments`;
+    this.#labels = leafPaths(structure).map((path) => describePath(this.#what, path));
+  }
+
+  /** The leaves of these arguments. Numbers and arrays of them take the declared type. */
+  match(args: readonly unknown[]): Leaf[] {
+    const sizes = new Map<string, number>();
+    return flattenAs<unknown>(this.structure, args, this.#what).map((value, i) => {
+      const spec = this.specs[i];
+      const leaf = isLiteral(value) ? literal(tensor(value, undefined, spec.dtype)) : (value as Leaf);
+      const type = typeOfLeaf(leaf, this.#labels[i]);
+      const refuse = (detail = ''): never => {
+        throw invalid(`${this.#labels[i]} is ${describeType(type)}: expected ${describeType(spec)}${detail}`);
+      };
+      if (type.kind !== spec.kind || (type.dtype ?? spec.dtype) !== spec.dtype) refuse();
+      if (!spec.shape || !type.shape) return leaf;
+      if (spec.shape.length !== type.shape.length) refuse();
+      spec.shape.forEach((expected, axis) => {
+        const size = type.shape?.[axis];
+        if (typeof size !== 'number' || expected === null) return;
+        if (typeof expected === 'number') return size === expected || refuse();
+        if ((sizes.get(expected) ?? size) !== size) refuse(`, where ${expected} is ${sizes.get(expected)}`);
+        sizes.set(expected, size);
+      });
+      return leaf;
+    });
+  }
+}
+
+/** A leaf under a key is named by its keys, and any other by its position. */
+function nameOf(path: Path, role: string): string {
+  const key = path.findIndex((step) => typeof step === 'string');
+  return key >= 0 && key <= 1 ? path.slice(key).join('.') : role + path.join('.');
+}
+
+/** @internal A name for each input and then for each output, all different. */
+export function portNames(args: Structure, result: Structure, specs?: readonly TensorSpec[]): string[] {
+  const wanted = [
+    ...leafPaths(args).map((path, i) => specs?.[i].name ?? nameOf(path, 'input')),
+    ...leafPaths(result).map((path) => nameOf(path, 'output')),
+  ];
+  const names = new Set<string>();
+  for (const name of wanted) {
+    if (typeof name !== 'string') throw invalid(`an input's name is ${describe(name)}: expected a string`);
+    let unique = name;
+    for (let number = 1; unique === '' || names.has(unique); number++) unique = `${name}_${number}`;
+    names.add(unique);
+  }
+  return [...names];
+}
