@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../json.h"
+#include "json.h"
 #include "pipeline/partition.h"
 #include "pipeline/simulator.h"
 
