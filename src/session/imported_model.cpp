@@ -49,7 +49,7 @@ bool is_setting(const Graph& graph, ValueId weight) {
 }
 
 // Makes each of these constants a value that the graph is given, and returns those: kNoId for one that it lacks.
-std::vector<ValueId> lift_constants(Graph& graph, std::span<const Constant* const> constants) {
+std::vector<ValueId> lift_constants(Graph& graph, const ConstantIndex& constants) {
   std::vector<ValueId> lifted(constants.size(), kNoId);
   const auto value_for = [&](size_t index) {
     if (lifted[index] == kNoId) lifted[index] = graph.add_value();
@@ -57,9 +57,9 @@ std::vector<ValueId> lift_constants(Graph& graph, std::span<const Constant* cons
   };
   for (ValueId id = graph.value_limit(); id-- > 0;) {
     if (!graph.has_value(id) || !graph.value(id).constant) continue;
-    const auto found = std::find(constants.begin(), constants.end(), graph.value(id).constant.get());
+    const auto found = constants.find(graph.value(id).constant.get());
     if (found == constants.end()) continue;
-    graph.replace_uses(id, value_for(found - constants.begin()));
+    graph.replace_uses(id, value_for(found->second));
     graph.remove_value(id);
   }
   for (const NodeId id : graph.node_ids()) {
@@ -82,13 +82,6 @@ std::vector<ValueId> lift_constants(Graph& graph, std::span<const Constant* cons
     graph.replace_node(id, std::move(node));
   }
   return lifted;
-}
-
-const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
-  for (const Port& port : ports) {
-    if (port.name == name) return &port;
-  }
-  return nullptr;
 }
 
 void leave_out(Graph& graph, const Port& port) {
@@ -132,39 +125,46 @@ ImportedModel::ImportedModel(Model model) : model_(std::move(model)) {
 
 // Null for a constant with no name, which the file did not have.
 ImportedModel::Weight* ImportedModel::add_weight(const std::string& name, const std::shared_ptr<Constant>& constant) {
-  for (Weight& weight : weights_) {
-    if (weight.constant == constant) return &weight;
-  }
+  if (const auto found = by_constant_.find(constant.get()); found != by_constant_.end()) return &weights_[found->second];
   if (name.empty()) return nullptr;
   std::string unique = name;
-  for (int number = 1; indices_.contains(unique); ++number) unique = format("{}_{}", name, number);
-  indices_[unique] = static_cast<int32_t>(weights_.size());
+  while (by_name_.contains(unique)) unique += format("_{}", weights_.size());
+  by_name_[unique] = static_cast<int32_t>(weights_.size());
+  by_constant_[constant.get()] = weights_.size();
   weights_.push_back({std::move(unique), constant});
   return &weights_.back();
 }
 
 const ImportedModel::Weight& ImportedModel::find(const std::string& name) const {
-  const auto found = indices_.find(name);
-  if (found == indices_.end()) fail(ErrorCode::kInvalidInput, "the model has no weight or input \"{}\"", name);
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) fail(ErrorCode::kInvalidInput, "the model has no weight or input \"{}\"", name);
   return weights_[found->second];
 }
 
 Graph ImportedModel::bind(std::span<const std::string> names) const {
   Graph bound = graph();
+  NameIndex positions;
+  for (size_t i = 0; i < names.size(); ++i) positions[names[i]] = static_cast<int32_t>(i);
+  std::vector<Port> inputs(names.size());
   for (const Port& port : graph().inputs()) {
-    if (std::find(names.begin(), names.end(), port.name) == names.end()) leave_out(bound, port);
+    const auto found = positions.find(port.name);
+    if (found == positions.end()) {
+      leave_out(bound, port);
+    } else {
+      inputs[found->second] = {.value = port.value, .name = port.name, .declared = port.declared};
+    }
   }
-  std::vector<Port> inputs;
-  std::vector<const Constant*> constants;
-  for (const std::string& name : names) {
-    const Port* input = find_port(graph().inputs(), name);
-    inputs.push_back(input != nullptr ? *input : port_of(find(name)));
-    inputs.back().fallback.reset();
-    constants.push_back(input != nullptr ? nullptr : find(name).constant.get());
+  ConstantIndex constants;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (inputs[i].value != kNoId) continue;
+    const Weight& weight = find(names[i]);
+    inputs[i] = port_of(weight);
+    constants.try_emplace(weight.constant.get(), constants.size());
   }
   const std::vector<ValueId> lifted = lift_constants(bound, constants);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (constants[i] != nullptr) inputs[i].value = lifted[i];
+  size_t next = 0;
+  for (Port& port : inputs) {
+    if (port.value == kNoId) port.value = lifted[next++];
   }
   bound.set_inputs(std::move(inputs));
   infer_types(bound);
@@ -172,22 +172,25 @@ Graph ImportedModel::bind(std::span<const std::string> names) const {
 }
 
 Model ImportedModel::with_weights(std::span<const std::string> names, std::span<const Value> values) const {
-  Model model = model_;
-  std::vector<Port> inputs = graph().inputs();
+  std::vector<std::shared_ptr<Constant>> replacements(weights_.size());
   for (size_t i = 0; i < names.size(); ++i) {
     const Weight& weight = find(names[i]);
     check_feed(port_of(weight), values[i]);
-    const auto replacement = std::make_shared<Constant>(values[i].tensor());
-    for (Port& port : inputs) {
-      if (port.fallback == weight.constant) port.fallback = replacement;
-    }
-    edit_each_graph(model.graph, [&](Graph& owner) {
-      for (ValueId id = 0; id < owner.value_limit(); ++id) {
-        if (owner.has_value(id) && owner.value(id).constant == weight.constant) owner.set_constant(id, replacement);
-      }
-    });
+    replacements[&weight - weights_.data()] = std::make_shared<Constant>(values[i].tensor());
   }
+  const auto replaced = [&](const std::shared_ptr<Constant>& constant) {
+    const auto found = by_constant_.find(constant.get());
+    return found != by_constant_.end() && replacements[found->second] ? replacements[found->second] : constant;
+  };
+  Model model = model_;
+  std::vector<Port> inputs = graph().inputs();
+  for (Port& port : inputs) port.fallback = replaced(port.fallback);
   model.graph.set_inputs(std::move(inputs));
+  edit_each_graph(model.graph, [&](Graph& owner) {
+    for (ValueId id = 0; id < owner.value_limit(); ++id) {
+      if (owner.has_value(id) && owner.value(id).constant) owner.set_constant(id, replaced(owner.value(id).constant));
+    }
+  });
   detach_constants(model.graph);
   infer_types(model.graph);
   return model;

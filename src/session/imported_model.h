@@ -3,12 +3,15 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "formats/spec.h"
 #include "graph/model.h"
 
 namespace weft {
+
+using ConstantIndex = std::unordered_map<const Constant*, size_t>;
 
 // A model as it was written, whose float constants a caller may replace by name.
 class ImportedModel {
@@ -38,7 +41,8 @@ class ImportedModel {
 
   Model model_;
   std::vector<Weight> weights_;
-  NameIndex indices_;
+  NameIndex by_name_;
+  ConstantIndex by_constant_;
 };
 
 }  // namespace weft

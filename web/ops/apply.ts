@@ -26,6 +26,8 @@ function keyOf(op: string, attributes: Attributes | undefined): string | undefin
   for (const name in attributes) {
     const value = attributes[name];
     if (typeof value === 'string') key += ` ${name}=${JSON.stringify(value)}`;
+    // `value` stands for a tensor, whose type and sign of zero a key would lose.
+    else if (name === 'value') return undefined;
     else if (typeof value !== 'object') key += ` ${name}=${value}`;
     else if (Array.isArray(value) && value.every((item) => typeof item === 'number')) key += ` ${name}=[${value}]`;
     else return undefined;
