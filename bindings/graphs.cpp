@@ -123,9 +123,9 @@ std::string query(const Call& call, std::string_view method) {
   }
   if (method == "node") {
     const Node& node = graph.node(call.node(0));
-    return format("[{},{},{},{},{},{},{}]", call.node(0), json_name(node.name), json_name(node.op),
+    return format("[{},{},{},{},{},{},{},{}]", call.node(0), json_name(node.name), json_name(node.op),
                   ids_text(node.inputs), ids_text(node.outputs), ids_text(node.captures),
-                  describe_attributes(node.attributes));
+                  describe_attributes(node.attributes), ids_text(node.after));
   }
   if (method == "subgraph") {
     const Node& node = graph.node(call.node(0));

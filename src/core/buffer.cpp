@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/error.h"
 #include "core/limits.h"
+#include "core/pool_fit.h"
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
@@ -32,6 +33,7 @@ struct Pool {
   size_t idle_count;
   uint32_t scopes;
   uint32_t run;
+  bool fits_exactly;
   MemoryStats stats;
 };
 
@@ -56,7 +58,7 @@ void evict(Predicate unwanted) {
 // The tightest fit, and among equals the latest, which is the likeliest to be in cache.
 Block* take_idle(size_t capacity) {
   size_t best = pool.idle_count;
-  size_t best_waste = capacity / 2 + 1;
+  size_t best_waste = pool.fits_exactly ? 1 : capacity / 2 + 1;
   for (size_t i = pool.idle_count; i-- > 0 && best_waste > 0;) {
     if (pool.idle[i]->capacity >= capacity && pool.idle[i]->capacity - capacity < best_waste) {
       best = i;
@@ -136,6 +138,8 @@ void age_pool() {
 void drain_pool() {
   evict([](const Block&) { return true; });
 }
+
+void fit_pool_exactly() { pool.fits_exactly = true; }
 
 const MemoryStats& memory_stats() { return pool.stats; }
 

@@ -218,7 +218,7 @@ struct Rule {
 constexpr Rule kRules[] = {
     {"MaxPool/AveragePool/GlobalAveragePool/GlobalMaxPool", move_pool},
     {"Relu/LeakyRelu/Clip/Sigmoid/Tanh/HardSigmoid/HardSwish/Swish/Gelu/Mish/Elu/Selu/Celu/Softplus/Erf/Exp/Log/Sqrt/"
-     "Reciprocal/Abs/Neg/Sin/Cos/Cast",
+     "Reciprocal/Abs/Neg/Sin/Cos/Cast/Identity",
      move_unary},
     {"Add/Sub/Mul/Div/Pow/Min/Max/Sum/Mean/PRelu", move_broadcasting, true},
     {"Concat", move_concat, true},
@@ -261,12 +261,23 @@ void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
   }
 }
 
+// A control dependency must not keep a Transpose alive.
+void await_twins(Graph& graph, NodeId id, const std::vector<ValueId>& twins) {
+  if (graph.node(id).after.empty()) return;
+  Node node = graph.node(id);
+  for (ValueId& value : node.after) {
+    if (twins[value] != kNoId) value = twins[value];
+  }
+  graph.replace_node(id, std::move(node));
+}
+
 }  // namespace
 
 void choose_layouts(Graph& graph) {
   std::vector<ValueId> twins(graph.value_limit(), kNoId);
   bool changed = false;
   for (const NodeId id : topological_order(graph)) {
+    await_twins(graph, id, twins);
     const Node& node = graph.node(id);
     bool (*move)(Move&) = nullptr;
     size_t rank = 0;

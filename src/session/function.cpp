@@ -63,7 +63,8 @@ bool same_constant(const Constant* a, const Constant* b) {
 
 Function::Function(const Graph& graph) : body_(subgraph_attribute("body", graph)) {}
 
-void Function::compile(size_t threads) {
+Session& Function::session(size_t threads) {
+  if (session_) return *session_;
   Model model = {.graph = graph()};
   inline_calls(model.graph);
   detach_constants(model.graph);
@@ -72,6 +73,7 @@ void Function::compile(size_t threads) {
   if (!plan_->missing.empty()) fail(ErrorCode::kInvalidModel, "the function reads a value that nothing defines");
   last_uses_ = find_last_uses(*plan_);
   session_ = std::move(session);
+  return *session_;
 }
 
 std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
@@ -81,7 +83,7 @@ std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
     fail(ErrorCode::kInvalidInput, "the function was given {} values: expected {}", inputs.size(), ports.size());
   }
   for (size_t i = 0; i < ports.size(); ++i) check_feed(ports[i], inputs[i]);
-  if (!session_) compile(state.threads);
+  session(state.threads);
 
   LastUses observer(session_->graph(), last_uses_, before_last_use);
   const ThreadLimit limit(state.threads);

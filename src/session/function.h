@@ -21,6 +21,9 @@ class Function {
   // Shares the graph, so a caller keeps it alive.
   const Attribute& body() const { return body_; }
 
+  // Optimises it, if this is the first need.
+  Session& session(size_t threads);
+
   // `before_last_use` is told of each input just before the operator that last reads it. A caller that lets go of its
   // own reference then, and no earlier, allows work in place and yet keeps that input if an earlier operator fails.
   std::vector<Value> run(std::span<Value> inputs, EagerState& state, FunctionRef<void(size_t input)> before_last_use);
@@ -30,8 +33,6 @@ class Function {
   Model portable(std::span<const std::string> names) const;
 
  private:
-  void compile(size_t threads);
-
   Attribute body_;
   std::unique_ptr<Session> session_;
   std::shared_ptr<const Plan> plan_;

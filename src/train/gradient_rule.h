@@ -52,6 +52,8 @@ class Backward : public RuleContext {
 
   // An optional output that the node lacks, such as Dropout's mask or MaxPool's indices, is added to it.
   Var output(size_t index = 0);
+  // Puts a node that computes the same and more in its place.
+  void replace_node(Node node);
 
   bool has_dy(size_t output) const;
   // The gradient of an output, with its type and shape. Zeros if it has none.
@@ -71,6 +73,7 @@ class Backward : public RuleContext {
   Var result(size_t input) const;
 
  private:
+  Vars operands_;  // As they were, since a loop's rule gives its node more.
   Vars output_gradients_;
   Vars input_gradients_;
   std::vector<uint8_t> needed_;

@@ -30,7 +30,7 @@ function checkCount(count: unknown, what: string): number {
   return count as number;
 }
 
-type NodeJson = [number, string, string, GraphNode['inputs'], GraphNode['outputs'], number[], EncodedAttribute[]];
+type NodeJson = [number, string, string, GraphNode['inputs'], GraphNode['outputs'], number[], EncodedAttribute[], number[]];
 
 /**
  * An editable graph, from `createGraph` or `model.graph()`. It may be incomplete between edits, and is checked when it
@@ -112,7 +112,7 @@ export class Graph {
 
   node(node: Ref): GraphNode {
     return this.#call(['node', checkRef(node, 'the node')], [], (json: NodeJson) => {
-      const [id, name, op, inputs, outputs, captures, all] = json;
+      const [id, name, op, inputs, outputs, captures, all, after] = json;
       const tensors = all.filter(([, form]) => form === 'tensor').map(() => popValue(this.engine) as Tensor);
       const decode = ([key, form, value]: EncodedAttribute): [string, GraphNode['attributes'][string]] => {
         if (form === 'tensor') return [key, tensors.pop() as Tensor];
@@ -121,7 +121,7 @@ export class Graph {
       };
       const attributes = Object.fromEntries(all.filter(([, form]) => form !== 'graph').map(decode));
       const subgraphs = all.filter(([, form]) => form === 'graph').map(([key]) => key);
-      return { id, name, op, inputs, outputs, captures, attributes, subgraphs };
+      return { id, name, op, inputs, outputs, captures, attributes, subgraphs, ...(after.length > 0 && { after }) };
     });
   }
 

@@ -39,6 +39,8 @@ export interface GraphNode {
   inputs: (number | null)[];
   outputs: (number | null)[];
   captures: number[];
+  /** In the graph of a traced function: values that it waits for, and does not read. */
+  after?: number[];
   attributes: Record<string, Scalar | Scalar[] | Tensor | { type: ValueType }>;
   /** The names of the attributes that are graphs; see `Graph.subgraph`. */
   subgraphs: string[];

@@ -29,7 +29,8 @@ function isLeaf(value: unknown): value is Leaf {
   return value instanceof Handle || typeof value === 'number' || typeof value === 'bigint' || isTensorLike(value);
 }
 
-function isBranch(value: unknown): value is Record<string, unknown> {
+/** @internal */
+export function isBranch(value: unknown): value is Record<string, unknown> {
   return Array.isArray(value) || (classOf(value) === 'Object' && !(value instanceof Handle));
 }
 

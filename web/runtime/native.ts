@@ -32,6 +32,8 @@ export interface Native {
   applyOperator(operator: Handle, inputs: number): number;
   callFunction(fn: Handle, inputs: number, donated: number): number;
   askFunctions(request: string): string;
+  differentiate(request: string): string;
+  listGradientRules(): string;
 
   openFile(read: (offset: number, address: number, length: number) => boolean, size: number): Handle;
   externalData(file: Handle): string;

@@ -1,0 +1,141 @@
+#include "train/backpropagate.h"
+
+#include <algorithm>
+
+#include "ops/invoke.h"
+#include "passes/rewrite.h"
+#include "train/activity.h"
+#include "train/builder_scope.h"
+#include "train/gradient_rule.h"
+
+namespace weft::train {
+namespace {
+
+// New nodes take the name of the one that they serve, so that a failure in a run leads back to it.
+void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build) {
+  BuilderScope& scope = BuilderScope::current();
+  const Node node = scope.graph.node(id);
+  scope.name = node_label(scope.graph, node);
+  scope.block = block;
+  try {
+    build();
+  } catch (Error& error) {
+    blame_node(error, scope.graph, node);
+    throw;
+  }
+  scope.block = 0;
+}
+
+// Returns whether the node was replaced.
+bool expand(Graph& graph, NodeId id, const GradientRule& rule) {
+  Expansion expansion(graph, id);
+  on_behalf_of(id, graph.node(id).block, [&] {
+    rule.expand(expansion);
+    const Vars& results = expansion.results();
+    if (results.empty()) return;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i] && expansion.wants(i)) expansion.refuse(format("a node whose output {} is used", i));
+    }
+    const Node node = graph.remove_node(id);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i] && node.outputs[i] != kNoId) redefine(node.outputs[i], results[i]);
+    }
+  });
+  return !graph.has_node(id);
+}
+
+// Expands the active nodes from `first` on.
+bool expand_active(Graph& graph, const Activity& activity, NodeId first) {
+  bool changed = false;
+  for (const NodeId id : activity.order()) {
+    const Node& node = graph.node(id);
+    if (id < first || std::none_of(node.outputs.begin(), node.outputs.end(),
+                                   [&](ValueId output) { return activity.is_active(output); })) {
+      continue;
+    }
+    const GradientRule* rule = find_rule(node.op);
+    if (rule != nullptr && rule->expand != nullptr) changed |= expand(graph, id, *rule);
+  }
+  return changed;
+}
+
+void refuse_operator(const Node& node) {
+  const GradientRule* rule = find_rule(node.op);
+  const bool has_reason = rule != nullptr && rule->refused != nullptr;
+  fail(ErrorCode::kUnsupported, "there is no gradient for {}{}{}", node.op, has_reason ? ": " : "",
+       has_reason ? rule->refused : "");
+}
+
+// The gradients found so far, by value.
+class Sweep {
+ public:
+  Sweep(Graph& graph, const Activity& activity) : graph_(graph), activity_(activity), gradients_(graph.value_limit()) {}
+
+  Var gradient(ValueId id) const { return activity_.is_active(id) ? gradients_[id] : Var(); }
+
+  void accumulate(ValueId id, Var gradient) {
+    if (!gradient || !activity_.varies(id)) return;
+    gradients_[id] = gradients_[id] ? gradients_[id] + gradient : gradient;
+  }
+
+  void visit(NodeId id) {
+    const Node& node = graph_.node(id);
+    Vars arriving;
+    for (const ValueId output : node.outputs) arriving.push_back(gradient(output));
+    if (std::all_of(arriving.begin(), arriving.end(), [](Var each) { return !each; })) return;
+    std::vector<uint8_t> needed;
+    for (size_t i = 0; i < operand_count(node); ++i) {
+      const NodeId encoder = activity_.encoder(node.use(i));
+      if (encoder != kNoId) on_behalf_of(encoder, 0, [&] { refuse_operator(graph_.node(encoder)); });
+      needed.push_back(activity_.varies(node.use(i)) ? 1 : 0);
+    }
+    if (std::find(needed.begin(), needed.end(), 1) == needed.end()) return;
+
+    on_behalf_of(id, 0, [&] {
+      const GradientRule* rule = find_rule(node.op);
+      if (rule == nullptr || rule->vjp == nullptr) refuse_operator(node);
+      // A loop's rule may give its node more inputs.
+      const Node original = node;
+      Backward backward(graph_, id, arriving, needed);
+      rule->vjp(backward);
+      for (size_t i = 0; i < needed.size(); ++i) accumulate(original.use(i), backward.result(i));
+    });
+  }
+
+ private:
+  Graph& graph_;
+  const Activity& activity_;
+  Vars gradients_;
+};
+
+}  // namespace
+
+void redefine(ValueId id, Var value) {
+  BuilderScope& scope = BuilderScope::current();
+  scope.graph.add_node(
+      {.op = "Identity", .name = scope.name, .inputs = {scope.id(value)}, .outputs = {id}, .block = scope.block});
+  // The operator that was replaced may have known more of its shape than those that replace it.
+  const ValueType& known = scope.graph.value(id).type;
+  if (known.shape.has_rank() && !value.dims().is_static()) assume_type(value, known);
+}
+
+Vars backpropagate(std::span<const Var> sources, std::span<const Var> outputs, std::span<const Var> seeds) {
+  BuilderScope& scope = BuilderScope::current();
+  Graph& graph = scope.graph;
+  std::vector<ValueId> from, to;
+  for (const Var source : sources) from.push_back(scope.id(source));
+  for (size_t i = 0; i < outputs.size(); ++i) to.push_back(seeds[i] ? scope.id(outputs[i]) : kNoId);
+
+  for (NodeId first = 0;;) {
+    const Activity activity(graph, from, to);
+    if (expand_active(graph, activity, std::exchange(first, graph.node_limit()))) continue;
+    Sweep sweep(graph, activity);
+    for (size_t i = 0; i < to.size(); ++i) sweep.accumulate(to[i], seeds[i]);
+    for (size_t i = activity.order().size(); i-- > 0;) sweep.visit(activity.order()[i]);
+    Vars gradients;
+    for (const ValueId id : from) gradients.push_back(sweep.gradient(id));
+    return gradients;
+  }
+}
+
+}  // namespace weft::train

@@ -1,0 +1,220 @@
+#include "train/differentiate.h"
+
+#include <algorithm>
+
+#include "graph/algorithms.h"
+#include "passes/calls.h"
+#include "passes/graph_passes.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+#include "train/activity.h"
+#include "train/backpropagate.h"
+#include "train/block_chooser.h"
+#include "train/builder_scope.h"
+#include "train/loop_types.h"
+#include "train/recompute.h"
+#include "train/replay.h"
+
+namespace weft::train {
+namespace {
+
+// Inlines the calls that have no rule of their own, and marks the nodes of checkpoints. Returns whether one was nested.
+bool inline_and_mark(Graph& graph, int32_t& blocks) {
+  bool is_nested = false;
+  std::vector<NodeId> pending = topological_order(graph), order;
+  std::reverse(pending.begin(), pending.end());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    const Node& call = graph.node(id);
+    if (call.op != kCallOp || call.attributes.has("vjp")) {
+      order.push_back(id);
+      continue;
+    }
+    const int64_t wish = call.attributes.get_int("recompute", 0);
+    is_nested |= wish > 0 && call.block > 0;
+    const int32_t block = wish < 0 ? -1 : wish > 0 && call.block == 0 ? ++blocks : call.block;
+    const std::vector<NodeId> added = inline_call(graph, id);
+    for (const NodeId copy : added) {
+      Node node = graph.node(copy);
+      node.block = block;
+      graph.replace_node(copy, std::move(node));
+    }
+    pending.insert(pending.end(), added.rbegin(), added.rend());
+  }
+  renumber(graph, order);
+  return is_nested;
+}
+
+void separate_dropouts(Graph& graph, bool everywhere) {
+  std::vector<NodeId> dropouts = graph.node_ids();
+  std::erase_if(dropouts, [&](NodeId id) { return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0); });
+  if (dropouts.empty()) return;
+  const BuilderScope scope(graph);
+  for (const NodeId id : dropouts) separate_dropout(id);
+}
+
+// Sizes that loops keep are proven first, so that folding can use them, and again after it.
+void simplify_through_loops(Graph& graph) {
+  for (const bool is_first : {true, false}) {
+    Contents contents(graph);
+    infer_through_loops(graph, contents);
+    if (is_first) simplify(graph);
+  }
+}
+
+Port port_of(const Graph& graph, ValueId id) { return {.value = id, .declared = type_of(graph, id)}; }
+
+}  // namespace
+
+Derivative::Derivative(Graph function, std::span<const int64_t> sources, GradientForm form, bool may_choose_blocks)
+    : graph_(std::move(function)), form_(form), input_count_(graph_.inputs().size()), output_count_(graph_.outputs().size()) {
+  for (const int64_t index : sources) {
+    if (index < 0 || index >= static_cast<int64_t>(input_count_)) fail(ErrorCode::kInvalidInput, "there is no input {}", index);
+    sources_.push_back(graph_.inputs()[static_cast<size_t>(index)].value);
+  }
+  int32_t blocks = 0;
+  edit_each_graph(graph_, [&](Graph& graph) { had_nested_marks_ |= inline_and_mark(graph, blocks); });
+  infer_types(graph_);
+  simplify_through_loops(graph_);
+  // A subgraph is always replayed.
+  edit_each_graph(graph_, [&](Graph& graph) { separate_dropouts(graph, may_choose_blocks || &graph != &graph_); });
+
+  add_backward_pass();
+  // Whatever is merged from here on is merged within a block's copies, or not at all.
+  simplify_through_loops(graph_);
+  std::vector<ValueId> results;
+  for (size_t i = 0; i < output_count_; ++i) results.push_back(graph_.outputs()[i].value);
+  first_backward_ = separate_passes(graph_, results);
+}
+
+// Seeds are inputs, even one that is always 1, so that it stays plain which values are gradients.
+void Derivative::add_backward_pass() {
+  BuilderScope scope(graph_);
+  std::vector<Port> inputs = graph_.inputs(), outputs = graph_.outputs();
+  Vars sources, results, seeds;
+  for (const ValueId id : sources_) sources.push_back(scope.var(id));
+  for (size_t i = 0; i < output_count_; ++i) {
+    const Var result = scope.var(outputs[i].value);
+    ValueType type = result.type();
+    const bool is_float = type.kind == ValueKind::kTensor && is_in(type.dtype, kFloatTypes);
+    if (form_ == GradientForm::kPullback) {
+      if (!is_in(outputs[i].declared.dtype, kFloatTypes)) continue;
+      if (!is_float) fail(ErrorCode::kInvalidInput, "result {} is {}: expected a tensor", i, type);
+    } else {
+      if (i > 0) break;
+      if (!is_float || (type.shape.is_static() && type.shape.product() != 1)) {
+        fail(ErrorCode::kInvalidInput, "the function returns {}: expected one float, or else use vjp", type);
+      }
+      type.shape = {};
+    }
+    seeds_.push_back(graph_.add_value({}, type));
+    inputs.push_back(port_of(graph_, seeds_.back()));
+    results.push_back(result);
+    seeds.push_back(reshape_like(scope.var(seeds_.back()), result));
+  }
+  graph_.set_inputs(std::move(inputs));
+
+  const Vars gradients = backpropagate(sources, results, seeds);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    outputs.push_back({.value = scope.id(gradients[i] ? gradients[i] : zeros_like(sources[i]))});
+    outputs.back().declared = sources[i].type();
+  }
+  graph_.set_outputs(std::move(outputs));
+}
+
+std::vector<int32_t> Derivative::own_marks() const { return marks_of(graph_); }
+
+std::vector<int32_t> Derivative::leanest_marks() const {
+  const BlockChooser chooser(graph_, first_backward_, sources_, own_marks());
+  return chooser.marks(chooser.least());
+}
+
+void Derivative::require_static_sizes() const {
+  for_each_graph(graph_, [&](const Graph& graph) {
+    for (const NodeId id : graph.node_ids()) {
+      const Node& node = graph.node(id);
+      bool is_known = !is_one_of(node.op, "If/Loop");
+      for (size_t i = 0; &graph == &graph_ && id < first_backward_ && i < node.outputs.size(); ++i) {
+        const ValueType& type = type_of(graph, node.outputs[i]);
+        is_known &= node.outputs[i] == kNoId || (type.kind == ValueKind::kTensor && type.shape.is_static());
+      }
+      if (is_known) continue;
+      fail(ErrorCode::kUnsupported, "memoryBudget cannot bound {}, whose memory is not known before a run: use "
+           "recompute: 'auto'", describe_node(graph, node));
+    }
+  });
+}
+
+std::vector<int32_t> Derivative::marks_within(int64_t budget, FunctionRef<int64_t(const Graph&)> measure) const {
+  require_static_sizes();
+  const auto peak_with = [&](const std::vector<int32_t>& marks) { return measure(build(marks)[0]); };
+  int64_t over = peak_with({});
+  if (over <= budget) return {};
+  const BlockChooser chooser(graph_, first_backward_, sources_, own_marks());
+  const double low = chooser.least();
+  std::vector<int32_t> leanest = chooser.marks(low);
+  const int64_t under = peak_with(leanest);
+  if (under > budget) {
+    fail(ErrorCode::kLimit, "a memoryBudget of {} bytes is too small: the least that would do is {}", budget,
+         std::min(under, over));
+  }
+  // Estimates and measurements are close to linear in each other. Each guess aims a little low.
+  double high = chooser.most();
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    high = low + (high - low) * 0.95 * static_cast<double>(budget - under) / static_cast<double>(over - under);
+    std::vector<int32_t> marks = chooser.marks(high);
+    if (marks == leanest) break;
+    over = peak_with(marks);
+    if (over <= budget) return marks;
+  }
+  return leanest;
+}
+
+std::vector<Graph> Derivative::build(std::vector<int32_t> marks) const {
+  Graph graph = graph_;
+  marks.resize(seeds_.empty() ? 0 : marks.size());
+  marks.resize(graph.node_limit());
+  const NodeId first_backward = recompute(graph, first_backward_, marks, seeds_);
+  if (form_ == GradientForm::kPullback) return split(std::move(graph), first_backward);
+
+  std::vector<Port> inputs = graph.inputs(), outputs = graph.outputs();
+  inputs.resize(input_count_);
+  if (form_ == GradientForm::kGradients) outputs.erase(outputs.begin());
+  graph.set_inputs(std::move(inputs));
+  graph.set_outputs(std::move(outputs));
+  graph.set_constant(seeds_[0], std::make_shared<Constant>(Tensor::scalar(type_of(graph, seeds_[0]).dtype, 1)));
+  remove_dead_code(graph);
+  std::vector<Graph> graphs;
+  graphs.push_back(std::move(graph));
+  return graphs;
+}
+
+std::vector<Graph> Derivative::split(Graph graph, NodeId first_backward) const {
+  remove_dead_code(graph);
+  std::vector<Graph> halves(2, graph);
+  Graph &forward = halves[0], &backward = halves[1];
+  for (const NodeId id : graph.node_ids()) (id < first_backward ? backward : forward).remove_node(id);
+
+  std::vector<Port> inputs = graph.inputs(), outputs = graph.outputs();
+  backward.set_outputs({outputs.begin() + static_cast<ptrdiff_t>(output_count_), outputs.end()});
+  outputs.resize(output_count_);
+  std::vector<Port> residuals;
+  for (ValueId id = 0; id < graph.value_limit(); ++id) {
+    if (!graph.has_value(id) || !is_used(backward, id) || backward.producer(id) != nullptr || graph.value(id).constant ||
+        std::find(seeds_.begin(), seeds_.end(), id) != seeds_.end()) {
+      continue;
+    }
+    residuals.push_back(port_of(graph, id));
+    outputs.push_back(residuals.back());
+  }
+  residuals.insert(residuals.end(), inputs.begin() + static_cast<ptrdiff_t>(input_count_), inputs.end());
+  inputs.resize(input_count_);
+  backward.set_inputs(std::move(residuals));
+  forward.set_inputs(std::move(inputs));
+  forward.set_outputs(std::move(outputs));
+  for (Graph& half : halves) remove_dead_code(half);
+  return halves;
+}
+
+}  // namespace weft::train

@@ -1,0 +1,2 @@
+export { importModel, init } from '../ops/index.js';
+export * from './common.js';

@@ -1,0 +1,2 @@
+export { importModel, init } from '../ops/node.js';
+export * from './common.js';
