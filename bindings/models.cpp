@@ -1,6 +1,8 @@
 #include <emscripten/val.h>
 
 #include "bridge.h"
+#include "core/checked.h"
+#include "core/convert.h"
 #include "formats/json/document.h"
 #include "formats/reader.h"
 #include "json_text.h"
@@ -10,33 +12,70 @@
 namespace weft::bindings {
 namespace {
 
-// Calls `read(offset, address, length)`, which returns whether it could.
+// Smaller constants are always read, since shapes may depend on them.
+constexpr int64_t kLeastDeferredElements = 4096;
+
+// Calls `read(location, offset, address, length)`, which returns whether it could. The model's own file is at "".
+void read_from_host(const emscripten::val& read, const std::string& location, uint64_t offset,
+                    std::span<std::byte> target) {
+  const auto address = static_cast<double>(reinterpret_cast<uintptr_t>(target.data()));
+  if (!read(Text(location), static_cast<double>(offset), address, static_cast<double>(target.size())).isTrue()) {
+    fail(ErrorCode::kIo, "cannot read {}", location.empty() ? "the model" : location.c_str());
+  }
+}
+
+class StoredWeight final : public Constant::Source {
+ public:
+  StoredWeight(emscripten::val read, std::string location, uint64_t offset, DType dtype, const Shape& shape)
+      : read_(std::move(read)), location_(std::move(location)), offset_(offset), dtype_(dtype), shape_(shape) {}
+
+  Tensor restore() const override {
+    Tensor tensor(dtype_, shape_);
+    read_from_host(read_, location_, offset_, {tensor.data(), to_size(packed_bytes(dtype_, shape_.product()))});
+    unpack_elements_in_place(tensor);
+    return tensor;
+  }
+
+ private:
+  emscripten::val read_;
+  std::string location_;
+  uint64_t offset_;
+  DType dtype_;
+  Shape shape_;
+};
+
 class HostSource final : public ByteSource {
  public:
-  HostSource(emscripten::val read, uint64_t size) : read_(std::move(read)), size_(size) {}
+  HostSource(emscripten::val read, uint64_t size, bool defers) : read_(std::move(read)), size_(size), defers_(defers) {}
 
   uint64_t size() const override { return size_; }
 
-  void read(uint64_t offset, std::span<std::byte> target) override {
-    const auto address = static_cast<double>(reinterpret_cast<uintptr_t>(target.data()));
-    if (!read_(static_cast<double>(offset), address, static_cast<double>(target.size())).isTrue()) {
-      fail(ErrorCode::kIo, "cannot read the model");
-    }
+  void read(uint64_t offset, std::span<std::byte> target) override { read_from_host(read_, {}, offset, target); }
+
+  std::shared_ptr<Constant> defer(const std::string& location, uint64_t offset, DType dtype,
+                                  const Shape& shape) override {
+    if (!defers_ || shape.product() < kLeastDeferredElements) return nullptr;
+    auto constant = std::make_shared<Constant>(Tensor::placeholder(dtype, shape));
+    constant->release(std::make_shared<StoredWeight>(read_, location, offset, dtype, shape));
+    return constant;
   }
 
  private:
   emscripten::val read_;
   uint64_t size_;
+  bool defers_;
 };
 
 struct OpenFile {
-  OpenFile(emscripten::val read, uint64_t size) : source(std::move(read), size), reader(open_model(source)) {}
+  OpenFile(emscripten::val read, uint64_t size, bool defers)
+      : source(std::move(read), size, defers), reader(open_model(source)) {}
   HostSource source;
   std::unique_ptr<ModelReader> reader;
 };
 
-int32_t open_file(emscripten::val read, double size) {
-  return add(std::make_shared<OpenFile>(std::move(read), static_cast<uint64_t>(size)));
+// If it `defers`, the files must stay open for as long as the model and its stages live.
+int32_t open_file(emscripten::val read, double size, bool defers) {
+  return add(std::make_shared<OpenFile>(std::move(read), static_cast<uint64_t>(size), defers));
 }
 
 std::string external_data(int32_t file) {
@@ -55,7 +94,8 @@ int32_t load_model(int32_t model, const std::string& options_json) {
   const Json json = parse_json(options_json);
   LoadOptions options = {.threads = static_cast<size_t>(json.at("threads").as_int()),
                          .seed = json.at("seed").as_uint(),
-                         .optimize = json.at("optimize").as_bool()};
+                         .optimize = json.at("optimize").as_bool(),
+                         .deferred = json.at("deferred").as_bool()};
   for (const Json& name : json.items_at("keep")) options.keep.push_back(name.text);
   for (const Json& pair : json.items_at("dims")) {
     options.dims.emplace_back(pair.children[0].text, pair.children[1].as_int());

@@ -9,6 +9,17 @@
 namespace weft::bindings {
 namespace {
 
+// The items of a sequence are tensors or maps.
+uint64_t bytes_of(const Value& value) {
+  if (value.kind() == ValueKind::kTensor) return value.tensor().bytes();
+  if (value.kind() == ValueKind::kMap) return value.map_keys().bytes() + value.map_values().bytes();
+  uint64_t bytes = 0;
+  if (value) {
+    for (const Value& item : value.items()) bytes += bytes_of(item);
+  }
+  return bytes;
+}
+
 // Calls `listen(json)`, which returns whether the run may go on.
 class HostProfiler final : public Profiler {
  public:
@@ -22,11 +33,16 @@ class HostProfiler final : public Profiler {
     std::string outputs = "[";
     for (const Call& open : calls) append_item(path, json_name(node_label(*open.graph, open.graph->node(open.node))));
     for (const ValueType& type : call.inputs) append_item(inputs, type_to_json(type));
-    for (const Value& value : results) append_item(outputs, type_to_json(value.type()));
-    const std::string json = format(
-        R"(["{}:{}",{},{}],{}],{}],{},{},{},{},{},{}])", reinterpret_cast<uintptr_t>(call.graph), call.node,
-        json_name(call.graph->node(call.node).op), path, inputs, outputs, json_real(call.start.ms),
-        json_real(call.total_ms), json_real(call.own.ms), call.peak_bytes, call.own.allocations, call.own.pool_hits);
+    uint64_t bytes = 0;
+    for (const Value& value : results) {
+      append_item(outputs, type_to_json(value.type()));
+      bytes += bytes_of(value);
+    }
+    const std::string json =
+        format(R"(["{}:{}",{},{}],{}],{}],{},{},{},{},{},{},{}])", reinterpret_cast<uintptr_t>(call.graph), call.node,
+               json_name(call.graph->node(call.node).op), path, inputs, outputs, json_real(call.start.ms),
+               json_real(call.total_ms), json_real(call.own.ms), call.peak_bytes, call.own.allocations,
+               call.own.pool_hits, bytes);
     if (!listen_(Text(json)).isTrue()) fail(ErrorCode::kAborted, "the listener failed");
   }
 

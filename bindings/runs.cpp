@@ -86,6 +86,7 @@ bool advance_run(int32_t handle, double budget_ms) {
 // `names` is [[[output, input], ...], [input, ...]]; the initial values of the latter are on the stack.
 int32_t open_stream(int32_t session, const std::string& names) {
   const std::vector<Json> json = parse_json(names).children;
+  get<Session>(session).prepare();
   auto stream = std::make_shared<Stream>(share<Session>(session));
   for (const Json& pair : json[0].children) stream->carry(pair.children[0].text, pair.children[1].text);
   const std::vector<std::string> inputs = strings_of(json[1]);

@@ -20,6 +20,24 @@ export interface Description {
   parameterCount: number;
 }
 
+/** A CostUnit of src/passes/cost_units.h. `fusedNodes` come last first. */
+export type CostUnit = [
+  id: string,
+  description: string,
+  inputs: number[],
+  fusedNodes: number[],
+  parameterBytes: number,
+  activationBytes: number,
+  ms: number,
+];
+
+export interface StageRequest {
+  /** The nodes of each stage. */
+  plan: string[][];
+  index: number;
+  replicas: number;
+}
+
 export interface Runnable {
   run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>>;
   /** May be called twice. */
@@ -39,5 +57,8 @@ export interface ModelBackend extends Runnable {
   graph(): Promise<Graph>;
   plan(options: PlanOptions): Promise<PlanStep[]>;
   stream(options: StreamOptions): Promise<StreamBackend>;
+  costUnits(): Promise<CostUnit[]>;
+  /** A model that outlives this one, and takes no memory for its weights until it first runs. */
+  stage(request: StageRequest): Promise<ModelBackend>;
   save(options: SaveOptions): Promise<Uint8Array | undefined>;
 }

@@ -15,11 +15,14 @@ export class WeftError extends Error {
   readonly code: WeftErrorCode;
   /** The node at fault, if one is. */
   declare readonly node?: string;
+  /** In a pipeline, the index of the stage at fault. */
+  declare readonly stage?: number;
 
-  constructor(code: WeftErrorCode, message: string, options: { node?: string; cause?: unknown } = {}) {
+  constructor(code: WeftErrorCode, message: string, options: { node?: string; stage?: number; cause?: unknown } = {}) {
     super(message, 'cause' in options ? { cause: options.cause } : undefined);
     this.code = code;
     if (options.node) this.node = options.node;
+    if (options.stage !== undefined) this.stage = options.stage;
   }
 }
 

@@ -1,7 +1,7 @@
-import type { Description } from './backend.js';
 import { type LoadCache, withCache } from './cache/load-cache.js';
 import { classOf, WeftError, wrapError } from './error.js';
 import type { ModelFile } from './files/file.js';
+import { HeldFiles } from './files/held.js';
 import { openSource } from './files/source.js';
 import { Graph } from './graph/graph.js';
 import type { Host } from './hosts/host.js';
@@ -10,7 +10,6 @@ import type { Engine } from './runtime/engine.js';
 import { getEngine, growPool } from './runtime/engines.js';
 import { LocalModel } from './runtime/local.js';
 import type { Handle } from './runtime/native.js';
-import { Queue } from './runtime/queue.js';
 import type { LoadOptions, ModelSource } from './types.js';
 
 const MOST_DEFAULT_THREADS = 8;
@@ -18,6 +17,7 @@ const MOST_DEFAULT_THREADS = 8;
 interface ExternalData {
   location: string;
   offset: number;
+  /** Zero for a weight that stays in its file. */
   address: number;
   length: number;
 }
@@ -41,24 +41,38 @@ function givenFile(options: LoadOptions, location: string): ModelSource | undefi
   return externalFiles(options).find(([name]) => plain(name) === plain(location))?.[1];
 }
 
+/** What the steps of one load share. With `held`, the load is deferred, and its files go there to stay open. */
+interface Reading {
+  host: Host;
+  options: LoadOptions;
+  cache?: LoadCache;
+  held?: HeldFiles;
+}
+
+function finishWith({ held }: Reading, file: ModelFile): void {
+  if (held) held.add(file);
+  else file.close?.();
+}
+
+/** `files` has the model's own at "", and gets those that deferred weights are in. */
 async function readExternalData(
-  host: Host,
+  reading: Reading,
   engine: Engine,
-  model: ModelFile,
+  files: Map<string, ModelFile>,
   wanted: ExternalData[],
-  options: LoadOptions,
-  cache?: LoadCache,
 ): Promise<void> {
+  const { host, options, cache, held } = reading;
   const byLocation = new Map<string, ExternalData[]>();
   for (const data of wanted) {
     if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
   }
   for (const [location, ranges] of byLocation) {
-    const source = givenFile(options, location) ?? model.sibling?.(location);
+    const source = givenFile(options, location) ?? files.get('')?.sibling?.(location);
     if (source === undefined) {
       throw new WeftError('io', `the model keeps weights in "${location}": give that file in the option externalData`);
     }
     const file = await openSource(host, source, options, cache?.openPart);
+    if (held) files.set(location, file);
     try {
       for (const { offset, address, length } of ranges) {
         if (offset + length > file.size) {
@@ -67,27 +81,22 @@ async function readExternalData(
             `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`,
           );
         }
-        file.read(offset, engine.bytes(address, length));
+        if (address !== 0) file.read(offset, engine.bytes(address, length));
       }
     } finally {
-      file.close?.();
+      finishWith(reading, file);
     }
   }
 }
 
 /** Parses the file, with its external data, into a model that is not yet optimised. */
-export async function readModel(
-  host: Host,
-  engine: Engine,
-  file: ModelFile,
-  options: LoadOptions,
-  cache?: LoadCache,
-): Promise<Handle> {
+async function readModel(reading: Reading, engine: Engine, file: ModelFile): Promise<Handle> {
+  const files = new Map([['', file]]);
   // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
   let readError: unknown;
-  const read = (offset: number, address: number, length: number): boolean => {
+  const read = (location: string, offset: number, address: number, length: number): boolean => {
     try {
-      file.read(offset, engine.bytes(address, length));
+      (files.get(location) as ModelFile).read(offset, engine.bytes(address, length));
       return true;
     } catch (error) {
       readError = error;
@@ -96,16 +105,9 @@ export async function readModel(
   };
   let open: Handle = 0;
   try {
-    open = engine.call((native) => native.openFile(read, file.size));
-    await readExternalData(
-      host,
-      engine,
-      file,
-      JSON.parse(engine.call((native) => native.externalData(open))),
-      options,
-      cache,
-    );
-    options.signal?.throwIfAborted();
+    open = engine.call((native) => native.openFile(read, file.size, reading.held !== undefined));
+    await readExternalData(reading, engine, files, JSON.parse(engine.call((native) => native.externalData(open))));
+    reading.options.signal?.throwIfAborted();
     return engine.call((native) => native.finishFile(open));
   } catch (error) {
     throw readError ? wrapError('io', 'cannot read the model', readError) : error;
@@ -115,33 +117,28 @@ export async function readModel(
 }
 
 export async function readSource(
-  host: Host,
+  reading: Reading,
   starting: Promise<Engine>,
   source: ModelSource,
-  options: LoadOptions,
-  cache?: LoadCache,
 ): Promise<[Engine, Handle]> {
-  const file = await openSource(host, source, options, cache?.openModel);
+  const file = await openSource(reading.host, source, reading.options, reading.cache?.openModel);
   try {
     const engine = await starting;
-    return [engine, await readModel(host, engine, file, options, cache)];
+    return [engine, await readModel(reading, engine, file)];
   } finally {
-    file.close?.();
+    finishWith(reading, file);
   }
 }
 
-async function buildModel(
-  host: Host,
-  source: ModelSource | Graph,
-  options: LoadOptions,
-  cache?: LoadCache,
-): Promise<LocalModel> {
+async function buildModel(reading: Reading, source: ModelSource | Graph): Promise<LocalModel> {
+  const { host, options, held } = reading;
   const { signal, keep = [], dims = {}, optimize = true, binary } = options;
   const { threads = defaultThreads(host), seed = defaultSeed() } = options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
     seed: checkInteger(seed, 'seed', 0),
     optimize: checkFlag(optimize, 'optimize'),
+    deferred: held !== undefined,
     keep: checkNames(keep, 'keep'),
     dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [
       name,
@@ -163,15 +160,11 @@ async function buildModel(
   starting.catch(() => {});
   // A graph is taken as it is now, before anything is awaited.
   const [engine, parsed] =
-    source instanceof Graph
-      ? [source.engine, source.snapshot()]
-      : await readSource(host, starting, source, options, cache);
+    source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(reading, starting, source);
   try {
     await starting;
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
-    const description = engine.describeNew<Description>(handle, (native) => native.describeModel(handle));
-    const inputs = new Map(description.inputs.map((input) => [input.name, input]));
-    return new LocalModel({ host, engine, handle, inputs, queue: new Queue() }, description);
+    return new LocalModel({ host, engine, handle, files: held });
   } finally {
     engine.release(parsed);
   }
@@ -179,5 +172,14 @@ async function buildModel(
 
 /** Loads a model into an engine on this thread. */
 export function loadHere(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<LocalModel> {
-  return withCache(host, options, (cache) => buildModel(host, source, options, cache));
+  return withCache(host, options, async (cache) => {
+    const held = options.deferred ? new HeldFiles() : undefined;
+    try {
+      const model = await buildModel({ host, options, cache, held }, source);
+      held?.add(...(cache?.takeFiles() ?? []));
+      return model;
+    } finally {
+      held?.closeIfUnused();
+    }
+  });
 }

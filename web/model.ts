@@ -38,6 +38,11 @@ export class Model {
     disposeWhenCollected(this, backend);
   }
 
+  /** @internal */
+  static backendOf(model: Model): ModelBackend {
+    return model.#backend;
+  }
+
   /** Feeds and outputs may be inner values. Overlapping calls queue. The feeds are copied before this returns. */
   run<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
     return this.#backend.run(feeds, options) as Promise<Results<T>>;

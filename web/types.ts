@@ -40,6 +40,8 @@ export interface LoadOptions {
   keep?: readonly string[];
   /** The engine binary, instead of the fastest that the host supports. */
   binary?: Binary;
+  /** @internal Leaves large weights in their files until the model first runs. */
+  deferred?: boolean;
 }
 
 export interface CacheOptions {

@@ -19,6 +19,12 @@ class ByteSource {
   virtual uint64_t size() const = 0;
   // The range lies within size(). Throws kIo. Each call may cross into JavaScript, so read in large pieces.
   virtual void read(uint64_t offset, std::span<std::byte> target) = 0;
+  // A constant that reads its elements only when they are asked for, from this file or from the external one at
+  // `location`. Null if the reader is to read them now.
+  virtual std::shared_ptr<Constant> defer(const std::string& /*location*/, uint64_t /*offset*/, DType /*dtype*/,
+                                          const Shape& /*shape*/) {
+    return nullptr;
+  }
 };
 
 class MemorySource final : public ByteSource {
@@ -35,7 +41,7 @@ class MemorySource final : public ByteSource {
 struct ExternalData {
   std::string location;  // Relative, with forward slashes, and already known not to leave the model's folder.
   uint64_t offset;
-  std::span<std::byte> target;
+  std::span<std::byte> target;  // Has a size but no address if the source deferred it.
 };
 
 // A model in the course of being read. It takes two steps because a browser can only fetch external data

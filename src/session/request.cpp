@@ -57,6 +57,7 @@ void check_feed(const Port& port, const Value& value) {
 Request::Request(std::shared_ptr<Session> session, std::span<const std::string> feeds,
                  std::optional<std::span<const std::string>> outputs, Extent extent)
     : session_(std::move(session)) {
+  session_->prepare();
   const Graph& graph = session_->graph();
   std::vector<uint8_t> fed(graph.value_limit());
   for (const std::string& name : feeds) {

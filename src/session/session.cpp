@@ -91,6 +91,8 @@ Session::Session(Model model, const LoadOptions& options)
       output_names_(index_names(portable_.graph.outputs())),
       parameter_count_(weft::parameter_count(portable_.graph)),
       threads_(options.threads),
+      seed_(options.seed),
+      optimize_(options.optimize),
       state_{Random(options.seed)} {
   Graph& graph = portable_.graph;
   require_supported(graph);
@@ -106,8 +108,16 @@ Session::Session(Model model, const LoadOptions& options)
   infer_types(graph);
   if (options.optimize) simplify(graph);
   refine_outputs(graph);
-  graph_ = graph;
-  if (options.optimize) specialize(graph_);
+  if (options.deferred) {
+    graph_ = graph;
+  } else {
+    compile();
+  }
+}
+
+void Session::compile() {
+  graph_ = portable_.graph;
+  if (optimize_) specialize(graph_);
   program_ = std::make_unique<Program>(graph_);
   ports_by_value_.resize(graph_.value_limit());
   for (const std::vector<Port>* ports : {&graph_.inputs(), &graph_.outputs()}) {
@@ -115,6 +125,17 @@ Session::Session(Model model, const LoadOptions& options)
       if (ports_by_value_[port.value] == nullptr) ports_by_value_[port.value] = &port;
     }
   }
+}
+
+void Session::prepare() {
+  if (is_prepared()) return;
+  const ThreadLimit limit(threads_);
+  // A copy, so that nothing stays behind if the weights do not fit.
+  Graph graph = portable_.graph;
+  detach_constants(graph);
+  if (optimize_) simplify(graph);
+  portable_.graph = std::move(graph);
+  compile();
 }
 
 Session::~Session() { drain_pool(); }

@@ -20,6 +20,8 @@ struct LoadOptions {
   bool optimize = true;
   std::vector<std::string> keep;                      // Inner values that must survive optimisation.
   std::vector<std::pair<std::string, int64_t>> dims;  // Sizes for symbolic dimensions.
+  // Leaves the weights where they are, in a file or another session, until the first request.
+  bool deferred = false;
 };
 
 // A loaded model: optimised, packed, and ready for requests.
@@ -30,6 +32,10 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
+  // Fetches, fuses and packs what a deferred load left. Until then graph() is the portable one, and has no program.
+  void prepare();
+  bool is_prepared() const { return program_ != nullptr; }
+
   // What gets saved: folded and cleaned, but not fused. It shares its weights with the graph that runs.
   const Model& portable() const { return portable_; }
   // The graph that runs. Its ports' declared types are as exact as inference could make them.
@@ -37,6 +43,10 @@ class Session {
   Program& program() { return *program_; }
   int64_t parameter_count() const { return parameter_count_; }
   size_t threads() const { return threads_; }
+  uint64_t seed() const { return seed_; }
+  bool optimizes() const { return optimize_; }
+  // Of the values before optimisation.
+  const std::vector<std::string>& original_names() const { return original_names_; }
   RunState& state() { return state_; }
 
   // The value that a caller means by a name, with the type that a feed must have. These throw kInvalidInput, saying
@@ -52,6 +62,7 @@ class Session {
 
  private:
   void keep_value(const std::string& name);
+  void compile();
   Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
 
   Model portable_;
@@ -64,6 +75,8 @@ class Session {
   std::vector<const Port*> ports_by_value_;  // The first input, or else output, that each value is.
   int64_t parameter_count_;
   size_t threads_;
+  uint64_t seed_;
+  bool optimize_;
   RunState state_;
   std::unique_ptr<Execution> spare_;
 };

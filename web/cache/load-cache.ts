@@ -159,8 +159,13 @@ export class LoadCache {
     }
   }
 
+  /** Hands over the open files, which the caller must then close. */
+  takeFiles(): ModelFile[] {
+    return this.#opened.splice(0);
+  }
+
   close(): void {
-    for (const file of this.#opened.splice(0)) file.close?.();
+    for (const file of this.takeFiles()) file.close?.();
   }
 }
 

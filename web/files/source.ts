@@ -24,6 +24,23 @@ async function readBlob(blob: Blob): Promise<ModelFile> {
   return fileOfChunks(chunks);
 }
 
+declare const FileReaderSync: (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer }) | undefined;
+
+/** Only a worker on the web can read a Blob a part at a time without waiting. */
+function blobInPlace(blob: Blob): ModelFile | undefined {
+  if (typeof FileReaderSync !== 'function') return undefined;
+  const reader = new FileReaderSync();
+  return {
+    size: blob.size,
+    read(offset, target) {
+      for (let done = 0; done < target.length; done += BLOB_PIECE) {
+        const piece = blob.slice(offset + done, offset + Math.min(done + BLOB_PIECE, target.length));
+        target.set(new Uint8Array(reader.readAsArrayBuffer(piece)), done);
+      }
+    },
+  };
+}
+
 type CachedOpener = (url: string) => Promise<ModelFile>;
 
 async function openUrl(url: string, options: LoadOptions, openCached?: CachedOpener): Promise<ModelFile> {
@@ -36,20 +53,21 @@ export async function openSource(
   options: LoadOptions,
   openCached?: CachedOpener,
 ): Promise<ModelFile> {
-  if (ArrayBuffer.isView(source))
-    return fileOfChunks([new Uint8Array(source.buffer, source.byteOffset, source.byteLength)]);
+  // The caller may reuse its bytes while deferred weights are still to be read.
+  const fileOf = (bytes: Uint8Array): ModelFile => fileOfChunks([options.deferred ? bytes.slice() : bytes]);
+  if (ArrayBuffer.isView(source)) return fileOf(new Uint8Array(source.buffer, source.byteOffset, source.byteLength));
   switch (classOf(source)) {
     case 'String':
     case 'URL':
       return host.openLocal?.(String(source)) ?? openUrl(host.resolveUrl(String(source)), options, openCached);
     case 'ArrayBuffer':
     case 'SharedArrayBuffer':
-      return fileOfChunks([new Uint8Array(source as ArrayBufferLike)]);
+      return fileOf(new Uint8Array(source as ArrayBufferLike));
     case 'ModelFile':
       return source as unknown as ModelFile;
     case 'Blob':
     case 'File':
-      return readBlob(source as Blob);
+      return (options.deferred && blobInPlace(source as Blob)) || readBlob(source as Blob);
     case 'Response':
       return (await readResponse(source as Response, options)).file;
     default:

@@ -1,4 +1,4 @@
-import { Worker } from 'node:worker_threads';
+import { type Transferable, Worker } from 'node:worker_threads';
 import type { Workers } from '../worker/protocol.js';
 import { configuredWorkerUrl } from './host.js';
 import { nodeHost } from './node.js';
@@ -18,7 +18,7 @@ export const nodeWorkers: Workers = {
     worker.on('messageerror', (error) => onDeath(error.message));
     worker.on('exit', (code) => onDeath(`it exited with code ${code}`));
     return {
-      post: (message, transfer) => worker.postMessage(message, transfer),
+      post: (message, transfer) => worker.postMessage(message, transfer as Transferable[]),
       keepAlive: (busy) => (busy ? worker.ref() : worker.unref()),
       terminate: () => worker.terminate(),
     };

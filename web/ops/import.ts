@@ -159,7 +159,7 @@ async function importFile(host: Host, source: ModelSource, options: ImportOption
   return withCache(
     host,
     options,
-    async (cache) => new Import((await readSource(host, starting, source, options, cache))[1]),
+    async (cache) => new Import((await readSource({ host, options, cache }, starting, source))[1]),
   );
 }
 

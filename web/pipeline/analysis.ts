@@ -3,9 +3,9 @@ import { classOf, describe, invalid } from '../error.js';
 import { checkFlag, checkNames, checkRecord } from '../options.js';
 import { type Awaitable, COST_OPTIONS, checkChoice, checkGraph, checkOptions, indexer } from './check.js';
 import { ask } from './planner.js';
-import type { CostGraph, CostOptions, Cut, StageCost, Totals } from './types.js';
+import type { CostGraph, CostOptions, CostSource, Cut, StageCost, Totals } from './types.js';
 
-type Graph = Awaitable<CostGraph>;
+type Graph = Awaitable<CostSource>;
 
 interface Structure {
   order: string[];

@@ -1,7 +1,7 @@
 // Cost graphs, options and plans may have been written by hand, so each is checked before the planner sees it.
 import { describe, invalid } from '../error.js';
 import { checkFlag, checkInteger, checkNames, checkRecord } from '../options.js';
-import type { Assignment, CostGraph, CostNode, PartitionOptions } from './types.js';
+import type { Assignment, CostNode, CostSource, PartitionOptions } from './types.js';
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
@@ -81,8 +81,9 @@ export function indexer(nodes: readonly CostNode[]): (id: string, name: string) 
   };
 }
 
-export async function checkGraph(graph: Awaitable<CostGraph>): Promise<IndexedGraph> {
-  const given = checkRecord(await graph, 'the cost graph');
+export async function checkGraph(graph: Awaitable<CostSource>): Promise<IndexedGraph> {
+  const source = checkRecord(await graph, 'the cost graph');
+  const given = 'costGraph' in source ? checkRecord(source.costGraph, 'the cost graph') : source;
   const nodes = checkList(given.nodes, "the cost graph's nodes").map(checkNode);
   const indexOf = indexer(nodes);
   const edges = checkList(given.edges, "the cost graph's edges").map((edge, index): [number, number] => {

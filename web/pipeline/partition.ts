@@ -14,6 +14,7 @@ import { ask } from './planner.js';
 import type {
   Assignment,
   CostGraph,
+  CostSource,
   PartitionOptions,
   Plan,
   Schedule,
@@ -27,7 +28,7 @@ function withSchedule(options: PartitionOptions): PartitionOptions & { schedule:
 }
 
 /** Cuts the graph into the stages whose slowest is fastest. It computes on this thread. */
-export async function partition(source: Awaitable<CostGraph>, options: PartitionOptions): Promise<Plan> {
+export async function partition(source: Awaitable<CostSource>, options: PartitionOptions): Promise<Plan> {
   const graph = await checkGraph(source);
   const checked = checkOptions(options);
   if (checked.stages === undefined && checked.workers === undefined)
@@ -36,7 +37,7 @@ export async function partition(source: Awaitable<CostGraph>, options: Partition
 }
 
 /** A copy of the graph with each node's `stage` set. */
-export async function withStages(source: Awaitable<CostGraph>, plan: Awaitable<Assignment>): Promise<CostGraph> {
+export async function withStages(source: Awaitable<CostSource>, plan: Awaitable<Assignment>): Promise<CostGraph> {
   const [graph, assignment] = await Promise.all([checkGraph(source), plan]);
   const stageOf = checkAssignment(graph, assignment);
   return {
@@ -46,7 +47,7 @@ export async function withStages(source: Awaitable<CostGraph>, plan: Awaitable<A
 }
 
 /** For each stage, its nodes and the edges between them. */
-export async function stageGraphs(graph: Awaitable<CostGraph>, plan: Awaitable<Assignment>): Promise<CostGraph[]> {
+export async function stageGraphs(graph: Awaitable<CostSource>, plan: Awaitable<Assignment>): Promise<CostGraph[]> {
   const { nodes, edges } = await withStages(graph, plan);
   return (await plan).stages.map((stage, index) => {
     const members = new Set(stage.nodes);

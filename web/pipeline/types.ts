@@ -21,6 +21,9 @@ export interface CostGraph {
   edges: [string, string][];
 }
 
+/** A cost graph, or the result of `model.profile()`, which has one. */
+export type CostSource = CostGraph | { readonly costGraph: CostGraph };
+
 export type Schedule = '1f1b' | 'fill-drain';
 
 export interface CostOptions {

@@ -6,6 +6,7 @@ import { checkInteger, checkRecord } from '../options.js';
 import { abortable } from '../runtime/queue.js';
 import type { Feeds } from '../types.js';
 import { copyFeeds } from '../worker/copies.js';
+import { NodeCosts } from './costs.js';
 import { Profile } from './profile.js';
 import { formatTypes } from './text.js';
 import type { OperatorCall, ProfileOptions, ProfileRow, ProfileSort } from './types.js';
@@ -68,10 +69,12 @@ export async function measure(model: ModelBackend, given: Feeds, options: Profil
   const nodes = new Map<string, ProfileRow>();
   const calls: OperatorCall[] = [];
   const runMs: number[] = [];
+  const costs = new NodeCosts();
   let droppedCalls = 0;
   let baseBytes = 0;
   const listener = (call: OperatorCall, key: string): void => {
     addCall(all, call, baseBytes);
+    costs.add(call, key);
     if (!accepts(call)) return;
     const { op } = call;
     const shape = byShape ? { inputs: formatTypes(call.inputs) } : {};
@@ -102,5 +105,6 @@ export async function measure(model: ModelBackend, given: Feeds, options: Profil
   const sorted = (rows: Map<string, ProfileRow>): ProfileRow[] => [...rows.values()].map(mean).sort(ORDERS[sort]);
   const { ms, peakBytes, allocations, poolHits } = mean(all);
   const rows = { operators: sorted(operators), nodes: sorted(nodes), calls, droppedCalls };
-  return new Profile({ runMs, ms, baseBytes, peakBytes, allocations, poolHits, ...rows });
+  const costGraph = costs.costGraph(await model.costUnits(), feeds);
+  return new Profile({ runMs, ms, baseBytes, peakBytes, allocations, poolHits, costGraph, ...rows });
 }

@@ -1,5 +1,6 @@
 import { describe, invalid } from '../error.js';
 import { checkInteger, checkRecord } from '../options.js';
+import type { CostGraph } from '../pipeline/types.js';
 import { formatBytes, formatTable, formatTypes } from './text.js';
 import type { ChromeTrace, OperatorCall, ProfileRow, TableOptions } from './types.js';
 
@@ -25,6 +26,8 @@ export class Profile {
   /** Those of the last run, in the order in which they ended: at most 100,000, and then how many more there were. */
   declare readonly calls: OperatorCall[];
   declare readonly droppedCalls: number;
+  /** What `partition` cuts into stages. It has a node for each input and each fusion, whatever the filter. */
+  declare readonly costGraph: CostGraph;
 
   /** @internal */
   constructor(data: ProfileData) {

@@ -10,6 +10,8 @@ export interface OperatorCall {
   /** An omitted one is null. */
   inputs: (ValueType | null)[];
   outputs: (ValueType | null)[];
+  /** The size of all its outputs. */
+  outputBytes: number;
   /** From the start of the run, less the time that watching took. */
   startMs: number;
   /** Without the nodes of its subgraphs, and with them. */

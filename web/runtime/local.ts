@@ -1,10 +1,11 @@
 // Models and streams in an engine on this thread.
-import type { Description, ModelBackend, StreamBackend } from '../backend.js';
+import type { CostUnit, Description, ModelBackend, StageRequest, StreamBackend } from '../backend.js';
 import { Graph } from '../graph/graph.js';
 import { checkNames, checkRecord } from '../options.js';
 import { saveModel } from '../save.js';
 import type { PlanOptions, PlanStep, SaveOptions, StreamOptions } from '../types.js';
 import type { Handle } from './native.js';
+import { Queue } from './queue.js';
 import { Runner, type Session } from './runner.js';
 import { pushValue } from './values.js';
 
@@ -35,9 +36,13 @@ export class LocalModel extends Runner implements ModelBackend {
   readonly description: Description;
   readonly #streams = new Set<LocalStream>();
 
-  constructor(session: Session, description: Description) {
-    super(session);
+  /** Takes over the handle of a session. */
+  constructor({ host, engine, handle, files }: Omit<Session, 'inputs' | 'queue'>) {
+    const description = engine.describeNew<Description>(handle, (native) => native.describeModel(handle));
+    const inputs = new Map(description.inputs.map((input) => [input.name, input]));
+    super({ host, engine, handle, files, inputs, queue: new Queue() });
     this.description = description;
+    files?.retain(this);
   }
 
   async settledBytes(): Promise<number> {
@@ -72,6 +77,19 @@ export class LocalModel extends Runner implements ModelBackend {
     return new LocalStream(this.session, handle, this.#streams);
   }
 
+  async costUnits(): Promise<CostUnit[]> {
+    this.checkAlive();
+    const { engine, handle } = this.session;
+    return JSON.parse(engine.call((native) => native.costUnits(handle)));
+  }
+
+  async stage(request: StageRequest): Promise<LocalModel> {
+    this.checkAlive();
+    const { engine, handle: whole } = this.session;
+    const handle = engine.call((native) => native.cutStage(whole, JSON.stringify(request)));
+    return new LocalModel({ ...this.session, handle });
+  }
+
   async save(options: SaveOptions): Promise<Uint8Array | undefined> {
     this.checkAlive();
     const { host, engine, handle } = this.session;
@@ -81,5 +99,6 @@ export class LocalModel extends Runner implements ModelBackend {
 
   override async dispose(): Promise<void> {
     await Promise.all([...[...this.#streams].map((stream) => stream.dispose()), super.dispose()]);
+    this.session.files?.release(this);
   }
 }

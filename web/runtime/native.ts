@@ -35,11 +35,17 @@ export interface Native {
   differentiate(request: string): string;
   listGradientRules(): string;
 
-  openFile(read: (offset: number, address: number, length: number) => boolean, size: number): Handle;
+  openFile(
+    read: (location: string, offset: number, address: number, length: number) => boolean,
+    size: number,
+    defers: boolean,
+  ): Handle;
   externalData(file: Handle): string;
   finishFile(file: Handle): Handle;
   loadModel(model: Handle, options: string): Handle;
   describeModel(session: Handle): string;
+  costUnits(session: Handle): string;
+  cutStage(session: Handle, request: string): Handle;
 
   portableModel(session: Handle): Handle;
   narrowModel(model: Handle, dtype: string): string;

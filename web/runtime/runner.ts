@@ -1,4 +1,5 @@
 import { WeftError } from '../error.js';
+import type { HeldFiles } from '../files/held.js';
 import type { Host } from '../hosts/host.js';
 import { checkInteger, checkNames, checkRecord, checkSignal } from '../options.js';
 import type { Value } from '../tensor.js';
@@ -21,6 +22,7 @@ export interface Session {
   handle: Handle;
   inputs: ReadonlyMap<string, ValueInfo>;
   queue: Queue;
+  files?: HeldFiles;
 }
 
 /** Run options, and those that only the model's own methods set. */

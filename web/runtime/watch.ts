@@ -7,10 +7,10 @@ import type { Engine } from './engine.js';
 import type { Handle } from './native.js';
 import { decodeType, type TypeJson } from './types.js';
 
-/** `key` is the same for every call of one node, and differs between nodes that share a name. */
+/** `key` is "graph:node" by the engine's numbers, so it differs between nodes that share a name. */
 export type Listener = (call: OperatorCall, key: string) => void;
 
-type CallJson = [string, string, string[], TypeJson[], TypeJson[], number, number, number, number, number, number];
+type CallJson = [string, string, string[], TypeJson[], TypeJson[], ...number[]];
 
 const typesOf = (list: TypeJson[]): OperatorCall['inputs'] =>
   list.map((type) => (type.dtype || type.kind ? decodeType(type) : null));
@@ -30,10 +30,22 @@ export class Watch {
   constructor(engine: Engine, listener: Listener) {
     const listen = (json: string): boolean => {
       try {
-        const [key, op, path, inputs, outputs, startMs, totalMs, ms, peakBytes, allocations, poolHits]: CallJson =
-          JSON.parse(json);
+        const [
+          key,
+          op,
+          path,
+          inputs,
+          outputs,
+          startMs,
+          totalMs,
+          ms,
+          peakBytes,
+          allocations,
+          poolHits,
+          outputBytes,
+        ]: CallJson = JSON.parse(json);
         const where = { op, name: path.pop() as string, parents: path };
-        const costs = { startMs, ms, totalMs, peakBytes, allocations, poolHits };
+        const costs = { startMs, ms, totalMs, peakBytes, allocations, poolHits, outputBytes };
         listener({ ...where, inputs: typesOf(inputs), outputs: typesOf(outputs), ...costs }, key);
         return true;
       } catch (error) {

@@ -1,4 +1,4 @@
-// The one worker that a thread's models share: its calls, its life and its death.
+// A worker's calls, its life and its death. A thread's models share one, and each stage of a pipeline has its own.
 import { WeftError, wrapError } from '../error.js';
 import type { MemoryUsage } from '../types.js';
 import { buffersOf, errorOf, type Reply, type WorkerHandle, type Workers } from './protocol.js';
@@ -12,6 +12,8 @@ const LINGER_MS = 1000;
 export interface CallOptions {
   target?: number;
   abortable?: boolean;
+  /** The ports in the arguments, which are then transferred instead of buffers. */
+  ports?: MessagePort[];
   onEvent?(event: unknown): void;
 }
 
@@ -21,6 +23,7 @@ interface Pending extends CallOptions {
 }
 
 let current: Connection | undefined;
+const living = new Set<Connection>();
 
 export class Connection {
   readonly #worker: WorkerHandle;
@@ -29,32 +32,48 @@ export class Connection {
   #users = 0;
   #linger: ReturnType<typeof setTimeout> | undefined;
   #failure: WeftError | undefined;
+  #termination: unknown;
 
   private constructor(workers: Workers) {
-    this.#worker = workers.start(
-      (reply) => this.#receive(reply),
-      (reason) => this.#end(reason),
-    );
-    this.#worker.keepAlive?.(false);
-  }
-
-  /** The worker, started if need be. It lives until each `acquire` has had its `release`. */
-  static acquire(workers: Workers): Connection {
     try {
-      current ??= new Connection(workers);
+      this.#worker = workers.start(
+        (reply) => this.#receive(reply),
+        (reason) => this.end(reason),
+      );
     } catch (error) {
       throw wrapError('engine-failed', "cannot start the engine's worker", error);
     }
-    clearTimeout(current.#linger);
-    current.#users++;
-    return current;
+    this.#worker.keepAlive?.(false);
+    living.add(this);
+  }
+
+  /** A worker of the caller's own, with one user. */
+  static start(workers: Workers): Connection {
+    return new Connection(workers).retain();
+  }
+
+  /** The shared worker, started if need be, with one user more. */
+  static acquire(workers: Workers): Connection {
+    current ??= new Connection(workers);
+    return current.retain();
+  }
+
+  get hasEnded(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  /** The worker lives until each user has called `release`. */
+  retain(): this {
+    clearTimeout(this.#linger);
+    this.#users++;
+    return this;
   }
 
   async release(): Promise<void> {
     if (--this.#users > 0) return;
     const usage = await this.memory(false);
     if (this.#users > 0 || !usage) return;
-    const end = (): unknown => this.#end('it held no model');
+    const end = (): unknown => this.end('it held no model');
     clearTimeout(this.#linger);
     if (usage.heapBytes > SMALL_HEAP_BYTES) {
       await end();
@@ -75,7 +94,8 @@ export class Connection {
     const result = new Promise<T>((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       try {
-        this.#worker.post({ id, method, args, target: options.target, abortable: options.abortable }, buffersOf(args));
+        const { target, abortable, ports } = options;
+        this.#worker.post({ id, method, args, target, abortable }, ports ?? buffersOf(args));
       } catch (error) {
         throw wrapError('invalid-input', "cannot send the arguments to the engine's worker", error);
       }
@@ -102,16 +122,19 @@ export class Connection {
     else pending.resolve(reply.result);
   }
 
-  #end(reason: string): unknown {
-    if (this.#failure) return undefined;
+  /** Stops the worker at once, and fails its calls. */
+  end(reason: string): unknown {
+    if (this.#failure) return this.#termination;
     this.#failure = new WeftError('engine-failed', `the engine's worker stopped: ${reason}`);
     if (current === this) current = undefined;
+    living.delete(this);
     for (const { reject } of this.#pending.values()) reject(this.#failure);
     this.#pending.clear();
-    return this.#worker.terminate();
+    this.#termination = this.#worker.terminate();
+    return this.#termination;
   }
 }
 
-export async function memoryInWorker(resetPeak: boolean): Promise<MemoryUsage | undefined> {
-  return current?.memory(resetPeak);
+export function memoryInWorkers(resetPeak: boolean): Promise<(MemoryUsage | undefined)[]> {
+  return Promise.all([...living].map((connection) => connection.memory(resetPeak)));
 }

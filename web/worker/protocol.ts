@@ -46,10 +46,10 @@ export interface RunLink {
   cell?: Int32Array;
 }
 
-export type Post<T> = (message: T, transfer: ArrayBuffer[]) => void;
+export type Post<T, Transfer = ArrayBuffer> = (message: T, transfer: Transfer[]) => void;
 
 export interface WorkerHandle {
-  post: Post<Call | Abort>;
+  post: Post<Call | Abort, ArrayBuffer | MessagePort>;
   /** In Node, whether the worker keeps the process from exiting. */
   keepAlive?(busy: boolean): void;
   terminate(): unknown;

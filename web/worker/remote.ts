@@ -1,5 +1,5 @@
 // Models and streams whose engine is in the worker.
-import type { Description, ModelBackend, Runnable, StreamBackend } from '../backend.js';
+import type { CostUnit, Description, ModelBackend, Runnable, StageRequest, StreamBackend } from '../backend.js';
 import { WeftError } from '../error.js';
 import { Graph } from '../graph/graph.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from '../hosts/host.js';
@@ -21,10 +21,10 @@ import type {
   SaveOptions,
   StreamOptions,
 } from '../types.js';
-import { type CallOptions, Connection } from './connection.js';
+import type { CallOptions, Connection } from './connection.js';
 import { copyFeeds, copyOptions, copySource } from './copies.js';
 import { interrupt, makeCell } from './interrupt.js';
-import type { LoadRequest, RunLink, SentSource, Workers } from './protocol.js';
+import type { LoadRequest, RunLink, SentSource } from './protocol.js';
 import type { Method } from './serve.js';
 
 /** `stop` aborts with the caller's signal, or with what its callback throws, after which the callback is not called. */
@@ -50,7 +50,7 @@ function link<T>(
 }
 
 class Remote implements Runnable {
-  protected readonly connection: Connection;
+  readonly connection: Connection;
   readonly #id: number;
   /** A stream's model. */
   readonly #model: Remote | undefined;
@@ -68,7 +68,7 @@ class Remote implements Runnable {
     return this.#disposal ?? (this.#model ? this.#model.#disposal : undefined);
   }
 
-  protected call<T>(method: Method, args: unknown[], options?: CallOptions): { id: number; result: Promise<T> } {
+  call<T>(method: Method, args: unknown[], options?: CallOptions): { id: number; result: Promise<T> } {
     if (this.#ending) throw new WeftError('disposed', `the ${this.#model ? 'stream' : 'model'} was disposed`);
     return this.connection.call<T>(method, args, { ...options, target: this.#id });
   }
@@ -124,7 +124,7 @@ class RemoteStream extends Remote implements StreamBackend {
   }
 }
 
-class RemoteModel extends Remote implements ModelBackend {
+export class RemoteModel extends Remote implements ModelBackend {
   readonly description: Description;
   readonly #host: Host;
 
@@ -164,6 +164,21 @@ class RemoteModel extends Remote implements ModelBackend {
     return new RemoteStream(this.connection, id, this);
   }
 
+  async costUnits(): Promise<CostUnit[]> {
+    return this.call<CostUnit[]>('costUnits', []).result;
+  }
+
+  async stage(request: StageRequest): Promise<RemoteModel> {
+    const { id, result } = this.call<Description>('stage', [request]);
+    const connection = this.connection.retain();
+    try {
+      return new RemoteModel(this.#host, connection, id, await result);
+    } catch (error) {
+      await connection.release();
+      throw error;
+    }
+  }
+
   async save(options: SaveOptions): Promise<Uint8Array | undefined> {
     const { to, ...others } = checkRecord(options, 'options');
     if (typeof (to as WritableStream | undefined)?.getWriter !== 'function') {
@@ -193,14 +208,15 @@ async function loadRequest(host: Host, source: ModelSource, options: LoadOptions
   };
 }
 
+/** `connect` gives a connection with a user for the model. */
 export async function loadInWorker(
   host: Host,
-  workers: Workers,
+  connect: () => Connection,
   source: ModelSource | Graph,
   options: LoadOptions,
-): Promise<ModelBackend> {
+): Promise<RemoteModel> {
   checkSignal(options.signal);
-  const connection = Connection.acquire(workers);
+  const connection = connect();
   const { stop, onEvent, unlink } = link(options.signal, options.onProgress);
   const loading = (async () => {
     try {

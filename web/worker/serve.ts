@@ -1,5 +1,5 @@
 // The worker's side: holds models and streams, and answers calls on them.
-import type { Runnable, StreamBackend } from '../backend.js';
+import type { Runnable, StageRequest, StreamBackend } from '../backend.js';
 import { siblingOf } from '../files/download.js';
 import { fileOfChunks } from '../files/file.js';
 import { sourceOfFile } from '../files/source.js';
@@ -21,6 +21,7 @@ import {
   type RunLink,
   type SentSource,
 } from './protocol.js';
+import { Relay, type Wiring } from './relay.js';
 
 interface Context<Target = LocalModel> {
   host: Host;
@@ -32,6 +33,9 @@ interface Context<Target = LocalModel> {
 
 /** Models and streams, by the id of the call that made each. */
 const objects = new Map<number | undefined, { object: Runnable; model?: Runnable }>();
+
+/** A worker holds at most one stage of a pipeline. */
+let relay: Relay | undefined;
 
 function received(source: SentSource): ModelSource {
   if (typeof source === 'string' || !('chunks' in source)) return source;
@@ -78,6 +82,24 @@ const METHODS = {
 
   save({ target, emit }: Context, options: SaveOptions, inPieces: boolean) {
     return target.save(inPieces ? { ...options, to: new WritableStream({ write: emit }) } : options);
+  },
+
+  costUnits: ({ target }: Context) => target.costUnits(),
+
+  async stage({ id, target }: Context, request: StageRequest) {
+    const stage = await target.stage(request);
+    objects.set(id, { object: stage });
+    return stage.description;
+  },
+
+  wire({ target }: Context, wiring: Wiring) {
+    // Planning loads the weights of a stage that left them on disk, so that no item waits for that.
+    target.request(wiring.reads, {});
+    relay = new Relay(wiring);
+  },
+
+  step({ target, controller }: Context, item: number, feeds: Feeds | undefined, threads: number) {
+    return relay?.step(item, feeds, (values) => target.run(values, { threads, signal: controller?.signal }));
   },
 
   async dispose({ target }: Context<Runnable>) {

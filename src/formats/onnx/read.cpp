@@ -77,7 +77,7 @@ Opset read_opset(Message message) {
 
 class OnnxReader final : public ModelReader {
  public:
-  explicit OnnxReader(ByteSource& source) {
+  explicit OnnxReader(ByteSource& source) : tensors_(&source) {
     Window window(source);
     const Message file(window);
     // A walk over the top level alone finds a truncated file before any weight is read.
@@ -136,7 +136,8 @@ class OnnxReader final : public ModelReader {
         case GraphField::kInitializer:
         case GraphField::kSparseInitializer: {
           auto& [name, constant] = graph.constants.emplace_back();
-          constant = std::make_shared<Constant>(read_tensor(m, m.field() == GraphField::kSparseInitializer, name));
+          Tensor tensor = read_tensor(m, m.field() == GraphField::kSparseInitializer, name, &constant);
+          if (!constant) constant = std::make_shared<Constant>(std::move(tensor));
           constants[name] = 0;
           break;
         }
@@ -149,8 +150,9 @@ class OnnxReader final : public ModelReader {
     }
   }
 
-  Tensor read_tensor(const Message& field, bool is_sparse, std::string& name) {
-    return is_sparse ? tensors_.read_sparse(field.message(), name) : tensors_.read(field.message(), name);
+  Tensor read_tensor(const Message& field, bool is_sparse, std::string& name,
+                     std::shared_ptr<Constant>* deferred = nullptr) {
+    return is_sparse ? tensors_.read_sparse(field.message(), name) : tensors_.read(field.message(), name, deferred);
   }
 
   void read_node(Message m, NodeSpec& node) {

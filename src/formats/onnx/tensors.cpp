@@ -132,7 +132,8 @@ std::pair<std::string, std::string> read_string_pair(Message message) {
   return pair;
 }
 
-Tensor TensorReader::read_external(DType dtype, const Shape& shape, const StringPairs& entries) {
+Tensor TensorReader::read_external(DType dtype, const Shape& shape, const StringPairs& entries,
+                                   std::shared_ptr<Constant>* deferred) {
   const auto bytes = static_cast<uint64_t>(packed_bytes(dtype, shape.product()));
   std::string_view location;
   uint64_t offset = 0;
@@ -142,12 +143,13 @@ Tensor TensorReader::read_external(DType dtype, const Shape& shape, const String
     if (key == "length" && parse_size(key, value) != bytes) fail_size(dtype, shape);
   }
   std::string path = confine(location);
-  Tensor tensor(dtype, shape);
+  if (deferred != nullptr) *deferred = source_->defer(path, offset, dtype, shape);
+  Tensor tensor = deferred != nullptr && *deferred ? Tensor::placeholder(dtype, shape) : Tensor(dtype, shape);
   if (bytes > 0) external_.push_back({std::move(path), offset, {tensor.data(), static_cast<size_t>(bytes)}});
   return tensor;
 }
 
-Tensor TensorReader::read(Message message, std::string& name) {
+Tensor TensorReader::read(Message message, std::string& name, std::shared_ptr<Constant>* deferred) {
   std::vector<int64_t> dims;
   int64_t data_type = 0;
   bool is_external = false;
@@ -173,14 +175,17 @@ Tensor TensorReader::read(Message message, std::string& name) {
     if (dtype == DType::kString) return read_strings(message, shape);
     Tensor tensor;
     if (is_external) {
-      tensor = read_external(dtype, shape, entries);
+      tensor = read_external(dtype, shape, entries, deferred);
     } else if (raw.field() == TensorField::kRawData && raw.length() > 0) {
       if (raw.length() != static_cast<uint64_t>(packed_bytes(dtype, shape.product()))) fail_size(dtype, shape);
+      if (deferred != nullptr) *deferred = source_->defer({}, raw.offset(), dtype, shape);
+      if (deferred != nullptr && *deferred) return {};
       tensor = Tensor(dtype, shape);
       raw.read(tensor.data());
     } else {
       tensor = read_numbers(message, dtype, shape);
     }
+    if (deferred != nullptr && *deferred) return {};
     // This also keeps the target of external data alive, should the model drop the tensor.
     packed_.push_back(tensor);
     return tensor;

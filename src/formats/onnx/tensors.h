@@ -14,7 +14,10 @@ namespace weft::onnx {
 // Reads TensorProto and SparseTensorProto. A tensor has its memory at once, but its elements only after finish().
 class TensorReader {
  public:
-  Tensor read(Message message, std::string& name);
+  explicit TensorReader(ByteSource* source = nullptr) : source_(source) {}
+
+  // With `deferred`, the source that it was given may set that instead, and the result is then no tensor.
+  Tensor read(Message message, std::string& name, std::shared_ptr<Constant>* deferred = nullptr);
   Tensor read_sparse(Message message, std::string& name);
 
   std::span<const ExternalData> external_data() const { return external_; }
@@ -22,8 +25,10 @@ class TensorReader {
   void finish();
 
  private:
-  Tensor read_external(DType dtype, const Shape& shape, const StringPairs& entries);
+  Tensor read_external(DType dtype, const Shape& shape, const StringPairs& entries,
+                       std::shared_ptr<Constant>* deferred);
 
+  ByteSource* source_;
   std::vector<ExternalData> external_;
   std::vector<Tensor> packed_;
   std::vector<Tensor> sparse_;  // In threes: dense, values, indices.

@@ -29,6 +29,7 @@ class Message {
   Message message() const;
   // The bytes that the field's value takes in the file.
   uint64_t length() const { return position_ - start_; }
+  uint64_t offset() const { return start_; }
   // Fills `target`, which has length() bytes.
   void read(std::byte* target) const;
   bool is_packed() const { return type_ == WireType::kBytes; }

@@ -83,7 +83,7 @@ Metadata read_metadata(const schema::Metadata& stored) {
 
 class WeftReader {
  public:
-  explicit WeftReader(ByteSource& source) : file_(source) {}
+  explicit WeftReader(ByteSource& source) : source_(source), file_(source) {}
 
   ModelSpec read() {
     const schema::Model& model = read_flatbuffer();
@@ -153,7 +153,7 @@ class WeftReader {
         const DType dtype = dtype_from_onnx(stored.dtype());
         const Shape shape = stored_shape(dtype, numbers(stored.dims()));
         if (!measuring) {
-          tensors_.push_back(std::make_shared<Constant>(read_tensor(stored, dtype, shape)));
+          tensors_.push_back(read_tensor(stored, dtype, shape));
         } else if (dtype != DType::kString) {
           end = checked_add(static_cast<int64_t>(end + schema::padding_at(end)), packed_bytes(dtype, shape.product()));
         }
@@ -164,25 +164,29 @@ class WeftReader {
     check_sum(sum_, "the checksum of its weights is wrong");
   }
 
-  Tensor read_tensor(const schema::Tensor& stored, DType dtype, const Shape& shape) {
+  std::shared_ptr<Constant> read_tensor(const schema::Tensor& stored, DType dtype, const Shape& shape) {
     if (dtype == DType::kString) {
       if (shape.product() != length_of(stored.strings())) damaged("a tensor has the wrong number of strings");
-      return Tensor::from_strings(shape, texts(stored.strings()));
+      return std::make_shared<Constant>(Tensor::from_strings(shape, texts(stored.strings())));
     }
     uint8_t padding[schema::kAlignment] = {};
     read_next(padding, schema::padding_at(position_));
     if (std::any_of(padding, padding + schema::kAlignment, [](uint8_t byte) { return byte != 0; })) {
       damaged("there is data between its weights");
     }
-    Tensor tensor(dtype, shape);
+    // A deferred weight is checked now all the same, a chunk at a time.
+    std::shared_ptr<Constant> deferred = source_.defer({}, position_, dtype, shape);
+    Tensor tensor = deferred ? Tensor(DType::kUint8, {static_cast<Dim>(kChunkBytes)}) : Tensor(dtype, shape);
     const size_t size = to_size(packed_bytes(dtype, shape.product()));
     for (size_t done = 0; done < size; done += kChunkBytes) {
       const size_t length = std::min(kChunkBytes, size - done);
-      read_next(tensor.data() + done, length);
-      sum_ = kernels::checksum(tensor.data() + done, length, sum_);
+      std::byte* chunk = tensor.data() + (deferred ? 0 : done);
+      read_next(chunk, length);
+      sum_ = kernels::checksum(chunk, length, sum_);
     }
+    if (deferred) return deferred;
     unpack_elements_in_place(tensor);
-    return tensor;
+    return std::make_shared<Constant>(std::move(tensor));
   }
 
   const std::shared_ptr<Constant>& tensor_at(uint32_t index) const {
@@ -234,6 +238,7 @@ class WeftReader {
       read_node(*stored.nodes()->Get(i), graph.nodes.emplace_back());
   }
 
+  ByteSource& source_;
   Window file_;
   uint64_t position_ = 0;
   uint64_t sum_ = 0;

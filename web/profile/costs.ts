@@ -1,0 +1,51 @@
+// A model's cost graph, from the engine's units and what was measured of them.
+import type { CostUnit } from '../backend.js';
+import type { CostGraph } from '../pipeline/types.js';
+import type { Feeds } from '../types.js';
+import { buffersOf } from '../worker/protocol.js';
+import type { OperatorCall } from './types.js';
+
+/** With the engine's estimates for times and activations. */
+export function costGraphOf(units: readonly CostUnit[]): CostGraph {
+  return {
+    nodes: units.map(([id, description, , , parameterBytes, activationBytes, forwardMs]) => ({
+      id,
+      description,
+      forwardMs,
+      backwardMs: 0,
+      activationBytes,
+      parameterBytes,
+    })),
+    edges: units.flatMap(([id, , inputs]) => inputs.map((input): [string, string] => [units[input][0], id])),
+  };
+}
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** What the nodes of the main graph cost in each run. */
+export class NodeCosts {
+  readonly #nodes = new Map<number, { ms: number[]; bytes: number }>();
+
+  add({ parents, totalMs, outputBytes }: OperatorCall, key: string): void {
+    if (parents.length > 0) return;
+    const id = Number(key.split(':')[1]);
+    if (!this.#nodes.get(id)?.ms.push(totalMs)) this.#nodes.set(id, { ms: [totalMs], bytes: outputBytes });
+  }
+
+  /** The feeds must own their buffers. */
+  costGraph(units: readonly CostUnit[], feeds: Feeds): CostGraph {
+    const graph = costGraphOf(units);
+    graph.nodes.forEach((node, index) => {
+      const ran = units[index][3].flatMap((id) => this.#nodes.get(id) ?? []);
+      // One run that the host interrupts would move a mean, and so the cut.
+      node.forwardMs = ran.reduce((sum, { ms }) => sum + median(ms), 0);
+      node.activationBytes = Object.hasOwn(feeds, node.id)
+        ? buffersOf(feeds[node.id]).reduce((sum, buffer) => sum + buffer.byteLength, 0)
+        : (ran[0]?.bytes ?? node.activationBytes);
+    });
+    return graph;
+  }
+}
