@@ -29,7 +29,6 @@ export interface TensorDataTypes {
 export type DType = keyof TensorDataTypes;
 export type NumericArray = Exclude<TensorDataTypes[DType], string[]>;
 
-/** @internal */
 export interface ArrayClass {
   new (length: number): NumericArray;
   new (elements: never): NumericArray;
