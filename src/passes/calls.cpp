@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
-#include "ops/traits.h"
 #include "passes/captures.h"
 #include "passes/rewrite.h"
 
@@ -56,13 +55,13 @@ std::vector<NodeId> inline_call(Graph& graph, NodeId id) {
   const Node call = graph.node(id);
   const std::string prefix(node_label(graph, call));
   std::vector<NodeId> added = inline_subgraph(graph, id, call.attributes.find("body")->as_graph());
-  ValueId last_draw = kNoId;
+  ValueId last_draw = call.after.empty() ? kNoId : call.after.back();
   for (const NodeId copy : added) {
     prefix_name(graph, copy, prefix);
-    if (!is_random(graph.node(copy))) continue;
+    if (!may_draw(graph, graph.node(copy))) continue;
     Node node = graph.node(copy);
     node.after.insert(node.after.end(), call.after.begin(), call.after.end());
-    if (may_draw(graph, node)) last_draw = node.output();
+    last_draw = node.output();
     graph.replace_node(copy, std::move(node));
   }
   if (last_draw != kNoId && call.output() != kNoId) move_waiters(graph, call.output(), last_draw);

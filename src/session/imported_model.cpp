@@ -125,7 +125,8 @@ ImportedModel::ImportedModel(Model model) : model_(std::move(model)) {
 
 // Null for a constant with no name, which the file did not have.
 ImportedModel::Weight* ImportedModel::add_weight(const std::string& name, const std::shared_ptr<Constant>& constant) {
-  if (const auto found = by_constant_.find(constant.get()); found != by_constant_.end()) return &weights_[found->second];
+  if (const auto found = by_constant_.find(constant.get()); found != by_constant_.end())
+    return &weights_[found->second];
   if (name.empty()) return nullptr;
   std::string unique = name;
   while (by_name_.contains(unique)) unique += format("_{}", weights_.size());

@@ -110,6 +110,7 @@ describe('trace', () => {
     [() => trace(async (a) => a)(1), /is a Promise/],
     [() => trace((a) => a.read())(1), /has no elements/],
     [() => trace((a) => a).graph(), /has not been traced/],
+    [() => trace((a) => a, { signature: [{ shape: [1] }] }), /the dtype undefined/],
     [() => recursive(1), /call itself/],
     [
       () =>

@@ -6,18 +6,18 @@ import { readAll, start } from './support.js';
 
 function interpret(graph, nodes, feeds) {
   const values = new Map(graph.inputs.map(({ name, value }) => [value, feeds[name]]));
-  const valueOf = (id) => (id === null || values.has(id) ? values.get(id) : hold(graph.readConstant(id)));
+  const lookUp = (id) => (id === null || values.has(id) ? values.get(id) : hold(graph.readConstant(id)));
   for (const { op, inputs, outputs, attributes } of nodes) {
-    const call = [op, inputs.map(valueOf), { ...attributes, outputs: outputs.length }];
+    const call = [op, inputs.map(lookUp), { ...attributes, outputs: outputs.length }];
     const results = apply(...call);
     if (call[1].every((input) => !input || (input.shape && !input.kind))) {
       const inferred = infer(...call);
       const types = (list) => list.map(({ dtype, shape }) => [dtype, shape]);
       if (inferred.complete && !results[0].kind) expect(types(inferred.outputs)).toEqual(types(results));
     }
-    outputs.forEach((id, i) => values.set(id, results[i]));
+    for (const [i, id] of outputs.entries()) if (id !== null) values.set(id, results[i]);
   }
-  return Object.fromEntries(graph.outputs.map(({ name, value }) => [name, valueOf(value)]));
+  return Object.fromEntries(graph.outputs.map(({ name, value }) => [name, lookUp(value)]));
 }
 
 beforeAll(() => start({ threads: 1 }));

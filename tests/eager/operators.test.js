@@ -73,6 +73,7 @@ describe('eager operators', () => {
     ['a type by name', () => ops.cast([1.5], { to: 'int8' }), 'int8', [1], [1]],
     ['a whole number for a float attribute', () => ops.leakyRelu([-1], { alpha: 2 }), 'float32', [1], [-2]],
     ['a number for a tensor attribute', () => ops.constantOfShape([2], { value: 7 }), 'float32', [2], [7, 7]],
+    ['a number to cast', () => ops.castLike(1.5, tensor([1n])), 'int64', [], [1]],
     ['stopGradient', () => stopGradient([4]), 'float32', [1], [4]],
   ])('takes %s', (_, compute, dtype, shape, values) => {
     const y = compute();
@@ -138,7 +139,7 @@ describe('eager operators', () => {
     expect(failure(call)).toMatchObject({ code, message: expect.stringMatching(message) });
   });
 
-  test('an error in work that threads share reaches its call, and the next one works', () => {
+  test('an error in a call that is large enough for the pool reaches it, and the next one works', () => {
     const count = 1 << 20;
     const indices = new Int32Array(count);
     const data = hold(tensor(new Float32Array(count).fill(3)));

@@ -2,7 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
-import { expectClose } from '../support/compare.js';
+import { hold, importModel, scope } from 'weftnn/ops';
+import { readAll, start } from '../eager/support.js';
+import { expectClose, expectCloseToScale } from '../support/compare.js';
 import { tensorOf } from '../support/dtypes.js';
 import { inContext, loadWeft, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
@@ -35,6 +37,11 @@ const FEEDS = {
   X: (dir) => ({ X: savedTensor(dir, 'rows') }),
 };
 
+function feedsFor(dir, model) {
+  const key = Object.keys(FEEDS).find((input) => model.inputs.some((info) => info.name === input));
+  return FEEDS[key](dir, model);
+}
+
 const FILES = { 'whisper-tiny': ['encoder_model.onnx', 'decoder_model_merged.onnx'] };
 const CASES = MODEL_NAMES.flatMap((name) => (FILES[name] ?? ['model.onnx']).map((file) => [name, file]));
 
@@ -43,8 +50,7 @@ describe.each([true, false])('with optimize %s', (optimize) => {
     const dir = await ensureModel(name);
     const paths = ['model.weft', 'model.onnx'].map((saved) => join(scratch, saved));
     const { feeds, expected } = await using(loadWeft(join(dir, file), { optimize }), async (model) => {
-      const key = Object.keys(FEEDS).find((input) => model.inputs.some((info) => info.name === input));
-      const feeds = FEEDS[key](dir, model);
+      const feeds = feedsFor(dir, model);
       for (const to of paths) await model.save({ to });
       return { feeds, expected: await model.run(feeds) };
     });
@@ -53,5 +59,25 @@ describe.each([true, false])('with optimize %s', (optimize) => {
         expectClose(await runWeft(path, feeds, { optimize }), expected, { rtol: 0, atol: 0 }),
       );
     }
+  });
+});
+
+test.each(CASES)('%s (%s) gives the same results as a function of its weights', async (name, file) => {
+  const dir = await ensureModel(name);
+  const { feeds, expected } = await using(loadWeft(join(dir, file)), async (model) => {
+    const feeds = feedsFor(dir, model);
+    return { feeds, expected: await model.run(feeds) };
+  });
+  await start();
+  await using(importModel(join(dir, file)), ({ fn, params }) => {
+    // Handles other than the model's own become inputs of the function.
+    const copies = () => Object.fromEntries(Object.entries(params).map(([key, value]) => [key, hold(value)]));
+    // Rounding to float16 or int8 between operators magnifies the differences between fused and plain kernels.
+    const tolerance = /float16|int8|q4/.test(name) ? 5e-2 : 1e-3;
+    expectCloseToScale(
+      scope(() => readAll(fn(copies(), feeds))),
+      expected,
+      tolerance,
+    );
   });
 });

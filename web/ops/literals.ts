@@ -19,6 +19,7 @@ const INPUT_LETTERS: Record<string, string> = {
   iiiff: 'BlackmanWindow HammingWindow HannWindow MelWeightMatrix',
   bb: 'And If Not Or Xor',
   b: 'Where',
+  d: 'CastLike',
   l: 'ConstantOfShape',
   ib: 'Loop',
   ii: 'OneHot',
@@ -37,7 +38,15 @@ const INPUT_LETTERS: Record<string, string> = {
 const LETTERS_BY_OP = new Map(
   Object.entries(INPUT_LETTERS).flatMap(([letters, ops]) => ops.split(/\s+/).map((op) => [op, letters] as const)),
 );
-const LETTER_TYPES: Record<string, DType> = { i: 'int64', l: 'int64', n: 'int32', u: 'uint8', f: 'float32', b: 'bool' };
+const LETTER_TYPES: Record<string, DType> = {
+  i: 'int64',
+  l: 'int64',
+  n: 'int32',
+  u: 'uint8',
+  f: 'float32',
+  d: 'float64',
+  b: 'bool',
+};
 const DTYPE_ATTRIBUTES = new Set(
   'to dtype output_dtype output_datatype precision stash_type softmax_precision'.split(' '),
 );
@@ -53,9 +62,14 @@ function firstElement(value: unknown): unknown {
   return first;
 }
 
+function isValue(item: unknown): boolean {
+  return typeof item === 'object' && !Array.isArray(item) && !ArrayBuffer.isView(item);
+}
+
 /** @internal A number, a bigint, a boolean or a string, or an array of them. */
 export function isLiteral(value: unknown): value is NestedArray {
-  if (Array.isArray(value)) return value.every((item) => typeof item !== 'object' || isLiteral(item));
+  // tensor() checks what lies deeper.
+  if (Array.isArray(value)) return !value.some(isValue);
   return typeof value === 'object' ? ArrayBuffer.isView(value) : value !== undefined && typeof value !== 'function';
 }
 

@@ -1,5 +1,5 @@
 // What a traced function says that it takes, and what its ports are called.
-import type { DType } from '../dtypes.js';
+import { DTYPES, type DType } from '../dtypes.js';
 import { describe, invalid } from '../error.js';
 import { checkList } from '../graph/encode.js';
 import type { ValueType } from '../graph/types.js';
@@ -33,14 +33,15 @@ export class Signature {
   readonly #labels: string[];
 
   constructor(args: readonly ArgumentSpec[], name: string) {
-    const isSpec = (value: unknown): boolean => typeof (value as TensorSpec | null)?.dtype === 'string';
+    const isSpec = (value: unknown): boolean => {
+      const { dtype, shape } = (value ?? {}) as TensorSpec;
+      if (typeof dtype !== 'string' && !Array.isArray(shape)) return false;
+      if (!DTYPES.has(dtype))
+        throw invalid(`${name}: the signature has the dtype ${describe(dtype)}: expected the name of one`);
+      return true;
+    };
     const { leaves, structure } = flatten<TensorSpec>(checkList(args, 'signature'), 'signature', isSpec);
-    this.specs = leaves.map((spec) => ({
-      ...encodeType(spec),
-      dtype: spec.dtype,
-      keyDtype: spec.keyDtype,
-      name: spec.name,
-    }));
+    this.specs = leaves.map((spec) => ({ ...spec, shape: encodeType(spec).shape }));
     this.structure = structure as Structure[];
     this.#what = `${name}: arguments`;
     this.#labels = leafPaths(structure).map((path) => describePath(this.#what, path));
@@ -59,13 +60,13 @@ export class Signature {
       if (type.kind !== spec.kind || (type.dtype ?? spec.dtype) !== spec.dtype) refuse();
       if (!spec.shape || !type.shape) return leaf;
       if (spec.shape.length !== type.shape.length) refuse();
-      spec.shape.forEach((expected, axis) => {
-        const size = type.shape?.[axis];
-        if (typeof size !== 'number' || expected === null) return;
-        if (typeof expected === 'number') return size === expected || refuse();
+      for (const [axis, expected] of spec.shape.entries()) {
+        const size = type.shape[axis];
+        if (typeof size !== 'number' || expected === null || expected === size) continue;
+        if (typeof expected === 'number') return refuse();
         if ((sizes.get(expected) ?? size) !== size) refuse(`, where ${expected} is ${sizes.get(expected)}`);
         sizes.set(expected, size);
-      });
+      }
       return leaf;
     });
   }
