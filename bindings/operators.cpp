@@ -1,17 +1,24 @@
 #include "bridge.h"
 #include "core/error.h"
 #include "ops/op.h"
+#include "train/gradient_rule.h"
 
 // The registry, from which docs/operators.md is generated.
 namespace weft::bindings {
 namespace {
 
-// A line for each operator: its name, the least and most inputs and outputs, and its attributes.
+std::string describe_gradient(const train::GradientRule* rule) {
+  if (rule == nullptr) return {};
+  if (rule->zero != nullptr) return format("zero: {}", rule->zero);
+  return rule->refused != nullptr ? format("error: {}", rule->refused) : "yes";
+}
+
+// A line for each operator: its name, the least and most inputs and outputs, its attributes, a bar, and its gradient.
 std::string list_operators() {
   std::string text;
   for (const OpDef* op : all_ops()) {
-    text += format("{} {} {} {} {} {}\n", op->name, op->inputs.min, op->inputs.max, op->outputs.min, op->outputs.max,
-                   op->attributes);
+    text += format("{} {} {} {} {} {}|{}\n", op->name, op->inputs.min, op->inputs.max, op->outputs.min, op->outputs.max,
+                   op->attributes, describe_gradient(train::find_rule(op->name)));
   }
   return text;
 }

@@ -18,6 +18,7 @@ const VARIADIC = '65535';
  * @property {number[]} inputs the least and the most
  * @property {number[]} outputs
  * @property {string[]} attributes with their defaults
+ * @property {string} gradient "yes", or "zero" or "error" with the reason
  */
 
 /** @returns {Promise<Row[]>} the operators that a model may use */
@@ -31,12 +32,13 @@ export async function publicOperators() {
     .trim()
     .split('\n')
     .map((line) => {
-      const [name, ...words] = line.trim().split(/ +/);
+      const [signature, gradient] = line.split('|');
+    const [name, ...words] = signature.trim().split(/ +/);
       const counts = words.slice(0, 4).map((count) => (count === VARIADIC ? Infinity : Number(count)));
       const dot = name.lastIndexOf('.');
       const domain = dot < 0 ? 'ai.onnx' : name.slice(0, dot);
       const type = name.slice(dot + 1);
-      return { name, domain, type, inputs: counts.slice(0, 2), outputs: counts.slice(2), attributes: words.slice(4) };
+      return { name, domain, type, inputs: counts.slice(0, 2), outputs: counts.slice(2), attributes: words.slice(4), gradient };
     });
   // Only passes and traces may make these.
   return rows.filter(({ domain }) => !domain.startsWith('weft'));
@@ -52,11 +54,11 @@ function arity([least, most]) {
 export async function renderPage() {
   /** @type {Map<string, string[]>} */
   const domains = new Map();
-  for (const { domain, type, inputs, outputs, attributes } of await publicOperators()) {
-    const cells = [type, arity(inputs), arity(outputs), attributes.join(', ')];
+  for (const { domain, type, inputs, outputs, attributes, gradient } of await publicOperators()) {
+    const cells = [type, arity(inputs), arity(outputs), attributes.join(', '), gradient];
     domains.set(domain, [...(domains.get(domain) ?? []), `| ${cells.join(' | ')} |\n`]);
   }
-  const header = '| Operator | Inputs | Outputs | Attributes and defaults |\n|---|---|---|---|\n';
+  const header = '| Operator | Inputs | Outputs | Attributes and defaults | Gradient |\n|---|---|---|---|---|\n';
   const tables = [...domains].map(([domain, rows]) => `\n## ${domain} (${rows.length})\n\n${header}${rows.join('')}`);
   return `${readFileSync(PAGE, 'utf8').split(MARK)[0]}${MARK}\n${tables.join('')}`;
 }

@@ -99,7 +99,9 @@ bool Expansion::wants(size_t output) const { return is_used(graph_, node().outpu
 
 void Expansion::set(size_t output, Var value) {
   results_.resize(output_count());
-  if (output < results_.size()) results_[output] = value;
+  if (node().output(output) == kNoId) return;
+  const DType dtype = type_of(graph_, node().output(output)).dtype;
+  results_[output] = dtype == DType::kUnknown ? value : cast(value, dtype);
 }
 
 RuleRegistration::RuleRegistration(std::span<const GradientRule> rules) noexcept : rules_(rules), next_(registrations) {

@@ -88,6 +88,7 @@ class Expansion : public RuleContext {
 
   // Whether anything reads the output. Each that is read must be set; setting another does nothing.
   bool wants(size_t output) const;
+  // The value is cast to the output's type.
   void set(size_t output, Var value);
 
   const Vars& results() const { return results_; }

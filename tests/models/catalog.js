@@ -28,6 +28,15 @@ async function writeSpeech(dir) {
   return [];
 }
 
+async function writeEncoderFeeds(dir) {
+  const [{ encoderFeeds }, source] = await Promise.all([import('./feeds.js'), ensureModel('minilm')]);
+  const rows = ({ data, shape }) =>
+    Array.from({ length: shape[0] }, (_, row) => Array.from(data.subarray(row * shape[1], (row + 1) * shape[1]), Number));
+  const feeds = Object.entries(encoderFeeds(source, 3, 21)).map(([name, feed]) => [name, rows(feed)]);
+  writeFileSync(join(dir, 'feeds.json'), JSON.stringify(Object.fromEntries(feeds)));
+  return [source];
+}
+
 const CATALOG = {
   minilm: ensureMiniLm,
   'minilm-int8': (name) => ensureMiniLm(name, 'model_quantized.onnx'),
@@ -48,6 +57,9 @@ const CATALOG = {
   'minilm-float16': exported('text.py', fromMiniLm),
   'mobilenetv2-dynamo': exported('vision.py'),
   'distilbert-dynamo': exported('text.py'),
+  'cnn-gradients': exported('gradients.py'),
+  'rnn-gradients': exported('gradients.py'),
+  'minilm-gradients': exported('gradients.py', { prepare: writeEncoderFeeds }),
 };
 
 export const MODEL_NAMES = Object.keys(CATALOG);

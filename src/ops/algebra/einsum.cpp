@@ -1,4 +1,6 @@
 // Einsum as transposes, sums and matrix products, so that its work lands on the tuned kernels.
+#include "ops/algebra/einsum.h"
+
 #include <algorithm>
 #include <array>
 
@@ -9,7 +11,7 @@ namespace weft {
 namespace {
 
 // A label is a letter, A to z, or one axis under the ellipsis. Those are aligned at the right, as in broadcasting.
-constexpr size_t kLetters = 52, kLabels = kLetters + kMaxRank;
+constexpr size_t kLabels = kEinsumLabels, kLetters = kLabels - kMaxRank;
 using LabelSet = uint64_t;
 using Labels = Shape;
 static_assert(kLabels <= 64);
@@ -79,8 +81,7 @@ std::vector<Subscripts> parse(std::string_view equation, size_t inputs) {
 // The equation, matched with the shapes of the inputs.
 class Equation {
  public:
-  explicit Equation(const OpContext& ctx, size_t inputs)
-      : text_(ctx.attr_string("equation")), terms_(parse(text_, inputs)) {
+  Equation(std::string_view text, size_t inputs) : text_(text), terms_(parse(text_, inputs)) {
     sizes_.fill(1);
   }
 
@@ -131,7 +132,7 @@ class Equation {
 
 void infer_einsum(InferContext& ctx) {
   const DType dtype = ctx.require_same_type(0, ctx.input_count(), kNumberTypes);
-  Equation equation(ctx, ctx.input_count());
+  Equation equation(ctx.attr_string("equation"), ctx.input_count());
   for (size_t i = 0; i < ctx.input_count(); ++i) {
     if (!ctx.has_input(i)) reject("input {} is omitted", i);
     equation.bind(i, ctx.shape(i));
@@ -244,7 +245,7 @@ class Contraction {
 
 void run_einsum(RunContext& ctx) {
   const ValueType& type = ctx.output_type(0);
-  Equation equation(ctx, ctx.input_count());
+  Equation equation(ctx.attr_string("equation"), ctx.input_count());
   std::vector<Term> terms;
   for (size_t i = 0; i < ctx.input_count(); ++i) {
     const Tensor& input = ctx.input(i);
@@ -269,4 +270,13 @@ constexpr OpDef kOps[] = {
 const OpRegistration kRegistered(kOps);
 
 }  // namespace
+
+std::vector<Shape> einsum_labels(std::string_view text, std::span<const Shape> inputs) {
+  Equation equation(text, inputs.size());
+  std::vector<Shape> terms;
+  for (const Shape& shape : inputs) terms.push_back(equation.bind(terms.size(), shape));
+  terms.push_back(equation.output());
+  return terms;
+}
+
 }  // namespace weft

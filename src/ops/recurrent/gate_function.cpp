@@ -80,7 +80,10 @@ void GateFunction::apply(const double* x, double* y, size_t count, float clip) c
   for (size_t i = 0; i < count; ++i) y[i] = evaluate(*this, x[i], clip);
 }
 
-std::vector<GateFunction> read_gate_functions(const OpContext& ctx, std::span<const Kind> defaults, size_t directions) {
+std::vector<GateFunction> read_gate_functions(const OpContext& ctx, size_t directions) {
+  static constexpr Kind kDefaults[] = {Kind::kSigmoid, Kind::kTanh, Kind::kTanh};
+  const std::string_view op = ctx.op().name;
+  const auto defaults = op == "RNN" ? std::span(kDefaults).last(1) : std::span(kDefaults).first(op == "GRU" ? 2 : 3);
   const auto names = ctx.attr_strings("activations");
   const size_t count = defaults.size() * directions;
   // RNN's documented default lists both directions, and exporters write it out for one.

@@ -30,8 +30,7 @@ struct GateFunction {
   void apply(const double* x, double* y, size_t count, float clip) const;
 };
 
-// As many functions as `defaults` for each direction.
-std::vector<GateFunction> read_gate_functions(const OpContext& ctx, std::span<const GateFunction::Kind> defaults,
-                                              size_t directions);
+// For each direction, the one function of an RNN, two of a GRU or three of an LSTM.
+std::vector<GateFunction> read_gate_functions(const OpContext& ctx, size_t directions);
 
 }  // namespace weft

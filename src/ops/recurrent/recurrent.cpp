@@ -30,10 +30,7 @@ struct Options {
         linear_before_reset(ctx.attributes().get_int("linear_before_reset", 0) != 0),
         input_forget(ctx.attributes().get_int("input_forget", 0) != 0),
         clip(ctx.attributes().get_float("clip", INFINITY)) {
-    using enum GateFunction::Kind;
-    static constexpr GateFunction::Kind kDefaults[] = {kSigmoid, kTanh, kTanh};
-    functions = read_gate_functions(
-        ctx, cell == kRnn ? std::span(kDefaults).last(1) : std::span(kDefaults).first(cell - 1), directions);
+    functions = read_gate_functions(ctx, directions);
     if (!(clip > 0)) reject("expected a positive clip, got {}", clip);
   }
 

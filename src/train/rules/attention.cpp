@@ -1,0 +1,265 @@
+// Every attention operator is spelled out as products and a softmax, on [batch, heads, tokens, size] in float32 or
+// float64. The backward pass keeps the probabilities.
+#include <cmath>
+
+#include "train/rules/idioms.h"
+
+namespace weft::train {
+namespace {
+
+Var swap_heads_and_tokens(Var x) { return move_axis(x, 2, 1); }
+
+// [batch, tokens, heads * size] as [batch, tokens, heads, size].
+Var cut_into_heads(Var x, Var heads) { return reshape(x, {shape_of(x, 0, 2), heads, size_of(x, 2) / heads}); }
+Var join_heads(Var x) { return reshape(x, {shape_of(x, 0, 2), op("ReduceProd", shape_of(x, 2))}); }
+
+// An input of rank 4 has its heads already.
+Var to_heads(const RuleContext& rule, Var x, const char* count) {
+  return widen(x.rank() == 4 ? x : swap_heads_and_tokens(cut_into_heads(x, ints({rule.int_attr(count)}))));
+}
+
+Var from_heads(Var x) { return join_heads(swap_heads_and_tokens(x)); }
+Var after_past(Var past, Var x) { return past ? concat({cast_like(past, x), x}, 2) : x; }
+Var per_sequence(Var list) { return reshape(cast(list, DType::kInt64), ints({-1, 1, 1, 1})); }
+Var tokens_of(Var heads) { return iota(size_of(heads, 2)); }
+
+// Which keys lie no later than each query, the first of which is at `offset`.
+Var not_later(Var q, Var k, Var offset) { return op("LessOrEqual", tokens_of(k), unsqueeze(tokens_of(q), {1}) + offset); }
+
+Var scaled(const RuleContext& rule, Var q) {
+  const Attribute* given = rule.attr("scale");
+  // Only ONNX's Attention means a scale of zero literally.
+  if (given != nullptr && (given->as_float() != 0 || rule.is("Attention"))) return q * given->as_float();
+  return q * (1 / op("Sqrt", cast_like(size_of(q, -1), q)));
+}
+
+// Query heads that share a head of `shared` become more rows of one product.
+Var grouped_product(Var x, Var shared) {
+  if (dims_equal(x.dims()[1], shared.dims()[1])) return matmul(x, shared);
+  const Var rows = size_of(x, 1) / size_of(shared, 1) * size_of(x, 2);
+  return reshape(matmul(reshape(x, {shape_of(shared, 0, 2), rows, size_of(x, 3)}), shared),
+                 {shape_of(x, 0, 3), size_of(shared, 3)});
+}
+
+struct Attended {
+  Var y;
+  Var stages[4];  // Scaled, capped, masked, and the probabilities.
+};
+
+// `bias` and `visible` may be omitted. A query that sees no key at all gives zeros.
+Attended attend(const RuleContext& rule, Var q, Var k, Var v, Var bias, Var visible) {
+  const Var scores = grouped_product(scaled(rule, q), transposed(k));
+  const double cap = rule.node().attributes.get_float("softcap", 0);
+  const Var capped = cap > 0 ? op("Tanh", scores / cap) * cap : scores, hidden = scalar(q, -INFINITY);
+  Var sees;
+  if (visible) bias = where(visible, bias ? bias : scalar(q, 0), hidden);
+  if (bias) sees = op("ReduceMax", op("Expand", bias, ints({1})), ints({-1})) > hidden;
+  const Var weights = op("Softmax", sees ? capped + where(sees, bias) : capped);
+  const auto seen = [&](Var x) { return sees ? where(sees, x) : x; };
+  return {seen(grouped_product(weights, cast_like(v, q))), {scores, capped, plus_any(capped, bias), seen(weights)}};
+}
+
+void expand_attention(Expansion& e) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
+  const Var q = to_heads(e, e.input(kQuery), "q_num_heads");
+  const Var k = after_past(e.input(kPastKey), to_heads(e, e.input(kKey), "kv_num_heads"));
+  const Var v = after_past(e.input(kPastValue), to_heads(e, e.input(kValue), "kv_num_heads"));
+  Var bias = e.input(kMask), visible, offset = e.input(kPastKey) ? size_of(e.input(kPastKey), 2) : integer(0);
+  if (bias) {
+    const Var hidden = scalar(q, -INFINITY);
+    bias = bias.dtype() == DType::kBool ? where(bias, scalar(q, 0), hidden) : cast_like(bias, q);
+    if (bias.rank() > 0) {
+      // A mask that is too short hides the keys that it leaves out.
+      const Var covered = size_of(bias, -1);
+      bias = extend(bias, ints({-1}), where(covered > 1, size_of(k, 2) - covered), hidden);
+    }
+  }
+  if (e.input(kKeyLengths)) {
+    const Var lengths = per_sequence(e.input(kKeyLengths));
+    visible = tokens_of(k) < lengths;
+    offset = lengths - size_of(q, 2);
+  }
+  if (flag(e, "is_causal")) visible = both(visible, not_later(q, k, offset));
+  const Attended result = attend(e, q, k, v, bias, visible);
+  e.set(0, e.input(kQuery).rank() == 4 ? result.y : from_heads(result.y));
+  e.set(1, k);
+  e.set(2, v);
+  e.set(3, result.stages[e.int_attr("qk_matmul_output_mode") & 3]);
+}
+
+// The key mask of onnxruntime's operators only makes keys unlikely.
+Var bias_from_mask(const RuleContext& rule, Var mask, Var k) {
+  Var visible;
+  if (mask.rank() > 1) {
+    visible = (mask.rank() == 2 ? unsqueeze(mask, {1, 2}) : unsqueeze(mask, {1})) > 0;
+  } else {
+    // Where each sequence ends, and then perhaps where each starts.
+    const Var batch = size_of(k, 0), has_starts = equal(size_of(mask, 0), batch * 2);
+    const Var starts = where(has_starts, gather(mask, iota(batch) + where(has_starts, batch)));
+    visible = both(tokens_of(k) < per_sequence(gather(mask, iota(batch))), tokens_of(k) + 1 > per_sequence(starts));
+  }
+  return where(visible, scalar(k, 0), scalar(k, rule.float_attr("mask_filter_value")));
+}
+
+// What com.microsoft's Attention and MultiHeadAttention share. Sets output 0, and adds the past to `k` and `v`.
+void attend_masked(Expansion& e, Var q, Var& k, Var& v, Var past_key, Var past_value, Var mask) {
+  constexpr size_t kScoreBias = 5;
+  k = after_past(past_key, k);
+  v = after_past(past_value, v);
+  const Var bias = plus_any(widen(e.input(kScoreBias)), mask ? bias_from_mask(e, mask, k) : Var());
+  // A lone query sees every key.
+  const Var offset = where(size_of(q, 2) > 1, past_key ? size_of(past_key, 2) : integer(0), size_of(k, 2));
+  e.set(0, from_heads(attend(e, q, k, v, bias, flag(e, "unidirectional") ? not_later(q, k, offset) : Var()).y));
+}
+
+void expand_multi_head(Expansion& e) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kBias, kMask, kPastKey = 6, kPastValue, kPastLength };
+  if (e.input(kPastLength)) e.refuse("past_sequence_length");
+  if (e.wants(3)) e.refuse("the output qk");
+  Var parts[3], start = ints({0});
+  for (size_t i = kQuery; i <= kValue; ++i) {
+    // An omitted input is packed into the last one that is given.
+    const size_t source = e.input(i) ? i : e.input(kKey) ? kKey : kQuery;
+    Var x = e.input(source);
+    if (x.rank() == 5) x = join_heads(pick(x, static_cast<int64_t>(i - source), 3));
+    const Var end = start + size_of(x, -1) * (x.rank() == 4 ? size_of(x, 1) : integer(1));
+    if (e.input(kBias) && x.rank() != 4) x = x + slice(e.input(kBias), 0, start, end);
+    parts[i] = to_heads(e, x, "num_heads");
+    start = end;
+  }
+  attend_masked(e, parts[kQuery], parts[kKey], parts[kValue], e.input(kPastKey), e.input(kPastValue), e.input(kMask));
+  e.set(1, parts[kKey]);
+  e.set(2, parts[kValue]);
+}
+
+void expand_projecting(Expansion& e) {
+  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast, kPastLength = 6 };
+  if (e.input(kPastLength)) e.refuse("past_sequence_length");
+  const std::span<const int64_t> sizes = e.ints_attr("qkv_hidden_sizes");
+  const Var inputs[] = {plus_any(matmul(e.input(kInput), e.input(kWeights)), e.input(kBias)), ints(sizes)};
+  Vars parts = sizes.empty() ? split(inputs[0], 2, 3) : op_outputs("Split", inputs, 3, {{"axis", 2}});
+  for (Var& part : parts) part = to_heads(e, part, "num_heads");
+  const Var past = e.input(kPast);
+  attend_masked(e, parts[0], parts[1], parts[2], past ? pick(past, 0) : past, past ? pick(past, 1) : past,
+                e.input(kMask));
+  if (e.wants(1)) e.set(1, concat({unsqueeze(parts[1], {0}), unsqueeze(parts[2], {0})}));
+}
+
+// `tables` is the first of two inputs, whose rows are chosen by `positions`, [batch, tokens], if those are given.
+Var rotate(const RuleContext& rule, Var x, size_t tables, Var positions, bool interleaved) {
+  const auto table = [&](size_t i) {
+    const Var rows = unsqueeze(widen(positions ? gather(rule.input(i), positions) : rule.input(i)), {1});
+    return interleaved ? unsqueeze(rows, {-1}) : rows;
+  };
+  const Var cos = table(tables), sin = table(tables + 1), pairs = size_of(cos, 3);
+  const Var turning = slice(x, 3, ints({0}), pairs * 2);
+  const Vars halves = split(interleaved ? reshape(turning, {shape_of(x, 0, 3), pairs, ints({2})}) : turning, -1, 2);
+  const Var turned = concat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
+  return concat({reshape_like(turned, turning), slice(x, 3, pairs * 2)}, 3);
+}
+
+void expand_rotary(Expansion& e) {
+  const size_t tables = e.is("RotaryEmbedding") ? 1 : 2;
+  Var x = widen(e.input()), positions = e.input(tables == 1 ? 3 : 1);
+  if (x.rank() == 3) {
+    const Var heads = flag(e, "num_heads") ? ints({e.int_attr("num_heads")})
+                                           : size_of(x, 2) / (size_of(e.input(tables), -1) * 2);
+    x = swap_heads_and_tokens(cut_into_heads(x, heads));
+  }
+  // A lone position is that of the first token.
+  if (positions && positions.rank() < 2) positions = unsqueeze(cast(positions, DType::kInt64) + tokens_of(x), {0});
+  const Var y = rotate(e, x, tables, positions, flag(e, "interleaved"));
+  e.set(0, e.input().rank() == 3 ? from_heads(y) : y);
+}
+
+void expand_group_query(Expansion& e) {
+  enum Input : uint8_t {
+    kQuery, kKey, kValue, kPastKey, kPastValue, kLastKeys, kTotal, kCos, kSin, kPositions, kBias, kSinks,
+    kQueryNorm = 14,
+  };
+  if (e.wants(3)) e.refuse("output_qk");
+  const int64_t heads = e.int_attr("num_heads"), kv_heads = e.int_attr("kv_num_heads");
+  Vars parts;
+  if (e.input(kKey)) {
+    for (const size_t i : {kQuery, kKey, kValue})
+      parts.push_back(to_heads(e, e.input(i), i == kQuery ? "num_heads" : "kv_num_heads"));
+  } else {
+    const Var all = swap_heads_and_tokens(cut_into_heads(widen(e.input()), ints({heads + 2 * kv_heads})));
+    const Var inputs[] = {all, ints({heads, kv_heads, kv_heads})};
+    parts = op_outputs("Split", inputs, 3, {{"axis", 1}});
+  }
+  Var &q = parts[kQuery], &k = parts[kKey];
+
+  // The sequences of a first prompt start together. Later tokens are each sequence's last.
+  const Var total = flatten(cast(e.input(kTotal), DType::kInt64)), is_prompt = equal(total, size_of(q, 2));
+  const Var lengths = per_sequence(e.input(kLastKeys)) + 1, first = where(is_prompt, integer(0), lengths - size_of(q, 2));
+  Var positions = reshape(first, ints({-1, 1})) + tokens_of(q);
+  if (e.input(kPositions)) {
+    const Var ids = cast(e.input(kPositions), DType::kInt64);
+    positions = where(is_prompt, pick(flatten(ids), 0) + positions, ids);
+  }
+  for (const size_t i : {kQuery, kKey}) {
+    if (const Var scale = e.input(kQueryNorm + i))
+      parts[i] = op("RMSNormalization", {parts[i], widen(scale)}, {{"epsilon", e.float_attr("qk_norm_epsilon")}});
+    if (flag(e, "do_rotary")) parts[i] = rotate(e, parts[i], kCos, positions, flag(e, "rotary_interleaved"));
+  }
+  const Var kept = where(size_of(k, 2) > 0, first, lengths);
+  for (const size_t i : {kKey, kValue}) {
+    Var cache = e.input(i + 2) ? widen(e.input(i + 2)) : slice(parts[i], 2, ints({0}), ints({0}));
+    cache = extend(cache, ints({2}), op("Max", total - size_of(cache, 2), integer(0)));
+    parts[i] = op("TensorScatter", where(unsqueeze(tokens_of(cache), {1}) < kept, cache), parts[i], flatten(first));
+    e.set(i, parts[i]);
+  }
+
+  Var visible = tokens_of(k) < lengths, bias = widen(e.input(kBias));
+  if (flag(e, "causal")) visible = both(visible, not_later(q, k, first));
+  if (const int64_t window = e.int_attr("local_window_size"); window > 0)
+    visible = both(visible, op("Not", not_later(q, k, first - integer(window))));
+  if (bias) bias = extend(bias, ints({-1}), size_of(k, 2) - size_of(bias, -1));
+  Attended result = attend(e, q, k, parts[kValue], bias, visible);
+  if (e.input(kSinks) || e.int_attr("smooth_softmax") == 1) {
+    // A sink is one more score, whose value is zero.
+    const Var sinks = e.input(kSinks) ? unsqueeze(widen(e.input(kSinks)), {1, 2}) : scalar(q, 0);
+    result.y = result.y * op("Sigmoid", op("ReduceLogSumExp", result.stages[2], ints({-1})) - sinks);
+  }
+  e.set(0, from_heads(result.y));
+}
+
+void expand_linear_attention(Expansion& e) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
+  const Var heads = ints({e.int_attr("kv_num_heads")});
+  // Each becomes [tokens, batch, heads, rows, columns].
+  const auto by_token = [&](Input input, Var count, int64_t new_axis) {
+    return move_axis(unsqueeze(cut_into_heads(widen(e.input(input)), count), {new_axis}), 1, 0);
+  };
+  const Var q = scaled(e, cut_into_heads(widen(e.input(kQuery)), ints({e.int_attr("q_num_heads")})));
+  Vars sequences = {move_axis(reshape(q, {shape_of(q, 0, 2), heads, size_of(q, 2) / heads, size_of(q, 3)}), 1, 0),
+                    by_token(kKey, heads, 3), by_token(kValue, heads, 3)};
+  for (const Input gate : {kDecay, kBeta}) {
+    if (e.input(gate)) sequences.push_back(by_token(gate, op("Min", heads, size_of(e.input(gate), 2)), 4));
+  }
+  const Var start = e.input(kPastState)
+                        ? widen(e.input(kPastState))
+                        : filled(concat({size_of(q, 0), heads, size_of(q, 3), size_of(sequences[kValue], 4)}), q, 0);
+  const Vars results = scan({&start, 1}, sequences, false, [&](std::span<const Var> step) -> Vars {
+    Var state = e.input(kDecay) ? step[0] * op("Exp", step[4]) : step[0];
+    const Var key = step[1 + kKey], value = step[1 + kValue];
+    state = state + transposed(key) * (e.input(kBeta) ? step.back() * (value - matmul(key, state)) : value);
+    return {state, matmul(step[1 + kQuery], state)};
+  });
+  e.set(0, join_heads(move_axis(results[1], 0, 1)));
+  e.set(1, results[0]);
+}
+
+constexpr GradientRule kRules[] = {
+    {.ops = "Attention", .expand = expand_attention},
+    {.ops = "com.microsoft.MultiHeadAttention", .expand = expand_multi_head},
+    {.ops = "com.microsoft.Attention", .expand = expand_projecting},
+    {.ops = "com.microsoft.GroupQueryAttention", .expand = expand_group_query},
+    {.ops = "RotaryEmbedding com.microsoft.RotaryEmbedding", .expand = expand_rotary},
+    {.ops = "LinearAttention", .expand = expand_linear_attention},
+};
+const RuleRegistration kRegistered(kRules);
+
+}  // namespace
+}  // namespace weft::train
