@@ -34,6 +34,10 @@ class ThreadPool {
   // At most kMostTasks.
   void run(size_t tasks, size_t threads, Body body) {
     body_ = &body;
+    for (size_t thread = 0; thread < threads; ++thread) {
+      shares_[thread].next.store(static_cast<uint32_t>(tasks * thread / threads), std::memory_order_relaxed);
+      shares_[thread].end = static_cast<uint32_t>(tasks * (thread + 1) / threads);
+    }
     unfinished_.store(static_cast<uint32_t>(tasks), std::memory_order_relaxed);
     job_.store(uint64_t{threads} << 48 | uint64_t{tasks} << 24);
     wake(threads);
@@ -56,16 +60,34 @@ class ThreadPool {
     std::atomic<int32_t> asleep = 0;
   };
 
+  // Each thread starts on a run of tasks of its own, so that it reads memory in order, which the processor can fetch
+  // ahead of, and tends to get the part that it wrote in the job before.
+  struct alignas(64) Share {
+    std::atomic<uint32_t> next = 0;
+    uint32_t end = 0;
+  };
+
+  // For a thread that has made a claim, so some share has a task left for it.
+  size_t take_task(size_t thread, size_t threads) {
+    for (;; thread = thread + 1 == threads ? 0 : thread + 1) {
+      Share& share = shares_[thread];
+      if (share.next.load(std::memory_order_relaxed) >= share.end) continue;
+      const uint32_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (task < share.end) return task;
+    }
+  }
+
   static bool has_task(uint64_t job, size_t thread) {
     return thread < job >> 48 && (job & kMostTasks) < (job >> 24 & kMostTasks);
   }
 
-  // The thread limit, the task count and the next task share one word, so a claim cannot straddle two jobs.
+  // The thread limit, the task count and the count of claims share one word, so a claim cannot straddle two jobs.
   void work(size_t thread) {
     for (uint64_t job = job_.load(); has_task(job, thread);) {
       if (!job_.compare_exchange_weak(job, job + 1)) continue;
       try {
-        if (!failed_.load(std::memory_order_relaxed)) (*body_)(static_cast<size_t>(job & kMostTasks), thread);
+        if (!failed_.load(std::memory_order_relaxed))
+          (*body_)(take_task(thread, static_cast<size_t>(job >> 48)), thread);
       } catch (...) {
         if (!failed_.exchange(true)) failure_ = std::current_exception();
       }
@@ -122,6 +144,7 @@ class ThreadPool {
   std::exception_ptr failure_;
   size_t started_ = 0;
   std::atomic<size_t> running_ = 0;
+  Share shares_[kMaxThreads];
   Sleeper sleepers_[kMaxThreads];
 };
 
