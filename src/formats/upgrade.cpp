@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "formats/upgrade_builder.h"
+#include "ops/op.h"
 
 namespace weft {
 namespace {
@@ -296,19 +297,11 @@ constexpr Row kUpgrades[] = {
 
 }  // namespace
 
-bool has_word(std::string_view words, std::string_view word) {
-  for (size_t at = words.find(word); at < words.size(); at = words.find(word, at + 1)) {
-    const size_t end = at + word.size();
-    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' ')) return true;
-  }
-  return false;
-}
-
 void add_upgraded(Graph& graph, Node node, int64_t opset) {
   Upgrade upgrade{graph, node, opset};
   if (opset < 6) node.attributes.erase("consumed_inputs");
   for (const Row& row : kUpgrades) {
-    if (opset < row.before && has_word(row.ops, node.op)) {
+    if (opset < row.before && find_word(row.ops, node.op) >= 0) {
       row.apply(upgrade);
       break;
     }

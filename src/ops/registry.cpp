@@ -11,11 +11,17 @@ namespace {
 
 constinit const OpRegistration* registrations = nullptr;
 
-// Takes the next word off a list of words with spaces between.
+// Takes the next word off a list of words with spaces or slashes between.
 std::string_view next_word(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  const std::string_view word = text.substr(0, text.find(' '));
-  text.remove_prefix(word.size());
+  size_t first = 0;
+  size_t end = 0;
+  for (; end < text.size(); ++end) {
+    if (text[end] != ' ' && text[end] != '/') continue;
+    if (end > first) break;
+    ++first;
+  }
+  const std::string_view word(text.data() + first, end - first);
+  text.remove_prefix(end);
   return word;
 }
 

@@ -45,14 +45,7 @@ NodeId only_consumer(const Graph& graph, ValueId id) {
   return graph.value(id).consumers[0];
 }
 
-bool is_one_of(std::string_view op, std::string_view choices) {
-  for (;;) {
-    const size_t slash = choices.find('/');
-    if (choices.substr(0, slash) == op) return true;
-    if (slash == std::string_view::npos) return false;
-    choices.remove_prefix(slash + 1);
-  }
-}
+bool is_one_of(std::string_view op, std::string_view choices) { return find_word(choices, op) >= 0; }
 
 bool has_subgraphs(const Node& node) {
   return std::any_of(node.attributes.begin(), node.attributes.end(),

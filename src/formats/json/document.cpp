@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/limits.h"
-#include "formats/upgrade.h"
+#include "ops/op.h"
 
 namespace weft {
 namespace {
@@ -273,7 +273,7 @@ std::span<const Json> Json::items_at(std::string_view name) const {
 
 void Json::allow_keys(std::string_view keys) const {
   for (const Json& member : members()) {
-    if (!has_word(keys, member.key)) member.refuse(weft::format("unknown key; expected one of: {}", keys));
+    if (find_word(keys, member.key) < 0) member.refuse(weft::format("unknown key; expected one of: {}", keys));
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/upgrade.h"
 #include "graph/algorithms.h"
+#include "ops/op.h"
 
 namespace weft::onnx {
 namespace {
@@ -61,12 +61,12 @@ int64_t opset_for(const ValueType& type) {
 int64_t opset_for(const Graph& graph, const Node& node) {
   int64_t opset = 1;
   for (const Since& since : kOperators) {
-    if (has_word(since.ops, node.op) && (since.attribute == nullptr || node.attributes.has(since.attribute))) {
+    if (find_word(since.ops, node.op) >= 0 && (since.attribute == nullptr || node.attributes.has(since.attribute))) {
       opset = since.opset;
     }
   }
   // From 22, a window may not start in the padding at the end.
-  if (has_word("MaxPool AveragePool", node.op) && node.attributes.get_int("ceil_mode", 0) != 0) return 22;
+  if (find_word("MaxPool AveragePool", node.op) >= 0 && node.attributes.get_int("ceil_mode", 0) != 0) return 22;
   if (node.op == "Range" && node.input(0) != kNoId && is_in(graph.value(node.input(0)).type.dtype, kHalfTypes))
     return 27;
   return opset;

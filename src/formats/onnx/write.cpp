@@ -8,7 +8,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/versions.h"
 #include "formats/onnx/wire.h"
-#include "formats/upgrade.h"
+#include "ops/op.h"
 
 namespace weft {
 namespace onnx {
@@ -131,13 +131,13 @@ Encoder encode_port(const PortSpec& port) {
 
 // The engine reads `"alpha": 2` as a float, but ONNX wants it written as one.
 bool takes_floats(std::string_view op, std::string_view attribute) {
-  return has_word(
+  return find_word(
              "activation_alpha activation_beta alpha base_values beta bias class_weights clip coefficients "
              "cubic_coeff_a default_float epsilon extrapolation_value gamma high imputed_value_floats intercepts "
              "kernel_params keys_floats lambd low mask_filter_value mean momentum nodes_hitrates nodes_values offset "
              "prob_a prob_b replaced_value_float rho scale softcap spatial_scale support_vectors target_weights "
              "threshold values_floats weights",
-             attribute) ||
+             attribute) >= 0 ||
          (attribute == "seed" && op != "Dropout");
 }
 
