@@ -48,10 +48,14 @@ function loadArguments([model, second, byteLength, options]: CreateArguments): [
   return [new Uint8Array(model as ArrayBufferLike, second, byteLength), loadOptionsOf(checkOptions(options))];
 }
 
-export async function loadSession(
-  load: (source: ModelSource, options: LoadOptions) => Promise<Model>,
-  args: CreateArguments,
-): Promise<Model> {
+let load: (source: ModelSource, options: LoadOptions) => Promise<Model>;
+
+/** Each entry point gives its host's `load`, so that a bundle for the web holds nothing of Node. */
+export function setLoader(loader: typeof load): void {
+  load = loader;
+}
+
+export async function loadSession(args: CreateArguments): Promise<Model> {
   const [source, options] = loadArguments(args);
   try {
     return await load(source, options);
