@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cached, cachePath } from './cache.mjs';
+import { download } from './download.mjs';
 import { run, say, which } from './process.mjs';
 
 const MICROMAMBA_RELEASE = 'https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0';
@@ -26,15 +27,10 @@ const MICROMAMBA = {
  * @param {string} url
  * @returns {Promise<Buffer>}
  */
-async function download(url) {
-  try {
-    const response = await fetch(url);
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    return Buffer.from(await response.arrayBuffer());
-  } catch (cause) {
-    const reason = cause.cause?.message ?? cause.message;
-    throw new Error(`cannot download ${url} (${reason}): put micromamba, mamba or conda on PATH instead`, { cause });
-  }
+function downloadBytes(url) {
+  return download(url, async (response) => Buffer.from(await response.arrayBuffer())).catch((cause) => {
+    throw new Error(`${cause.message}; put micromamba, mamba or conda on PATH instead`, { cause });
+  });
 }
 
 /** @returns {Promise<string>} */
@@ -45,8 +41,8 @@ async function ensureMicromamba() {
   const url = `${MICROMAMBA_RELEASE}/micromamba-${release.subdir}`;
   const dir = await cached('micromamba', url, async (target) => {
     say(`found no micromamba, mamba or conda on PATH; downloading ${url}`);
-    const program = await download(url);
-    const expected = release.sha256 ?? String(await download(`${url}.sha256`)).slice(0, 64);
+    const program = await downloadBytes(url);
+    const expected = release.sha256 ?? String(await downloadBytes(`${url}.sha256`)).slice(0, 64);
     const actual = createHash('sha256').update(program).digest('hex');
     if (actual !== expected) throw new Error(`${url} has SHA-256 ${actual}, but ${expected} was expected`);
     mkdirSync(target);

@@ -3,6 +3,7 @@ import { createWriteStream, mkdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { cached } from './cache.mjs';
+import { download } from './download.mjs';
 import { say } from './process.mjs';
 
 const BAR_WIDTH = 30;
@@ -31,12 +32,10 @@ function progressBar(label, total) {
 }
 
 /**
- * @param {string} url
+ * @param {Response} response
  * @param {string} file
  */
-async function download(url, file) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+async function save(response, file) {
   if (response.headers.get('content-type')?.startsWith('text/html')) throw new Error('the answer is a web page');
   const report = progressBar(basename(file), Number(response.headers.get('content-length')));
   let loaded = 0;
@@ -64,14 +63,7 @@ export function ensureHubModel(name, repo, files) {
     say(`downloading ${repo} into ${dir} (once)`);
     mkdirSync(dir, { recursive: true });
     for (const [local, path] of Object.entries(files)) {
-      const url = `${endpoint}/${repo}/resolve/main/${path}`;
-      const attempt = () => download(url, join(dir, local));
-      // A long download is dropped often enough to deserve a second try.
-      await attempt()
-        .catch(attempt)
-        .catch((cause) => {
-          throw new Error(`cannot download ${url}: ${cause.cause?.message ?? cause.message}`, { cause });
-        });
+      await download(`${endpoint}/${repo}/resolve/main/${path}`, (response) => save(response, join(dir, local)));
     }
   });
 }
