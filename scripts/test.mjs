@@ -27,24 +27,40 @@ function tally(name, status, { passed = 0, failed = 0, skipped = 0 } = {}) {
   return { name, passed, failed: status === 0 ? failed : Math.max(failed, 1), skipped };
 }
 
-/** @returns {Promise<Tally>} */
+/** @returns {Promise<Tally[]>} */
 async function testNative() {
-  if ((await build(['--native'])) !== 0) return tally('C++ build', 1);
-  const { env } = await ensureToolchain();
+  if ((await build(['--native'])) !== 0) return [tally('C++ build', 1)];
+  return [
+    await runNative('C++', 'weft_tests', 'AddressSanitizer and UBSan'),
+    await runNative('C++ threads', 'weft_thread_tests', 'ThreadSanitizer'),
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {string} program
+ * @param {string} sanitizers
+ * @returns {Promise<Tally>}
+ */
+async function runNative(name, program, sanitizers) {
+  const { env: toolEnv } = await ensureToolchain();
   const { data } = await ensureOnnxPackage();
-  const file = join(RESULTS, 'native.json');
-  say('running the C++ tests under AddressSanitizer and UBSan');
-  const { status } = await attempt(
-    join(root, 'build', 'native', 'weft_tests'),
-    ['--gtest_brief=1', `--gtest_output=json:${file}`],
-    {
-      env: { UBSAN_OPTIONS: 'halt_on_error=1:print_stacktrace=1', ...env, WEFTNN_ONNX_DATA: data },
-    },
-  );
+  const env = { UBSAN_OPTIONS: 'halt_on_error=1:print_stacktrace=1', ...toolEnv, WEFTNN_ONNX_DATA: data };
+  const path = join(root, 'build', 'native', program);
+  const file = join(RESULTS, `${program}.json`);
+  // It needs a certain layout of the address space, which some kernels and containers deny.
+  const { output } = await attempt(path, ['--gtest_list_tests'], { env, stdio: 'pipe' });
+  const refusal = output.match(/FATAL: ThreadSanitizer.*|ThreadSanitizer: CHECK failed.*personality.*/);
+  if (refusal) {
+    say(`skipping the tests under ${sanitizers}, which cannot start here: ${refusal[0]}`);
+    return tally(name, 0, { skipped: 1 });
+  }
+  say(`running the C++ tests under ${sanitizers}`);
+  const { status } = await attempt(path, ['--gtest_brief=1', `--gtest_output=json:${file}`], { env });
   const tests = JSON.parse(readIfPresent(file) ?? '{}').testsuites?.flatMap((suite) => suite.testsuite) ?? [];
   const failed = tests.filter((test) => test.failures).length;
   const skipped = tests.filter((test) => !test.failures && test.result !== 'COMPLETED').length;
-  return tally('C++', status, { passed: tests.length - failed - skipped, failed, skipped });
+  return tally(name, status, { passed: tests.length - failed - skipped, failed, skipped });
 }
 
 /**
@@ -87,7 +103,7 @@ await main(import.meta.url, async (args) => {
   rmSync(RESULTS, { recursive: true, force: true });
   mkdirSync(RESULTS, { recursive: true });
   await ensureToolchain();
-  const tallies = [await testNative(), await testJavaScript(args)];
+  const tallies = [...(await testNative()), await testJavaScript(args)];
   writeFileSync(SUMMARY, JSON.stringify(tallies));
   for (const { name, passed, failed, skipped } of tallies) {
     say(`${name}: ${failed ? 'FAILED' : 'ok'} (passed ${passed}, failed ${failed}, skipped ${skipped})`);

@@ -1,9 +1,13 @@
+// Also built alone, under ThreadSanitizer, so it may use only src/core and the GEMM.
 #include "core/parallel.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
+#include "kernels/gemm.h"
 #include "support.h"
 
 namespace weft::testing {
@@ -57,6 +61,57 @@ TEST_P(Threads, StopSoonAfterAnAbort) {
   EXPECT_EQ(failure_of([&] { parallel_tasks(1000, aborting); }), ErrorCode::kAborted);
   abort_flag() = 0;
   EXPECT_LE(begun, thread_count());
+}
+
+// Each task waits for a second thread, so that the caller cannot do a whole job alone on a busy machine.
+TEST_P(Threads, SeeEachOthersWritesThroughSleepsAndChangingLimits) {
+  Dice dice(GetParam());
+  std::vector<size_t> before(64);
+  std::vector<size_t> after(before.size());
+  for (size_t round = 0; round < 40; ++round) {
+    if (dice.one_in(4)) std::this_thread::sleep_for(std::chrono::milliseconds(3));
+    const ThreadLimit limit(dice.below(GetParam() + 1) + 1);
+    const size_t company = std::min<size_t>(thread_count(), 2);
+    const Scratch scratch = Scratch::of<size_t>(1);
+    std::atomic<size_t> begun = 0;
+    parallel_tasks(before.size(), [&](size_t task, size_t thread) {
+      // Relaxed, or it would order the accesses in the pool's place.
+      begun.fetch_add(1, std::memory_order_relaxed);
+      while (begun.load(std::memory_order_relaxed) < company) std::this_thread::yield();
+      *scratch.get<size_t>(thread) = before[(task + round) % before.size()] + 1;
+      after[task] = *scratch.get<size_t>(thread);
+    });
+    before.swap(after);
+    ASSERT_EQ(before, std::vector<size_t>(before.size(), round + 1));
+  }
+}
+
+TEST_P(Threads, HearAnAbortFromAnotherThread) {
+  const ThreadLimit limit(GetParam());
+  std::thread host([] { abort_flag() = 1; });
+  const auto endless = [] {
+    for (;;) parallel_tasks(16, [](size_t, size_t) { std::this_thread::yield(); });
+  };
+  EXPECT_EQ(failure_of(endless), ErrorCode::kAborted);
+  host.join();
+  abort_flag() = 0;
+}
+
+TEST_P(Threads, PackAndMultiplyToTheSameBitsAsOne) {
+  constexpr size_t kDepth = 203;
+  constexpr size_t kColumns = 301;
+  Dice dice(1);
+  std::vector<float> numbers(kDepth * kColumns);
+  for (float& number : numbers) number = static_cast<float>(dice.uniform());
+  const auto product = [&](size_t rows, size_t threads) {
+    const ThreadLimit limit(threads);
+    const Buffer packed = Buffer::of<float>(static_cast<int64_t>(kernels::packed_b_size(kDepth, kColumns)));
+    std::vector<float> c(rows * kColumns);
+    kernels::pack_b(numbers.data(), kColumns, 1, kDepth, kColumns, packed.data<float>());
+    kernels::gemm({rows, kColumns, kDepth, numbers.data(), kDepth, packed.data<float>(), c.data(), kColumns});
+    return c;
+  };
+  for (const size_t rows : {1, 53}) EXPECT_EQ(product(rows, GetParam()), product(rows, 1));
 }
 
 INSTANTIATE_TEST_SUITE_P(Counts, Threads, ::testing::Values(0, 1, 2, 3, 7));

@@ -10,12 +10,14 @@ namespace {
 
 size_t most_malloc_bytes = 0;  // Zero for no limit.
 uint8_t malloc_filler = 0;
+weft::testing::FailingAllocations* failing = nullptr;
 
 }  // namespace
 
 // The tests are linked with --wrap=malloc.
 extern "C" void* __real_malloc(size_t bytes);
 extern "C" void* __wrap_malloc(size_t bytes) {
+  if (weft::testing::FailingAllocations::fails_now()) return nullptr;
   if (most_malloc_bytes == 0) return __real_malloc(bytes);
   void* memory = bytes > most_malloc_bytes ? nullptr : __real_malloc(bytes);
   return memory == nullptr ? nullptr : std::memset(memory, malloc_filler, bytes);
@@ -50,15 +52,6 @@ Tensor Dice::floats(const Shape& shape) {
   Tensor tensor(DType::kFloat32, shape);
   for (float& value : tensor.span<float>()) value = static_cast<float>(2 * uniform() - 1);
   return tensor;
-}
-
-std::optional<ErrorCode> failure_of(FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.code;
-  }
-  return std::nullopt;
 }
 
 std::string difference(const Value& actual, const Value& expected, double tolerance) {
@@ -117,5 +110,15 @@ ScarceMemory::ScarceMemory(size_t most_bytes, uint8_t filler) {
 }
 
 ScarceMemory::~ScarceMemory() { most_malloc_bytes = 0; }
+
+FailingAllocations::FailingAllocations(size_t first, size_t count) : first_(first), count_(count) { failing = this; }
+
+FailingAllocations::~FailingAllocations() { failing = nullptr; }
+
+bool FailingAllocations::fails_now() {
+  if (failing == nullptr) return false;
+  const size_t index = failing->made_++;
+  return index >= failing->first_ && index - failing->first_ < failing->count_;
+}
 
 }  // namespace weft::testing

@@ -36,7 +36,14 @@ class Dice : public Random {
 };
 
 // The code of the Error that `action` throws, if it throws one.
-std::optional<ErrorCode> failure_of(FunctionRef<void()> action);
+inline std::optional<ErrorCode> failure_of(FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.code;
+  }
+  return std::nullopt;
+}
 
 // Empty if the two agree in kind, dtype and shape, and no float is further off than `tolerance` times the largest
 // expected. Narrow floats get a few units in their last place instead, if that is more. Otherwise, what differs.
@@ -59,6 +66,24 @@ class ScarceMemory {
   ~ScarceMemory();
   ScarceMemory(const ScarceMemory&) = delete;
   ScarceMemory& operator=(const ScarceMemory&) = delete;
+};
+
+// While one lives, `count` allocations fail, after `first` have succeeded. For one thread only.
+class FailingAllocations {
+ public:
+  FailingAllocations(size_t first, size_t count);
+  ~FailingAllocations();
+  FailingAllocations(const FailingAllocations&) = delete;
+  FailingAllocations& operator=(const FailingAllocations&) = delete;
+
+  bool reached() const { return made_ > first_; }
+  // Counts one allocation.
+  static bool fails_now();
+
+ private:
+  size_t first_;
+  size_t count_;
+  size_t made_ = 0;
 };
 
 }  // namespace weft::testing
