@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { withModel } from '../api/support.js';
 import { dataOf, modelOf, modelWithData } from './file-server.js';
 import { inEachPlace } from './places.js';
 
 const SIZE = modelOf(1).length;
+const weftOf = (value) => withModel(modelOf(value), { optimize: false }, (model) => model.save());
 const sha256 = (content) => createHash('sha256').update(content).digest('hex');
 
 inEachPlace((place) => {
@@ -79,10 +81,34 @@ inEachPlace((place) => {
     ['an HTML fallback page', '\n<!DOCTYPE html><title>App</title>', [], /sent an HTML page/],
     ['a file that is no model', modelOf(1).subarray(0, 1000), [], /./],
     ['a cut download', modelOf(1), ['cut'], /cannot download/],
+    ['a download that ends early, with no length to tell', modelOf(1), ['end'], /truncated/],
+    ['a download with a damaged graph', modelOf(1), [{ flip: 2 }], /damaged|truncated|not an ONNX/],
   ])('does not store %s', async (_, content, faults, error) => {
     await start({ '/m.onnx': content }, { faults });
     expect((await load()).message).toMatch(error);
     expect(await list()).toEqual([]);
+  });
+
+  test('does not store a stalled download, or external data that ends early', async () => {
+    await start({ '/m.onnx': modelWithData('w.bin'), '/w.bin': dataOf(3) }, { faults: ['stall'] });
+    expect(await answer('/m.onnx', { stallTimeout: 200 })).toMatch(/nothing arrived/);
+    server.faults = [undefined, 'end'];
+    expect(await answer()).toMatch(/"w\.bin" is truncated/);
+    expect(await list()).toEqual([]);
+  });
+
+  test('keeps its copy of a .weft file when the new one arrives with a byte changed', async () => {
+    await start({ '/m.weft': await weftOf(1) });
+    await load('/m.weft');
+    server.files['/m.weft'] = await weftOf(2);
+    for (const flip of [40, SIZE >> 1, server.files['/m.weft'].length - 1]) {
+      server.faults = [{ flip }, { flip }];
+      expect(await answer('/m.weft')).toMatch(/checksum/);
+    }
+    server.down = true;
+    expect(await answer('/m.weft')).toBe(1);
+    Object.assign(server, { down: false, faults: [] });
+    expect(await answer('/m.weft')).toBe(2);
   });
 
   test('covers external data, and stores nothing until all has loaded', async () => {

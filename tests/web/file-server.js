@@ -40,7 +40,8 @@ const VALIDATORS = {
 
 /**
  * Serves `files`, to any origin but without preflights, and exposing no header. Each request takes the next of `faults`:
- * a status, 'cut' or 'stall' halfway, 'silent', 'drop', 'whole' to ignore a range, or a function that returns one of these.
+ * a status, 'cut' or 'stall' halfway, 'end' halfway with no length given, `{ flip: offset }` of a byte, 'silent',
+ * 'drop', 'whole' to ignore a range, or a function that returns one of these.
  * `down` drops every connection. `log` has each request's method, path, range, status and bytes sent.
  */
 export async function serveFiles(files, settings = {}) {
@@ -70,12 +71,13 @@ export async function serveFiles(files, settings = {}) {
     if (start >= whole.length) return answer(416).end();
     if (start > 0) headers['Content-Range'] = `bytes ${start}-${whole.length - 1}/${whole.length}`;
     const body = whole.subarray(start);
-    headers['Content-Length'] = body.length;
+    if (fault?.flip !== undefined) body[fault.flip] ^= 0x41;
+    if (fault !== 'end') headers['Content-Length'] = body.length;
     answer(start > 0 ? 206 : 200);
     if (method === 'HEAD') return response.end();
-    const isPartial = fault === 'cut' || fault === 'stall';
+    const isPartial = ['cut', 'stall', 'end'].includes(fault);
     entry.sent = isPartial ? body.length >> 1 : body.length;
-    if (!isPartial) return response.end(body);
+    if (!isPartial || fault === 'end') return response.end(body.subarray(0, entry.sent));
     // The pause lets the client take what was sent, which an error on its stream would drop.
     return response.write(
       body.subarray(0, entry.sent),
