@@ -1,5 +1,5 @@
 // `npm test`: builds, then runs the C++ tests under sanitizers and the JavaScript tests on the WebAssembly build.
-// --full adds the *.slow.test.js files. Other arguments go to Jest.
+// --full adds the *.slow.test.js files, and fails every allocation. Other arguments go to Jest.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readIfPresent } from './cache.mjs';
@@ -103,6 +103,7 @@ await main(import.meta.url, async (args) => {
   rmSync(RESULTS, { recursive: true, force: true });
   mkdirSync(RESULTS, { recursive: true });
   await ensureToolchain();
+  if (args.includes('--full')) process.env.WEFTNN_FULL = '1';
   const tallies = [...(await testNative()), await testJavaScript(args)];
   writeFileSync(SUMMARY, JSON.stringify(tallies));
   for (const { name, passed, failed, skipped } of tallies) {

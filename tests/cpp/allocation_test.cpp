@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <sanitizer/allocator_interface.h>
 
+#include <cstdlib>
 #include <new>
 
 #include "formats/reader.h"
@@ -65,15 +66,19 @@ std::string written(const Model& model, Format format) {
 }
 
 size_t heap_in_use() {
+  // An operator's defaults are kept from their first use, which may come only when a failure changes what runs.
+  for (const OpDef* op : all_ops()) find_attribute(*op, {}, "");
   drain_pool();
   return __sanitizer_get_current_allocated_bytes();
 }
 
-// Calls `action` until none of its allocations is left to fail, and `check` whenever it returns. Returns how many
-// attempts failed. Some failures last, as when the heap is full, which shows a destructor that allocates.
-size_t fail_each(FunctionRef<void()> action, FunctionRef<void()> check) {
+// Calls `action` until none of its allocations is left to fail, and `check` whenever it returns. Returns about how many
+// of them it cannot do without. Some failures last, as when the heap is full, which shows a destructor that allocates.
+// The time is quadratic, so only every `step`th fails unless WEFTNN_FULL is set.
+size_t fail_each(size_t step, FunctionRef<void()> action, FunctionRef<void()> check) {
+  if (std::getenv("WEFTNN_FULL") != nullptr) step = 1;
   size_t failures = 0;
-  for (size_t index = 0;; ++index) {
+  for (size_t index = 0;; index += step) {
     drain_pool();
     bool failed = true;
     bool reached = false;
@@ -94,7 +99,7 @@ size_t fail_each(FunctionRef<void()> action, FunctionRef<void()> check) {
     EXPECT_EQ(other, "") << "allocation " << index;
     if (!failed) check();
     if (!reached || ::testing::Test::HasFailure()) return failures;
-    failures += failed ? 1 : 0;
+    failures += failed ? step : 0;
   }
 }
 
@@ -117,7 +122,7 @@ TEST_F(Allocations, FailCleanlyWhileReadingAndWriting) {
     std::string again;
     const size_t before = heap_in_use();
     const size_t failures =
-        fail_each([&] { again = written(read(bytes), format); }, [&] { EXPECT_EQ(again, expected); });
+        fail_each(5, [&] { again = written(read(bytes), format); }, [&] { EXPECT_EQ(again, expected); });
     std::string().swap(again);
     EXPECT_EQ(heap_in_use(), before);
     EXPECT_GT(failures, 100U);
@@ -129,7 +134,7 @@ TEST_F(Allocations, FailCleanlyWhileLoading) {
   const size_t before = heap_in_use();
   std::shared_ptr<Session> session;
   const size_t failures =
-      fail_each([&] { session = load(model_.graph); }, [&] { expect_right(std::exchange(session, nullptr)); });
+      fail_each(17, [&] { session = load(model_.graph); }, [&] { expect_right(std::exchange(session, nullptr)); });
   EXPECT_EQ(heap_in_use(), before);
   EXPECT_GT(failures, 500U);
 }
@@ -147,13 +152,14 @@ TEST_F(Allocations, FailCleanlyWhileRunningEachKindOfOperator) {
       const NodeCase given = read_node_case(name);
       const std::shared_ptr<Session> session = load(given.graph);
       std::vector<Value> outputs;
-      failures += fail_each([&] { outputs = run(session, given.feeds); },
-                            [&] {
-                              if (is_random(given.graph.node(0))) return;
-                              for (size_t i = 0; i < outputs.size(); ++i) {
-                                EXPECT_EQ(difference(outputs[i], given.expected[i], 1e-3), "");
-                              }
-                            });
+      failures += fail_each(
+          1, [&] { outputs = run(session, given.feeds); },
+          [&] {
+            if (given.graph.has_node(0) && is_random(given.graph.node(0))) return;
+            for (size_t i = 0; i < outputs.size(); ++i) {
+              EXPECT_EQ(difference(outputs[i], given.expected[i], 1e-3), "");
+            }
+          });
     });
     EXPECT_TRUE(!refusal || refusal == ErrorCode::kUnsupported);
     ASSERT_EQ(memory_stats().live_bytes, live);
