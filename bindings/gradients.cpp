@@ -37,10 +37,7 @@ std::string list_gradient_rules() {
   for (const OpDef* op : all_ops()) {
     const train::GradientRule* rule = train::find_rule(op->name);
     const char* reason = rule == nullptr ? nullptr : rule->zero != nullptr ? rule->zero : rule->refused;
-    const char* kind = rule == nullptr        ? "none"
-                       : reason == nullptr    ? "rule"
-                       : reason == rule->zero ? "zero"
-                                              : "refused";
+    const char* kind = rule == nullptr ? "none" : reason == nullptr ? "rule" : reason == rule->zero ? "zero" : "refused";
     text += format("{} {} {}\n", op->name, kind, reason == nullptr ? "" : reason);
   }
   return text;

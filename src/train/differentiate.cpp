@@ -48,9 +48,7 @@ bool inline_and_mark(Graph& graph, int32_t& blocks) {
 
 void separate_dropouts(Graph& graph, bool everywhere) {
   std::vector<NodeId> dropouts = graph.node_ids();
-  std::erase_if(dropouts, [&](NodeId id) {
-    return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0);
-  });
+  std::erase_if(dropouts, [&](NodeId id) { return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0); });
   if (dropouts.empty()) return;
   const BuilderScope scope(graph);
   for (const NodeId id : dropouts) separate_dropout(id);
@@ -70,13 +68,9 @@ Port port_of(const Graph& graph, ValueId id) { return {.value = id, .declared = 
 }  // namespace
 
 Derivative::Derivative(Graph function, std::span<const int64_t> sources, GradientForm form, bool may_choose_blocks)
-    : graph_(std::move(function)),
-      form_(form),
-      input_count_(graph_.inputs().size()),
-      output_count_(graph_.outputs().size()) {
+    : graph_(std::move(function)), form_(form), input_count_(graph_.inputs().size()), output_count_(graph_.outputs().size()) {
   for (const int64_t index : sources) {
-    if (index < 0 || index >= static_cast<int64_t>(input_count_))
-      fail(ErrorCode::kInvalidInput, "there is no input {}", index);
+    if (index < 0 || index >= static_cast<int64_t>(input_count_)) fail(ErrorCode::kInvalidInput, "there is no input {}", index);
     sources_.push_back(graph_.inputs()[static_cast<size_t>(index)].value);
   }
   int32_t blocks = 0;
@@ -146,10 +140,8 @@ void Derivative::require_static_sizes() const {
         is_known &= node.outputs[i] == kNoId || (type.kind == ValueKind::kTensor && type.shape.is_static());
       }
       if (is_known) continue;
-      fail(ErrorCode::kUnsupported,
-           "memoryBudget cannot bound {}, whose memory is not known before a run: use "
-           "recompute: 'auto'",
-           describe_node(graph, node));
+      fail(ErrorCode::kUnsupported, "memoryBudget cannot bound {}, whose memory is not known before a run: use "
+           "recompute: 'auto'", describe_node(graph, node));
     }
   });
 }
@@ -209,8 +201,8 @@ std::vector<Graph> Derivative::split(Graph graph, NodeId first_backward) const {
   outputs.resize(output_count_);
   std::vector<Port> residuals;
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
-    if (!graph.has_value(id) || !is_used(backward, id) || backward.producer(id) != nullptr ||
-        graph.value(id).constant || std::find(seeds_.begin(), seeds_.end(), id) != seeds_.end()) {
+    if (!graph.has_value(id) || !is_used(backward, id) || backward.producer(id) != nullptr || graph.value(id).constant ||
+        std::find(seeds_.begin(), seeds_.end(), id) != seeds_.end()) {
       continue;
     }
     residuals.push_back(port_of(graph, id));

@@ -110,8 +110,8 @@ class Recomputer {
     ValueId& held = values_[value].barrier;
     if (held != kNoId && graph_.producer(held)->after[0] == gradient) return held;
     held = graph_.add_value({}, type_of(graph_, value));
-    order_.push_back(graph_.add_node(
-        {.op = "Identity", .name = "barrier", .inputs = {value}, .outputs = {held}, .after = {gradient}}));
+    order_.push_back(
+        graph_.add_node({.op = "Identity", .name = "barrier", .inputs = {value}, .outputs = {held}, .after = {gradient}}));
     return held;
   }
 
