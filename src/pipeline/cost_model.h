@@ -60,6 +60,9 @@ struct CostModel {
            (recompute ? 1 : in_flight) * load.live_bytes;
   }
 
+  // For a training stage on one worker: the same time and memory in two fields, which lets more loads be compared.
+  Load folded(const Load& load, uint32_t in_flight) const { return {load.ms, memory_bytes(load, 0, in_flight) / 2}; }
+
  private:
   double send_ms(double bytes, bool local) const { return 1000 * bytes / (local ? bandwidth : network_bandwidth); }
 };

@@ -32,13 +32,14 @@ class Optimizer {
 
   Optimum run(size_t max_cuts, double max_steps) {
     // One order gives a good plan cheaply, which leaves the full search little to look at.
-    within(0.2 * max_steps, [&] { improve_near(order_, 1); });
+    within(0.15 * max_steps, [&] { improve_near(order_, 1); });
     const std::optional<Lattice> all = all_cuts(work_, max_cuts);
-    if (all) within(0.5 * max_steps, [&] { improve(*all, lower_); });
-    if (!is_settled(lower_, best_ms_)) within((all ? 0.2 : 0.7) * max_steps, [&] { explore(); });
+    // Where a pass over all cuts is slow, it pays to begin with a plan that only needs to be proved the best.
+    if (!all || all->cuts.size() > 64 * size_t{work_.size()}) within((all ? 0.1 : 0.4) * max_steps, [&] { explore(); });
+    if (all) within(0.7 * max_steps, [&] { improve(*all, lower_); });
     if (best_) {
-      within(0.05 * max_steps, [&] { shrink_cuts(cuts_near(work_, order_within_best(), window())); });
-      if (all) within(0.05 * max_steps, [&] { shrink_cuts(*all); });
+      within(0.025 * max_steps, [&] { shrink_cuts(cuts_near(work_, order_within_best(), window())); });
+      if (all) within(0.025 * max_steps, [&] { shrink_cuts(*all); });
     }
     return {best_, lower_, is_settled(lower_, best_ms_)};
   }
@@ -89,7 +90,7 @@ class Optimizer {
     constexpr int kRounds = 96;
     const std::vector<uint32_t> depth = depths(work_.links, order_);
     const std::vector<uint32_t> height = heights(work_.links, order_);
-    improve_near(order_, window());
+    if (!is_settled(lower_, best_ms_)) improve_near(order_, window());
     for (int round = 0; round < kRounds && !is_settled(lower_, best_ms_); ++round) {
       // From every node as early as it can be to as late, and from branches side by side to one after another.
       const double lateness = round < 4 ? (round == 0) : random_.uniform();

@@ -10,7 +10,7 @@ struct PartitionOptions {
   CostModel model;
   Resources resources;
   size_t max_cuts = kDefaultMaxCuts;
-  double max_steps = 300e6;
+  double max_steps = 800e6;
 };
 
 struct Prediction {

@@ -108,6 +108,7 @@ class Search {
     budget_.spend(16 * uint64_t{starts.size()});
     const uint32_t most_replicas = resources_.replicate ? state.free_workers + 1 - std::max(state.stages_left, 1U) : 1;
     const uint32_t least_in_flight = model_.in_flight(most_replicas, state.later_workers);
+    const bool folds = limits_memory_ && model_.training && most_replicas == 1;
     const uint32_t top = arrivals_[starts.back()].cut;
     uint32_t last_alive = top;
     open_.clear();
@@ -120,7 +121,8 @@ class Search {
       for (const Lattice::Step& step : steps) {
         if (step.to > top) continue;
         for (size_t i = bounds_[top - step.to]; i < bounds_[top - step.to + 1]; ++i) {
-          const Load load = model_.add(open_[i].load, loads_[step.node]);
+          Load load = model_.add(open_[i].load, loads_[step.node]);
+          if (folds) load = model_.folded(load, least_in_flight);
           if (load.ms > targets_.ms * most_replicas) continue;
           if (model_.memory_bytes(load, 0, least_in_flight) > resources_.memory_bytes) continue;
           keep(first, {load, open_[i].rest});

@@ -27,7 +27,7 @@ async function instantiate(): Promise<Exports> {
   try {
     compiled ??= host.compile('planner');
     const module = await compiled;
-    // The C library imports a few system calls, which nothing reaches, and says when the memory has grown.
+    // Emscripten's imports only say that the memory has grown.
     const imports: Record<string, WebAssembly.ModuleImports> = {};
     for (const { module: from, name } of WebAssembly.Module.imports(module))
       imports[from] = { ...imports[from], [name]: () => 0 };

@@ -55,7 +55,7 @@ export interface PartitionOptions extends CostOptions {
   batches?: number;
   /** A graph with more cuts than this is searched in part. Default: 400,000. */
   maxCuts?: number;
-  /** Bounds the search. Default: 300 million, which take a second or two. */
+  /** Bounds the search. Default: 800 million, which take a few seconds. */
   maxSteps?: number;
 }
 
