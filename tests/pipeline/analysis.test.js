@@ -3,14 +3,20 @@ import { rng } from '../support/random.js';
 import { bytesOf, placedNodes, range } from './brute-force.js';
 import { costNode, graphOf, randomGraph } from './cost-graphs.js';
 
-const FORK = graphOf('a b c e f, a d e, x e', { b: { parameterBytes: 3, activationBytes: 9 }, c: { activationBytes: 4 } });
+const FORK = graphOf('a b c e f, a d e, x e', {
+  b: { parameterBytes: 3, activationBytes: 9 },
+  c: { activationBytes: 4 },
+});
 
 test('finds ends, order, depths, heights and relatives', async () => {
   expect([await p.sources(FORK), await p.sinks(FORK)]).toEqual([['a', 'x'], ['f']]);
   expect((await p.topologicalOrder(FORK)).join('')).toBe('abcdxef');
   expect(await p.depths(FORK)).toEqual({ a: 0, b: 1, c: 2, d: 1, x: 0, e: 3, f: 4 });
   expect(await p.heights(FORK)).toEqual({ a: 4, b: 3, c: 2, d: 2, x: 2, e: 1, f: 0 });
-  expect([await p.predecessors(FORK, 'c'), await p.successors(FORK, 'd')]).toEqual([['a', 'b'], ['e', 'f']]);
+  expect([await p.predecessors(FORK, 'c'), await p.successors(FORK, 'd')]).toEqual([
+    ['a', 'b'],
+    ['e', 'f'],
+  ]);
   expect(await p.predecessors(FORK, 'e', { direct: true })).toEqual(['c', 'd', 'x']);
 });
 
@@ -51,7 +57,9 @@ test.each([
   ['a b d e, a c d, a e, x y', true],
   ['a b d, a c d, b c', false],
   ['a c, b c, b d', false],
-])('%s is series-parallel: %s', async (paths, expected) => expect(await p.isSeriesParallel(graphOf(paths))).toBe(expected));
+])('%s is series-parallel: %s', async (paths, expected) =>
+  expect(await p.isSeriesParallel(graphOf(paths))).toBe(expected),
+);
 
 test('tells isomorphic graphs from others', async () => {
   const random = rng(1);
@@ -60,14 +68,19 @@ test('tells isomorphic graphs from others', async () => {
     edges: random.shuffle(edges.map((edge) => edge.map((id) => `${id}'`))),
   });
   // Every node of these has the same surroundings, so only a search can tell.
-  const ring = (name, size) => range(0, size).map((i) => `${name}${i} ${name}_${i}, ${name}${i} ${name}_${(i + 1) % size}`);
+  const ring = (name, size) =>
+    range(0, size).map((i) => `${name}${i} ${name}_${i}, ${name}${i} ${name}_${(i + 1) % size}`);
   const rings = (...sizes) => graphOf(sizes.flatMap((size, index) => ring('abc'[index], size)).join(','));
   expect(await p.isIsomorphic(rings(2, 4, 3), renamed(rings(3, 2, 4)))).toBe(true);
   expect(await p.isIsomorphic(rings(6), rings(3, 3))).toBe(false);
   const graph = randomGraph(random, 30);
   expect(await p.isIsomorphic(graph, renamed(graph))).toBe(true);
   const likenesses = (fields) =>
-    Promise.all(['structure', 'descriptions', 'costs'].map((by) => p.isIsomorphic(graphOf('a b'), graphOf('a b', { b: fields }), { by })));
+    Promise.all(
+      ['structure', 'descriptions', 'costs'].map((by) =>
+        p.isIsomorphic(graphOf('a b'), graphOf('a b', { b: fields }), { by }),
+      ),
+    );
   expect(await likenesses({ forwardMs: 2 })).toEqual([true, true, false]);
   expect(await likenesses({ description: 'Other' })).toEqual([true, false, false]);
 });
@@ -81,7 +94,8 @@ test('lists the cuts that a search over all subsets finds', async () => {
     const closed = range(0, 128)
       .map((bits) => range(0, 7).filter((at) => (bits >> at) & 1))
       .filter((set) => nodes.every(({ readers }, at) => set.includes(at) || !readers.some((r) => set.includes(r))));
-    const antichainOf = (set) => set.filter((at) => !nodes[at].readers.some((r) => set.includes(r))).map((at) => nodes[at].id);
+    const antichainOf = (set) =>
+      set.filter((at) => !nodes[at].readers.some((r) => set.includes(r))).map((at) => nodes[at].id);
     const cuts = await p.cuts(graph);
     const indexOf = (set) => cuts.findIndex(({ antichain }) => `${antichain}` === `${antichainOf(set)}`);
     expect(cuts).toHaveLength(closed.length);
@@ -90,7 +104,10 @@ test('lists the cuts that a search over all subsets finds', async () => {
       const { next, ...cut } = cuts[indexOf(set)];
       expect(new Set(next)).toEqual(new Set(larger.map(indexOf)));
       expect(cut).toMatchObject({
-        ms: expect.closeTo(sum(set, (node) => node.forwardMs + node.backwardMs), 9),
+        ms: expect.closeTo(
+          sum(set, (node) => node.forwardMs + node.backwardMs),
+          9,
+        ),
         parameterBytes: sum(set, (node) => node.parameterBytes),
         crossingBytes: sum(set, (node) => (node.readers.every((r) => set.includes(r)) ? 0 : bytesOf(node))),
       });

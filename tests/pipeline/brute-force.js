@@ -20,22 +20,30 @@ export function evaluate(nodes, stageOf, workers, options) {
   const { mode, recompute, bandwidth = Infinity, networkBandwidth, workersPerMachine = Infinity } = options;
   const training = mode !== 'inference';
   const msToSend = (bytes, among) =>
-    (1000 * bytes) / (new Set(among.map((w) => Math.floor(w / workersPerMachine))).size > 1 ? networkBandwidth : bandwidth);
+    (1000 * bytes) /
+    (new Set(among.map((w) => Math.floor(w / workersPerMachine))).size > 1 ? networkBandwidth : bandwidth);
   const crossing = (stage) =>
-    sum(nodes.filter(({ readers }, at) => stageOf[at] <= stage && readers.some((r) => stageOf[r] > stage)).map(bytesOf));
+    sum(
+      nodes.filter(({ readers }, at) => stageOf[at] <= stage && readers.some((r) => stageOf[r] > stage)).map(bytesOf),
+    );
   const liveAt = (now) =>
     sum(nodes.filter(({ readers }, at) => at === now || (at < now && readers.some((r) => r >= now))).map(bytesOf));
   const times = [];
   const memories = workers.map((own, stage) => {
     const members = nodes.filter((_, at) => stageOf[at] === stage);
     const r = own.length;
-    const compute = sum(members.map((n) => (training ? n.forwardMs * (recompute ? 2 : 1) + n.backwardMs : n.forwardMs)));
+    const compute = sum(
+      members.map((n) => (training ? n.forwardMs * (recompute ? 2 : 1) + n.backwardMs : n.forwardMs)),
+    );
     const parameters = sum(members.map((n) => n.parameterBytes));
     times.push(Math.max(compute, training ? msToSend(2 * (r - 1) * parameters, own) : 0) / r);
     if (workers[stage + 1]) times.push(msToSend(crossing(stage), [...own, ...workers[stage + 1]]) * (training ? 2 : 1));
     const inputs = crossing(stage - 1);
-    if (!training) return parameters + inputs + crossing(stage) + Math.max(...members.map((n) => liveAt(nodes.indexOf(n))));
-    const inFlight = Math.ceil((options.schedule === 'fill-drain' ? options.batches : workers.slice(stage).flat().length) / r);
+    if (!training)
+      return parameters + inputs + crossing(stage) + Math.max(...members.map((n) => liveAt(nodes.indexOf(n))));
+    const inFlight = Math.ceil(
+      (options.schedule === 'fill-drain' ? options.batches : workers.slice(stage).flat().length) / r,
+    );
     const activations = sum(members.map(bytesOf));
     return 2 * parameters + (recompute ? inFlight * inputs + activations : inFlight * (inputs + activations));
   });

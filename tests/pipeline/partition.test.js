@@ -5,13 +5,16 @@ import { costNode, graphOf, randomGraph, transformerGraph } from './cost-graphs.
 
 const FEATURES = {
   workers: (random) => ({ stages: undefined, workers: random.int(1, 5) }),
-  'spare workers': (random, { stages = random.int(1, 3) }) => ({ stages, workers: Math.min(stages + random.int(1, 3), 5) }),
+  'spare workers': (random, { stages = random.int(1, 3) }) => ({
+    stages,
+    workers: Math.min(stages + random.int(1, 3), 5),
+  }),
   'no replicas': () => ({ replicate: false }),
   bandwidth: (random) => ({ bandwidth: random.int(2000, 20000) }),
   machines: (random) => ({ workersPerMachine: random.int(1, 3), networkBandwidth: random.int(300, 2000) }),
   memory: (random) => ({ memory: random.int(70, 320) }),
   recompute: () => ({ recompute: true }),
-  inference: (random, { memory }) => ({ mode: 'inference', recompute: false, memory: memory && memory / 3 + 30 }),
+  inference: (_, { memory }) => ({ mode: 'inference', recompute: false, memory: memory && memory / 3 + 30 }),
   'fill and drain': (random) => ({ schedule: 'fill-drain', batches: random.int(1, 4) }),
 };
 
@@ -42,7 +45,8 @@ test('equals brute force with every combination of options', async () => {
     const random = rng(seed);
     const graph = randomGraph(random, random.int(4, 6));
     const options = { stages: random.int(1, 4) };
-    for (const [bit, feature] of features.entries()) if ((seed >> bit) & 1) Object.assign(options, feature(random, options));
+    for (const [bit, feature] of features.entries())
+      if ((seed >> bit) & 1) Object.assign(options, feature(random, options));
     const nodes = await placedNodes(graph);
     const best = bruteForce(nodes, options);
     const plan = await partition(graph, options).catch((error) => error);
@@ -146,8 +150,20 @@ describe('the simulator', () => {
       const overlaps = (list) => list.filter((task, at) => at > 0 && task.startMs < list[at - 1].endMs);
       const placeOf = ({ kind, stage, replica }) =>
         kind.startsWith('send') ? `cut ${stage}` : `${kind === 'sync'} ${stage} ${replica}`;
-      for (const place of new Set(tasks.map(placeOf))) expect(overlaps(tasks.filter((t) => placeOf(t) === place))).toEqual([]);
-      const path = ['forward0', 'send0', 'forward1', 'send1', 'forward2', 'backward2', 'send-back1', 'backward1', 'send-back0', 'backward0'];
+      for (const place of new Set(tasks.map(placeOf)))
+        expect(overlaps(tasks.filter((t) => placeOf(t) === place))).toEqual([]);
+      const path = [
+        'forward0',
+        'send0',
+        'forward1',
+        'send1',
+        'forward2',
+        'backward2',
+        'send-back1',
+        'backward1',
+        'send-back0',
+        'backward0',
+      ];
       for (const batch of range(0, batches)) {
         const steps = path.flatMap((step) => tasks.filter((t) => t.batch === batch && t.kind + t.stage === step));
         expect(steps.filter(({ kind }) => !kind.startsWith('send'))).toHaveLength(mode === 'training' ? 6 : 3);

@@ -10,7 +10,13 @@ const TEXT = NODES + EDGES;
 const GRAPH = {
   nodes: [
     costNode('in', 0, { description: 'Input', activationBytes: 8 }),
-    costNode('né', 3.19, { description: 'LSTM(2, 4) -- 𝛼', backwardMs: 0.005, activationBytes: [1500, 2], parameterBytes: 64, stage: 1 }),
+    costNode('né', 3.19, {
+      description: 'LSTM(2, 4) -- 𝛼',
+      backwardMs: 0.005,
+      activationBytes: [1500, 2],
+      parameterBytes: 64,
+      stage: 1,
+    }),
   ],
   edges: [['in', 'né']],
 };
@@ -62,5 +68,8 @@ test.each([
   [TEXT, 'hello', /^line 1: "hello" is neither/],
   [TEXT, '\n', /no nodes/],
 ])('refusal %#', (before, after, message) =>
-  expect(parseProfile(TEXT.replace(before, after))).rejects.toMatchObject({ code: 'invalid-input', message: expect.stringMatching(message) }),
+  expect(parseProfile(TEXT.replace(before, after))).rejects.toMatchObject({
+    code: 'invalid-input',
+    message: expect.stringMatching(message),
+  }),
 );

@@ -5,11 +5,12 @@ import { formatTable, printable } from '../profile/text.js';
 import { Arguments, type Command, helpOf, UsageError } from './command.js';
 import { convert } from './convert.js';
 import { inspect } from './inspect.js';
+import { partition } from './partition.js';
 import { profile } from './profile.js';
 import { run } from './run.js';
 import { showProgress, toJson } from './terminal.js';
 
-const COMMANDS: Readonly<Record<string, Command>> = { inspect, run, convert, profile };
+const COMMANDS: Readonly<Record<string, Command>> = { inspect, run, convert, profile, partition };
 
 function overview(): string {
   const rows = Object.entries(COMMANDS).map(([name, { operands, summary }]) => [

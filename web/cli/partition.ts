@@ -92,7 +92,12 @@ function optionsOf(args: Arguments): planning.PartitionOptions {
 }
 
 /** Returns the paths. */
-async function writePlan(folder: string, title: string, graph: planning.CostGraph, plan: planning.Plan): Promise<string[]> {
+async function writePlan(
+  folder: string,
+  title: string,
+  graph: planning.CostGraph,
+  plan: planning.Plan,
+): Promise<string[]> {
   const files = new Map([
     ['plan.json', `${toJson(plan)}\n`],
     ['plan.dot', await planning.toDot(graph, plan)],
@@ -114,7 +119,13 @@ async function writePlan(folder: string, title: string, graph: planning.CostGrap
 }
 
 /** One stage's weights are in memory at a time. Returns the paths. */
-async function writeModels(folder: string, path: string, plan: planning.Plan, format: 'onnx' | 'weft', args: Arguments): Promise<string[]> {
+async function writeModels(
+  folder: string,
+  path: string,
+  plan: planning.Plan,
+  format: 'onnx' | 'weft',
+  args: Arguments,
+): Promise<string[]> {
   const paths: string[] = [];
   for (const stage of await planning.split(path, plan, shapingOf(args))) {
     const to = join(folder, `stage-${paths.length}.${format}`);
@@ -164,7 +175,9 @@ export const partition: Command = {
     const files = folder === undefined ? [] : await writePlan(folder, `Stages of ${basename(path)}`, graph, plan);
     if (folder !== undefined && !profile) files.push(...(await writeModels(folder, path, plan, format, args)));
     // A plan too long to simulate is a plan all the same.
-    const check = args.has('json') ? '' : await planning.simulate(plan).then(describeSimulation, (error) => error.message);
+    const check = args.has('json')
+      ? ''
+      : await planning.simulate(plan).then(describeSimulation, (error) => error.message);
     return {
       data: { ...plan, files },
       text: paragraphs(

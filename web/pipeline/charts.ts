@@ -26,7 +26,8 @@ function box([x, y, width, height]: number[], fill: string, title: string, kind 
   return `<rect class="${kind}" ${place} fill="${fill}"><title>${escapeHtml(title)}</title></rect>`;
 }
 
-const scale = (left: string, right: string): string => `<div class="scale"><span>${left}</span><span>${right}</span></div>`;
+const scale = (left: string, right: string): string =>
+  `<div class="scale"><span>${left}</span><span>${right}</span></div>`;
 
 /** A bar for each node, and over them the running total. */
 export function nodeChart(title: string, bars: readonly Bar[], format: (value: number) => string): string {
@@ -76,7 +77,9 @@ export function timeline(plan: Plan, { tasks, totalMs }: Simulation): string {
     const { name, rank } = laneOf(task, plan);
     const lane = lanes.get(name) ?? { rank, shapes: [] };
     const place = [percent(startMs, totalMs), 0, percent(endMs - startMs, totalMs), 100];
-    lane.shapes.push(box(place, stageColour(stage), `batch ${batch}, ${kind}: ${formatMs(endMs - startMs)}`, `task ${kind}`));
+    lane.shapes.push(
+      box(place, stageColour(stage), `batch ${batch}, ${kind}: ${formatMs(endMs - startMs)}`, `task ${kind}`),
+    );
     lanes.set(name, lane);
   }
   const rows = [...lanes]

@@ -1,7 +1,7 @@
 import { printable } from '../profile/text.js';
 import { type Awaitable, checkAssignment, checkGraph } from './check.js';
 import { formatMs, stageColour } from './summary.js';
-import type { Assignment, CostGraph } from './types.js';
+import type { Assignment, CostSource } from './types.js';
 
 /** Graphviz reads "&" as the start of an entity, and "\" as the start of an escape. */
 function labelLine(text: string): string {
@@ -11,7 +11,7 @@ function labelLine(text: string): string {
 }
 
 /** The graph for Graphviz, coloured by the plan's stages, or without a plan by the nodes' own. */
-export async function toDot(source: Awaitable<CostGraph>, plan?: Awaitable<Assignment>): Promise<string> {
+export async function toDot(source: Awaitable<CostSource>, plan?: Awaitable<Assignment>): Promise<string> {
   const [graph, assignment] = await Promise.all([checkGraph(source), plan]);
   const stageOf = assignment === undefined ? graph.nodes.map((node) => node.stage) : checkAssignment(graph, assignment);
   const nodes = graph.nodes.map(({ id, description, forwardMs, backwardMs }, index) => {
@@ -20,6 +20,8 @@ export async function toDot(source: Awaitable<CostGraph>, plan?: Awaitable<Assig
     const label = [id, description, figures].map(labelLine).join('\\n');
     return `  n${index} [label="${label}", fillcolor="${stage === undefined ? 'white' : stageColour(stage)}"];`;
   });
-  const edges = graph.edges.map(([from, to]) => `  n${from} -> n${to}${stageOf[from] === stageOf[to] ? '' : ' [penwidth=3]'};`);
+  const edges = graph.edges.map(
+    ([from, to]) => `  n${from} -> n${to}${stageOf[from] === stageOf[to] ? '' : ' [penwidth=3]'};`,
+  );
   return ['digraph stages {', '  node [shape=box, style=filled];', ...nodes, ...edges, '}', ''].join('\n');
 }

@@ -4,7 +4,7 @@ import { type Awaitable, checkAssignment, checkGraph, checkOptions } from './che
 import { simulate } from './partition.js';
 import { ask } from './planner.js';
 import { describePlan, describeSimulation, formatMs, formatSize, predictionRows, stageRows } from './summary.js';
-import type { CostGraph, Plan } from './types.js';
+import type { CostSource, Plan } from './types.js';
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif; }
@@ -40,7 +40,7 @@ function table([head, ...body]: string[][]): string {
 
 /** A report on a plan of this graph: tables, charts of its stages and nodes, and its schedule. */
 export async function toHtml(
-  source: Awaitable<CostGraph>,
+  source: Awaitable<CostSource>,
   given: Awaitable<Plan>,
   options: { title?: string } = {},
 ): Promise<string> {
@@ -52,12 +52,18 @@ export async function toHtml(
   const nameOf = (id: string): string => names.get(id) as string;
   const byNode = (title: string, field: number, format: (value: number) => string): string => {
     const bars = plan.stages.flatMap(({ nodes }, stage) =>
-      nodes.filter((id) => Object.hasOwn(costs, id)).map((id) => ({ name: nameOf(id), stage, value: costs[id][field] })),
+      nodes
+        .filter((id) => Object.hasOwn(costs, id))
+        .map((id) => ({ name: nameOf(id), stage, value: costs[id][field] })),
     );
     return nodeChart(title, bars, format);
   };
   const byStage = (title: string, field: 'ms' | 'memoryBytes', format: (value: number) => string): string =>
-    stageChart(title, plan.stages.map((stage) => stage[field]), format);
+    stageChart(
+      title,
+      plan.stages.map((stage) => stage[field]),
+      format,
+    );
   const members = plan.stages.map(({ nodes }, stage) => {
     const items = nodes.map((id) => `<li>${escapeHtml(nameOf(id))}</li>`);
     return `<details><summary>Stage ${stage}</summary><ol>${items.join('')}</ol></details>`;
