@@ -33,12 +33,20 @@ export async function publicOperators() {
     .split('\n')
     .map((line) => {
       const [signature, gradient] = line.split('|');
-    const [name, ...words] = signature.trim().split(/ +/);
+      const [name, ...words] = signature.trim().split(/ +/);
       const counts = words.slice(0, 4).map((count) => (count === VARIADIC ? Infinity : Number(count)));
       const dot = name.lastIndexOf('.');
       const domain = dot < 0 ? 'ai.onnx' : name.slice(0, dot);
       const type = name.slice(dot + 1);
-      return { name, domain, type, inputs: counts.slice(0, 2), outputs: counts.slice(2), attributes: words.slice(4), gradient };
+      return {
+        name,
+        domain,
+        type,
+        inputs: counts.slice(0, 2),
+        outputs: counts.slice(2),
+        attributes: words.slice(4),
+        gradient,
+      };
     });
   // Only passes and traces may make these.
   return rows.filter(({ domain }) => !domain.startsWith('weft'));

@@ -10,7 +10,7 @@ import { EXPORTERS, runPython } from '../../scripts/python.mjs';
 const PIPER_VOICE = 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
 
 /** `prepare` may write into the folder, and returns further arguments. Raise `revision` to have a model exported again. */
-function exported(script, { revision = 1, prepare = () => [] } = {}) {
+export function exported(script, { revision = 1, prepare = () => [] } = {}) {
   return (name) =>
     cached(join('models', name), `${script} ${revision}`, async (dir) => {
       mkdirSync(dir, { recursive: true });
@@ -26,15 +26,6 @@ async function writeSpeech(dir) {
   const { speech } = await import('./feeds.js');
   writeFileSync(join(dir, 'speech.f32'), await speech(await ensureModel('piper')));
   return [];
-}
-
-async function writeEncoderFeeds(dir) {
-  const [{ encoderFeeds }, source] = await Promise.all([import('./feeds.js'), ensureModel('minilm')]);
-  const rows = ({ data, shape }) =>
-    Array.from({ length: shape[0] }, (_, row) => Array.from(data.subarray(row * shape[1], (row + 1) * shape[1]), Number));
-  const feeds = Object.entries(encoderFeeds(source, 3, 21)).map(([name, feed]) => [name, rows(feed)]);
-  writeFileSync(join(dir, 'feeds.json'), JSON.stringify(Object.fromEntries(feeds)));
-  return [source];
 }
 
 const CATALOG = {
@@ -57,9 +48,6 @@ const CATALOG = {
   'minilm-float16': exported('text.py', fromMiniLm),
   'mobilenetv2-dynamo': exported('vision.py'),
   'distilbert-dynamo': exported('text.py'),
-  'cnn-gradients': exported('gradients.py'),
-  'rnn-gradients': exported('gradients.py'),
-  'minilm-gradients': exported('gradients.py', { prepare: writeEncoderFeeds }),
 };
 
 export const MODEL_NAMES = Object.keys(CATALOG);

@@ -1,14 +1,13 @@
 // Gradients of whole models against PyTorch's, which tests/models/export/gradients.py computes in float64.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { tensor } from 'weftnn';
 import { importModel, init, ops, scope } from 'weftnn/ops';
 import { grad } from 'weftnn/train';
 import { SETUP_TIMEOUT } from '../models/both.js';
-import { ensureModel } from '../models/catalog.js';
-import { int64, savedTensor } from '../models/feeds.js';
+import { ensureModel, exported } from '../models/catalog.js';
+import { encoderFeeds, int64, savedTensor } from '../models/feeds.js';
 import { expectClose, scaleOf } from '../support/compare.js';
-import { decodeMessage, fromTensorProto } from '../support/proto.js';
+import { decodeMessage, encodeMessage, fromTensorProto, toTensorProto } from '../support/proto.js';
 
 beforeAll(() => init());
 
@@ -31,7 +30,7 @@ async function expectGradients(modelDir, dir, loss, yardstick = (name) => name) 
 test.each(['cnn', 'rnn'])(
   'a %s',
   async (name) => {
-    const dir = await ensureModel(`${name}-gradients`);
+    const dir = await exported('gradients.py')(`${name}-gradients`);
     const x = savedTensor(dir, 'x');
     await expectGradients(dir, dir, (run) => ops.softmaxCrossEntropyLoss(run({ x }).logits, int64([0, 1, 2, 3], [4])));
   },
@@ -41,12 +40,17 @@ test.each(['cnn', 'rnn'])(
 test(
   'MiniLM',
   async () => {
-    const dir = await ensureModel('minilm-gradients');
-    const rows = Object.entries(JSON.parse(readFileSync(join(dir, 'feeds.json'), 'utf8')));
-    const feeds = Object.fromEntries(rows.map(([name, values]) => [name, tensor(values, undefined, 'int64')]));
+    const source = await ensureModel('minilm');
+    const feeds = encoderFeeds(source, 3, 21);
+    const prepare = (folder) => {
+      for (const [name, feed] of Object.entries(feeds))
+        writeFileSync(join(folder, `${name}.pb`), encodeMessage('TensorProto', toTensorProto(feed)));
+      return [source];
+    };
+    const dir = await exported('gradients.py', { prepare })('minilm-gradients');
     const loss = (run) => ops.reduceSum(ops.sin(run(feeds).last_hidden_state), { keepdims: 0 });
     // Softmax cancels the bias of the keys, so its gradient is zero and has no scale of its own.
-    await expectGradients(await ensureModel('minilm'), dir, loss, (name) => name.replace('key.bias', 'query.bias'));
+    await expectGradients(source, dir, loss, (name) => name.replace('key.bias', 'query.bias'));
   },
   SETUP_TIMEOUT,
 );

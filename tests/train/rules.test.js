@@ -23,7 +23,8 @@ test('every operator has a rule or a reason, and every rule has a case', async (
 
 /** The gradient of the sum of an operator's first output by its input `index`. */
 function gradientOf(op, inputs, attributes, index = 0) {
-  const sum = (x) => ops.reduceSum(ops.cast(apply(op, inputs.with(index, x), attributes)[0], { to: 1 }), { keepdims: 0 });
+  const sum = (x) =>
+    ops.reduceSum(ops.cast(apply(op, inputs.with(index, x), attributes)[0], { to: 1 }), { keepdims: 0 });
   return scope(() => [...grad(sum)(inputs[index]).read().data]);
 }
 
@@ -57,7 +58,12 @@ const image = float32s([1, 2, 3, 4], [1, 1, 2, 2]);
 
 test.each([
   [/RoiAlign.*mode "max"/, 'RoiAlign', [image, float32s([0, 0, 1, 1], [1, 4]), ints([0])], { mode: 'max' }],
-  [/Resize.*aspect ratio/, 'Resize', [image, null, null, ints([3, 3])], { mode: 'linear', axes: [2, 3], keep_aspect_ratio_policy: 'not_larger' }],
+  [
+    /Resize.*aspect ratio/,
+    'Resize',
+    [image, null, null, ints([3, 3])],
+    { mode: 'linear', axes: [2, 3], keep_aspect_ratio_policy: 'not_larger' },
+  ],
   [/Resize.*input 2/, 'Resize', [image, null, float32s([1, 1, 2, 2])], { mode: 'linear' }, 2],
   [/Dropout.*the ratio/, 'Dropout', [image, scalar(0.5), bools([1], [])], {}, 1],
   [/QuantizeLinear: it rounds/, 'QuantizeLinear', [image, scalar(0.5), int(0, 'int8')], {}],

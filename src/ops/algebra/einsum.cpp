@@ -81,9 +81,7 @@ std::vector<Subscripts> parse(std::string_view equation, size_t inputs) {
 // The equation, matched with the shapes of the inputs.
 class Equation {
  public:
-  Equation(std::string_view text, size_t inputs) : text_(text), terms_(parse(text_, inputs)) {
-    sizes_.fill(1);
-  }
+  Equation(std::string_view text, size_t inputs) : text_(text), terms_(parse(text_, inputs)) { sizes_.fill(1); }
 
   // Returns the labels of the input's axes.
   Labels bind(size_t input, const Shape& given) {

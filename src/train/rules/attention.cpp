@@ -24,7 +24,9 @@ Var per_sequence(Var list) { return reshape(cast(list, DType::kInt64), ints({-1,
 Var tokens_of(Var heads) { return iota(size_of(heads, 2)); }
 
 // Which keys lie no later than each query, the first of which is at `offset`.
-Var not_later(Var q, Var k, Var offset) { return op("LessOrEqual", tokens_of(k), unsqueeze(tokens_of(q), {1}) + offset); }
+Var not_later(Var q, Var k, Var offset) {
+  return op("LessOrEqual", tokens_of(k), unsqueeze(tokens_of(q), {1}) + offset);
+}
 
 Var scaled(const RuleContext& rule, Var q) {
   const Attribute* given = rule.attr("scale");
@@ -162,8 +164,8 @@ void expand_rotary(Expansion& e) {
   const size_t tables = e.is("RotaryEmbedding") ? 1 : 2;
   Var x = widen(e.input()), positions = e.input(tables == 1 ? 3 : 1);
   if (x.rank() == 3) {
-    const Var heads = flag(e, "num_heads") ? ints({e.int_attr("num_heads")})
-                                           : size_of(x, 2) / (size_of(e.input(tables), -1) * 2);
+    const Var heads =
+        flag(e, "num_heads") ? ints({e.int_attr("num_heads")}) : size_of(x, 2) / (size_of(e.input(tables), -1) * 2);
     x = swap_heads_and_tokens(cut_into_heads(x, heads));
   }
   // A lone position is that of the first token.
@@ -174,7 +176,18 @@ void expand_rotary(Expansion& e) {
 
 void expand_group_query(Expansion& e) {
   enum Input : uint8_t {
-    kQuery, kKey, kValue, kPastKey, kPastValue, kLastKeys, kTotal, kCos, kSin, kPositions, kBias, kSinks,
+    kQuery,
+    kKey,
+    kValue,
+    kPastKey,
+    kPastValue,
+    kLastKeys,
+    kTotal,
+    kCos,
+    kSin,
+    kPositions,
+    kBias,
+    kSinks,
     kQueryNorm = 14,
   };
   if (e.wants(3)) e.refuse("output_qk");
@@ -192,7 +205,8 @@ void expand_group_query(Expansion& e) {
 
   // The sequences of a first prompt start together. Later tokens are each sequence's last.
   const Var total = flatten(cast(e.input(kTotal), DType::kInt64)), is_prompt = equal(total, size_of(q, 2));
-  const Var lengths = per_sequence(e.input(kLastKeys)) + 1, first = where(is_prompt, integer(0), lengths - size_of(q, 2));
+  const Var lengths = per_sequence(e.input(kLastKeys)) + 1,
+            first = where(is_prompt, integer(0), lengths - size_of(q, 2));
   Var positions = reshape(first, ints({-1, 1})) + tokens_of(q);
   if (e.input(kPositions)) {
     const Var ids = cast(e.input(kPositions), DType::kInt64);

@@ -15,8 +15,10 @@ template <Var (*Gradient)(const Backward& g, Var x, Var y, Var dy)>
 void unary_vjp(Backward& g) {
   g.set(0, Gradient(g, g.input(), g.output(), g.dy()));
 }
-#define UNARY(expression) \
-  unary_vjp<[]([[maybe_unused]] const Backward& g, [[maybe_unused]] Var x, [[maybe_unused]] Var y, Var dy) { return expression; }>
+#define UNARY(expression)                                                                                    \
+  unary_vjp<[]([[maybe_unused]] const Backward& g, [[maybe_unused]] Var x, [[maybe_unused]] Var y, Var dy) { \
+    return expression;                                                                                       \
+  }>
 
 Var root(Var x) { return op("Sqrt", x); }
 double alpha(const Backward& g) { return g.float_attr("alpha"); }
@@ -153,37 +155,37 @@ void dequantize_vjp(Backward& g) {
 
 constexpr GradientRule kRules[] = {
     {"Neg", UNARY(-dy)},
-    {"Abs", UNARY(dy * op("Sign", x))},
+    {"Abs", UNARY(dy* op("Sign", x))},
     {"Reciprocal", UNARY(-dy * y * y)},
     {"Sqrt", UNARY(dy / (y + y))},
-    {"Exp", UNARY(dy * y)},
+    {"Exp", UNARY(dy* y)},
     {"Log", UNARY(dy / x)},
-    {"Erf", UNARY(dy * op("Exp", -(x * x)) * (2 * inv_sqrtpi))},
-    {"Sin", UNARY(dy * op("Cos", x))},
-    {"Cos", UNARY(-dy * op("Sin", x))},
+    {"Erf", UNARY(dy* op("Exp", -(x* x)) * (2 * inv_sqrtpi))},
+    {"Sin", UNARY(dy* op("Cos", x))},
+    {"Cos", UNARY(-dy* op("Sin", x))},
     {"Tan", UNARY(dy * (1 + y * y))},
     {"Asin", UNARY(dy / root(1 - x * x))},
     {"Acos", UNARY(-dy / root(1 - x * x))},
     {"Atan", UNARY(dy / (1 + x * x))},
-    {"Sinh", UNARY(dy * op("Cosh", x))},
-    {"Cosh", UNARY(dy * op("Sinh", x))},
+    {"Sinh", UNARY(dy* op("Cosh", x))},
+    {"Cosh", UNARY(dy* op("Sinh", x))},
     {"Tanh", UNARY(dy * (1 - y * y))},
     {"Asinh", UNARY(dy / op("Cosh", y))},
     {"Acosh", UNARY(dy / op("Sinh", y))},
     {"Atanh", UNARY(dy / (1 - x * x))},
     {"Sigmoid", UNARY(dy * y * (1 - y))},
-    {"Softplus", UNARY(dy * op("Sigmoid", x))},
-    {"Softsign", UNARY(dy * op("Pow", op("Abs", x) + 1, scalar(x, -2)))},
-    {"Mish", UNARY(dy * mish_slope(x))},
-    {"Swish com.microsoft.QuickGelu", UNARY(dy * swish_slope(x * alpha(g)))},
+    {"Softplus", UNARY(dy* op("Sigmoid", x))},
+    {"Softsign", UNARY(dy* op("Pow", op("Abs", x) + 1, scalar(x, -2)))},
+    {"Mish", UNARY(dy* mish_slope(x))},
+    {"Swish com.microsoft.QuickGelu", UNARY(dy* swish_slope(x* alpha(g)))},
     {"Gelu com.microsoft.Gelu", UNARY(widen(dy) * gelu_slope(g, x))},
     {.ops = "com.microsoft.BiasGelu com.microsoft.FastGelu", .expand = expand_biased_gelu},
     {"Relu", UNARY(where(y > 0, dy))},
-    {"LeakyRelu", UNARY(where((alpha(g) < 0 ? x : y) > 0, dy, dy * alpha(g)))},
+    {"LeakyRelu", UNARY(where((alpha(g) < 0 ? x : y) > 0, dy, dy* alpha(g)))},
     {"ThresholdedRelu", UNARY(where(x > alpha(g), dy))},
     {"Shrink", UNARY(where(op("Abs", x) > g.float_attr("lambd"), dy))},
-    {"HardSigmoid", UNARY(where(both(y > 0, y < 1), dy * alpha(g)))},
-    {"HardSwish", UNARY(where(x < 3, where(x > -3, dy * (x / 3 + 0.5)), dy))},
+    {"HardSigmoid", UNARY(where(both(y > 0, y < 1), dy* alpha(g)))},
+    {"HardSwish", UNARY(where(x < 3, where(x > -3, dy*(x / 3 + 0.5)), dy))},
     {"Elu Selu Celu", elu_vjp},
     {"Add Sum Mean", sum_vjp},
     {"Sub", sub_vjp},

@@ -44,7 +44,7 @@ Var equal(Var a, Var b);
 Var equal(Var a, double b);
 Var both(Var a, Var b);  // Either may be omitted, and then counts as true.
 Var one_if_zero(Var x);
-Var plus_any(Var x, Var addend);  // Either may be omitted.
+Var plus_any(Var x, Var addend);   // Either may be omitted.
 Var reduce_mean(Var x, Var axes);  // Keeps the axes.
 // Halves become float32, for sums and counts that they cannot hold. Accepts an omitted input.
 Var widen(Var x);

@@ -86,7 +86,8 @@ Var ungather(Var dy, Var x, Var positions, int64_t axis) {
 // The first of equal elements gets it all.
 void unique_vjp(Backward& g) {
   const Var x = g.input(), firsts = g.output(1);
-  g.set(0, g.attr("axis") != nullptr ? ungather(g.dy(), x, firsts, g.int_attr("axis")) : scatter_flat(g.dy(), firsts, x));
+  g.set(0,
+        g.attr("axis") != nullptr ? ungather(g.dy(), x, firsts, g.int_attr("axis")) : scatter_flat(g.dy(), firsts, x));
 }
 
 void gather_elements_vjp(Backward& g) {
@@ -158,8 +159,7 @@ constexpr GradientRule kRules[] = {
     {"Split", split_vjp},
     {"Slice", slice_vjp},
     {"Pad", pad_vjp},
-    {"Trilu ReverseSequence",
-     [](Backward& g) { g.set(0, op_as_node(g, g.node().op.c_str(), {g.dy(), g.input(1)})); }},
+    {"Trilu ReverseSequence", [](Backward& g) { g.set(0, op_as_node(g, g.node().op.c_str(), {g.dy(), g.input(1)})); }},
     {"DepthToSpace", depth_to_space_vjp},
     {"SpaceToDepth", [](Backward& g) { g.set(0, op_as_node(g, "DepthToSpace", {g.dy()})); }},
     {"Gather", [](Backward& g) { g.set(0, ungather(g.dy(), g.input(), g.input(1), g.int_attr("axis"))); }},

@@ -40,7 +40,8 @@ void layer_norm_vjp(Backward& g) {
   g.set_summed(1, dy * s.value);
   if (g.needs(2)) g.set_summed(2, dy);
   if (centered && g.has_dy(1)) g.set(0, s.share(cast_like(g.dy(1), x)));
-  if (g.has_dy(inverse_output)) g.set(0, s.share(-cast_like(g.dy(inverse_output), x) * s.inverse * s.inverse) * s.value);
+  if (g.has_dy(inverse_output))
+    g.set(0, s.share(-cast_like(g.dy(inverse_output), x) * s.inverse * s.inverse) * s.value);
 }
 
 // Input `index`, a list over the channels, ready to meet `x`.
@@ -98,8 +99,9 @@ void expand_skip_norm(Expansion& e) {
   const bool centered = e.is("com.microsoft.SkipLayerNormalization");
   const Var sum = plus_any(e.input() + e.input(1), e.input(centered ? 4 : 3));
   const Var inputs[] = {sum, e.input(2), e.input(3)};
-  const Vars results = op_outputs(centered ? "LayerNormalization" : "SimplifiedLayerNormalization",
-                                  {inputs, centered ? 3U : 2U}, centered ? 3 : 2, {{"epsilon", e.float_attr("epsilon")}});
+  const Vars results =
+      op_outputs(centered ? "LayerNormalization" : "SimplifiedLayerNormalization", {inputs, centered ? 3U : 2U},
+                 centered ? 3 : 2, {{"epsilon", e.float_attr("epsilon")}});
   e.set(0, results[0]);
   e.set(1, centered ? results[1] : zeros_like(results[1]));
   e.set(2, results.back());

@@ -14,9 +14,10 @@ constexpr GradientRule kRules[] = {
      .zero = "it reads no elements"},
     {.ops = "Equal Greater GreaterOrEqual Less LessOrEqual IsInf IsNaN ArgMax ArgMin NonZero NonMaxSuppression",
      .zero = "it gives no floats"},
-    {.ops = "Constant ConstantOfShape RandomNormal RandomUniform BlackmanWindow HammingWindow HannWindow And Or Xor Not "
-            "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor ConvInteger MatMulInteger SequenceEmpty StringConcat "
-            "StringNormalizer StringSplit TfIdfVectorizer ai.onnx.ml.CategoryMapper",
+    {.ops =
+         "Constant ConstantOfShape RandomNormal RandomUniform BlackmanWindow HammingWindow HannWindow And Or Xor Not "
+         "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor ConvInteger MatMulInteger SequenceEmpty StringConcat "
+         "StringNormalizer StringSplit TfIdfVectorizer ai.onnx.ml.CategoryMapper",
      .zero = "it takes no floats"},
     // Rounding has a slope of zero, but whoever trains through it expects to learn something.
     {.ops = "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul com.microsoft.QuantizeLinear "

@@ -20,7 +20,8 @@ void resize_vjp(Backward& g) {
   }
   if (!roi) g.set_zero(kRoi);
   if (!scales) g.set_zero(kScales);
-  if (sizes && g.string_attr("keep_aspect_ratio_policy") != "stretch") g.refuse("interpolation that keeps the aspect ratio");
+  if (sizes && g.string_attr("keep_aspect_ratio_policy") != "stretch")
+    g.refuse("interpolation that keeps the aspect ratio");
   const Shape axes = g.ints_attr("axes").empty() ? axis_range(0, x.rank()) : Shape(g.ints_attr("axes"));
   const auto count = static_cast<int64_t>(axes.rank());
   const int64_t first_axis[] = {0};
@@ -31,10 +32,11 @@ void resize_vjp(Backward& g) {
     const bool stays = scale ? scale.constant() != nullptr && scale.constant()->real_at(0) == 1
                              : dims_equal(x.dims().dim(axis), y.dims().dim(axis));
     if (stays && !roi) continue;
-    const Var matrix = op_as_node(g, "Resize",
-                                  {identity_matrix(size_of(x, axis), x), roi ? gather(roi, ints({i, count + i})) : Var(),
-                                   scale, sizes ? gather(sizes, ints({i})) : Var()},
-                                  {{"axes", first_axis}, {"extrapolation_value", 0.0F}});
+    const Var matrix =
+        op_as_node(g, "Resize",
+                   {identity_matrix(size_of(x, axis), x), roi ? gather(roi, ints({i, count + i})) : Var(), scale,
+                    sizes ? gather(sizes, ints({i})) : Var()},
+                   {{"axes", first_axis}, {"extrapolation_value", 0.0F}});
     dx = move_axis(matmul(move_axis(dx, axis, -1), matrix), -1, axis);
   }
   g.set(0, dx);
@@ -101,7 +103,10 @@ void expand_grid_sample(Expansion& e) {
   const Var image = widen(e.input()), grid = cast_like(e.input(1), image), sizes = shape_of(grid, 1, -1);
   const Var points = reshape(grid, {size_of(grid, 0), op("ReduceProd", sizes), size_of(grid, -1)});
   const double margin = flag(e, "align_corners") ? 0 : 0.5;
-  Sampler sampler(image, mode == "cubic", padding == "zeros" ? kZeros : padding == "border" ? kBorder : kReflection,
+  Sampler sampler(image, mode == "cubic",
+                  padding == "zeros"    ? kZeros
+                  : padding == "border" ? kBorder
+                                        : kReflection,
                   margin);
   for (int64_t coordinate = image.rank() - 2; coordinate-- > 0;)
     sampler.add_axis((pick(points, coordinate, 2) + 1) * (sampler.length() + (2 * margin - 1)) / 2 - margin);
@@ -119,7 +124,8 @@ void affine_grid_vjp(Backward& g) {
   const auto rows = [](Var grid) {
     return reshape(grid, {size_of(grid, 0), op("ReduceProd", shape_of(grid, 1, -1)), size_of(grid, -1)});
   };
-  const Var points = extend(rows(op_as_node(g, "AffineGrid", {unchanged, g.input(1)})), last, ints({1}), scalar(theta, 1));
+  const Var points =
+      extend(rows(op_as_node(g, "AffineGrid", {unchanged, g.input(1)})), last, ints({1}), scalar(theta, 1));
   g.set(0, matmul(transposed(rows(g.dy())), points));
 }
 
@@ -127,7 +133,8 @@ void affine_grid_vjp(Backward& g) {
 void expand_roi_align(Expansion& e) {
   if (e.string_attr("mode") != "avg") e.refuse("mode \"max\"");
   const bool half_pixel = e.string_attr("coordinate_transformation_mode") == "half_pixel";
-  const int64_t bins[] = {e.int_attr("output_height"), e.int_attr("output_width")}, ratio = e.int_attr("sampling_ratio");
+  const int64_t bins[] = {e.int_attr("output_height"), e.int_attr("output_width")},
+                ratio = e.int_attr("sampling_ratio");
   const Var x = widen(e.input()), corners = widen(e.input(1)) * e.float_attr("spatial_scale") - (half_pixel ? 0.5 : 0);
   const Var regions = size_of(corners, 0);
   Var positions[2], weights[2];  // [regions, bins, samples]
@@ -139,7 +146,7 @@ void expand_roi_align(Expansion& e) {
     const Var samples = cast_like(iota(op("Max", cast(op("ReduceMax", count), DType::kInt64), integer(1))), x);
     const Var bin = unsqueeze(cast_like(iota(integer(bins[axis])), x), {1});
     const Var at = start + size * (bin + (samples + 0.5) / one_if_zero(count));
-    const Var is_outside = op("Or", at < -1, at > cast_like(size_of(x, 2 + axis), x));
+    const Var is_outside = op("Or", at<-1, at> cast_like(size_of(x, 2 + axis), x));
     const int64_t other = axis == 0 ? 2 : 1;
     positions[axis] = unsqueeze(at, {other, other + 2});
     weights[axis] = unsqueeze(where(both(samples < count, op("Not", is_outside)), 1 / count), {other, other + 2});
@@ -181,9 +188,9 @@ void expand_deform_conv(Expansion& e) {
   Var columns = sampler.read();
   if (e.input(kMask)) columns = columns * unsqueeze(reshape(widen(e.input(kMask)), points), {1});
   const Var depth = size_of(filters, 1) * taps, channels = size_of(filters, 0);
-  const Var y = reshape(matmul(reshape(filters, {groups, channels / groups, depth}),
-                               reshape(columns, {batch, groups, depth, pixels})),
-                        {batch, channels, sizes});
+  const Var y = reshape(
+      matmul(reshape(filters, {groups, channels / groups, depth}), reshape(columns, {batch, groups, depth, pixels})),
+      {batch, channels, sizes});
   e.set(0, e.input(kBias) ? y + per_channel(widen(e.input(kBias)), y) : y);
 }
 

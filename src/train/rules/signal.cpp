@@ -26,8 +26,8 @@ void dft_vjp(Backward& g) {
 void expand_stft(Expansion& e) {
   enum Input : uint8_t { kSignal, kStep, kWindow, kLength };
   const Var x = e.input().rank() == 2 ? unsqueeze(e.input(), {2}) : e.input(), window = e.input(kWindow);
-  const Var length = e.input(kLength) ? flatten(cast(e.input(kLength), DType::kInt64))
-                                      : size_of(window ? window : x, window ? 0 : 1);
+  const Var length =
+      e.input(kLength) ? flatten(cast(e.input(kLength), DType::kInt64)) : size_of(window ? window : x, window ? 0 : 1);
   const Var step = flatten(cast(e.input(kStep), DType::kInt64));
   Var frames = gather(x, unsqueeze(iota((size_of(x, 1) - length) / step + 1) * step, {1}) + iota(length), 1);
   if (window) frames = frames * unsqueeze(cast_like(window, x), {1});

@@ -1,6 +1,5 @@
 """PyTorch's gradients of a loss, in float64, as the initializers of gradients.onnx."""
 
-import json
 from pathlib import Path
 
 import onnx
@@ -42,14 +41,24 @@ def cnn(folder: Path) -> None:
     torch.manual_seed(0)
 
     def normalized(inputs: int, outputs: int, kernel: int, **options: int) -> nn.Module:
-        return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, bias=False, **options), nn.BatchNorm2d(outputs))
+        norm = nn.BatchNorm2d(outputs)
+        nn.init.uniform_(norm.weight, 0.5, 2.0)
+        # Without a bias, the next normalisation would cancel the scale, whose gradient would be only rounding.
+        nn.init.uniform_(norm.bias, -1.0, 1.0)
+        return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, bias=False, **options), norm)
 
     network = nn.Sequential(
         normalized(3, 16, 7, stride=2, padding=3),
         nn.ReLU(),
         nn.MaxPool2d(3, stride=2, padding=1),
         Residual(normalized(16, 16, 3, padding=1), nn.ReLU(), normalized(16, 16, 3, padding=2, dilation=2)),
-        Residual(normalized(16, 48, 1), nn.ReLU6(), normalized(48, 48, 3, padding=1, groups=48), nn.Hardswish(), nn.Conv2d(48, 16, 1)),
+        Residual(
+            normalized(16, 48, 1),
+            nn.ReLU6(),
+            normalized(48, 48, 3, padding=1, groups=48),
+            nn.Hardswish(),
+            nn.Conv2d(48, 16, 1),
+        ),
         nn.Conv2d(16, 32, 3, stride=2, groups=4),
         nn.GroupNorm(4, 32),
         nn.SiLU(),
@@ -82,7 +91,7 @@ def rnn(folder: Path) -> None:
 
 
 def minilm(folder: Path, source: str) -> None:
-    """BERT with the weights of the ONNX file, on feeds.json. The loss is the sum of the sines of its outputs."""
+    """BERT with the weights of the ONNX file, on the feeds in the folder. The loss is the sum of the sines of its outputs."""
     from transformers import BertConfig, BertModel
 
     config = BertConfig(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
@@ -95,10 +104,12 @@ def minilm(folder: Path, source: str) -> None:
         for node in graph.node
         if node.op_type == "MatMul" and node.input[1] in weights
     }
-    network.load_state_dict({name: weights[matrices[name]].T if name in matrices else weights[name] for name in network.state_dict()})
+    network.load_state_dict(
+        {name: weights[matrices[name]].T if name in matrices else weights[name] for name in network.state_dict()}
+    )
     # PyTorch would give the padding token's row no gradient, which ONNX's Gather knows nothing of.
     network.embeddings.word_embeddings.padding_idx = None
-    feeds = {name: torch.tensor(rows) for name, rows in json.loads((folder / "feeds.json").read_text()).items()}
+    feeds = {path.stem: torch.tensor(numpy_helper.to_array(onnx.load_tensor(path))) for path in folder.glob("*.pb")}
     network.double()(**feeds).last_hidden_state.sin().sum().backward()
     save_gradients(
         {matrices.get(name, name): p.grad.T if name in matrices else p.grad for name, p in network.named_parameters()},

@@ -7,7 +7,17 @@ import { SAMPLING } from './sampling.js';
 import { ATTENTION, RECURRENT } from './sequences.js';
 import { WINDOWS } from './windows.js';
 
-export const FAMILIES = { ELEMENTWISE, PRODUCTS, WINDOWS, REDUCTIONS, NORMALIZATION, MOVEMENT, ATTENTION, RECURRENT, SAMPLING };
+export const FAMILIES = {
+  ELEMENTWISE,
+  PRODUCTS,
+  WINDOWS,
+  REDUCTIONS,
+  NORMALIZATION,
+  MOVEMENT,
+  ATTENTION,
+  RECURRENT,
+  SAMPLING,
+};
 
 /** Declares a test for each case. `isThorough` is told whether a case is the first of its operator. */
 export function testCases(isThorough) {

@@ -2,20 +2,37 @@
 import { at, bools, fixed, forEach, int, int32s, ints } from './inputs.js';
 
 const SINGLE = { single: true };
-const qkv = [[2, 2, 3, 2], [2, 2, 4, 2], [2, 2, 4, 3]];
+const qkv = [
+  [2, 2, 3, 2],
+  [2, 2, 4, 2],
+  [2, 2, 4, 3],
+];
 const tokens = [2, 3, 4];
 const past = [2, 2, 2, 2];
 
 const multiHead = (inputs, attributes, outputs) => [
-  'com.microsoft.MultiHeadAttention', inputs, { num_heads: 2, ...attributes }, { ...SINGLE, outputs },
+  'com.microsoft.MultiHeadAttention',
+  inputs,
+  { num_heads: 2, ...attributes },
+  { ...SINGLE, outputs },
 ];
 const projecting = (inputs, attributes, outputs) => [
-  'com.microsoft.Attention', [[2, 3, 3], ...inputs], { num_heads: 2, ...attributes }, { ...SINGLE, outputs },
+  'com.microsoft.Attention',
+  [[2, 3, 3], ...inputs],
+  { num_heads: 2, ...attributes },
+  { ...SINGLE, outputs },
 ];
 const groupQuery = (inputs, attributes) => [
-  'com.microsoft.GroupQueryAttention', inputs, { num_heads: 2, kv_num_heads: 1, ...attributes }, { ...SINGLE, outputs: 3 },
+  'com.microsoft.GroupQueryAttention',
+  inputs,
+  { num_heads: 2, kv_num_heads: 1, ...attributes },
+  { ...SINGLE, outputs: 3 },
 ];
-const grouped = (length) => [[2, length, 8], [2, length, 4], [2, length, 4]];
+const grouped = (length) => [
+  [2, length, 8],
+  [2, length, 4],
+  [2, length, 4],
+];
 const cache = [2, 1, 6, 4];
 
 // biome-ignore format: a table
