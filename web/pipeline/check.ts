@@ -1,7 +1,7 @@
 // Cost graphs, options and plans may have been written by hand, so each is checked before the planner sees it.
 import { describe, invalid } from '../error.js';
 import { checkFlag, checkInteger, checkNames, checkRecord } from '../options.js';
-import type { Assignment, CostNode, CostSource, PartitionOptions } from './types.js';
+import type { Assignment, CostNode, CostSource, PartitionOptions, Schedule } from './types.js';
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
@@ -134,6 +134,12 @@ export function checkOptions(options: PartitionOptions, known = Object.keys(OPTI
   if (checked.recompute && checked.mode === 'inference')
     throw invalid('recompute is for training, but mode is inference');
   return checked;
+}
+
+/** With the defaults that both planning and simulation need. */
+export function withSchedule(options: PartitionOptions): PartitionOptions & { schedule: Schedule; batches: number } {
+  const { stages = 1, workers = stages } = options;
+  return { schedule: '1f1b', batches: 4 * workers, ...options };
 }
 
 /** The stage of each node, by index. */

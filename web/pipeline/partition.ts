@@ -9,6 +9,7 @@ import {
   checkGraph,
   checkList,
   checkOptions,
+  withSchedule,
 } from './check.js';
 import { ask } from './planner.js';
 import type {
@@ -17,15 +18,9 @@ import type {
   CostSource,
   PartitionOptions,
   Plan,
-  Schedule,
   Simulation,
   SimulationOptions,
 } from './types.js';
-
-function withSchedule(options: PartitionOptions): PartitionOptions & { schedule: Schedule; batches: number } {
-  const { stages = 1, workers = stages } = options;
-  return { schedule: '1f1b', batches: 4 * workers, ...options };
-}
 
 /** Cuts the graph into the stages whose slowest is fastest. It computes on this thread. */
 export async function partition(source: Awaitable<CostSource>, options: PartitionOptions): Promise<Plan> {

@@ -1,10 +1,12 @@
 // A plan as one HTML page, with no script and nothing to fetch.
 import { escapeHtml, nodeChart, stageChart, timeline } from './charts.js';
-import { type Awaitable, checkAssignment, checkGraph, checkOptions } from './check.js';
+import { type Awaitable, checkAssignment, checkGraph, checkOptions, withSchedule } from './check.js';
 import { simulate } from './partition.js';
 import { ask } from './planner.js';
 import { describePlan, describeSimulation, formatMs, formatSize, predictionRows, stageRows } from './summary.js';
 import type { CostSource, Plan } from './types.js';
+
+const MOST_PASSES_DRAWN = 2048;
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif; }
@@ -14,8 +16,8 @@ h1 { font-size: 1.5rem; }
 h2 { font-size: 1.2rem; margin: 1.8rem 0 0.4rem; }
 h3 { font-size: 1rem; margin: 1rem 0 0.3rem; }
 .table { overflow-x: auto; margin: 0.8rem 0; }
-table { border-collapse: collapse; width: 100%; font-size: min(1rem, 2.9vw); font-variant-numeric: tabular-nums; }
-th, td { padding: 0.3em; text-align: right; white-space: nowrap; border-bottom: 1px solid #8884; }
+table { border-collapse: collapse; width: 100%; font-size: min(1rem, 2.55vw); font-variant-numeric: tabular-nums; }
+th, td { padding: 0.3em 0.25em; text-align: right; white-space: nowrap; border-bottom: 1px solid #8884; }
 tr > :first-child { text-align: left; }
 svg { display: block; width: 100%; background: #8881; }
 svg * { vector-effect: non-scaling-stroke; }
@@ -23,6 +25,7 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.5; }
 .cut { stroke: #888; stroke-dasharray: 3 3; }
 .task { stroke: Canvas; stroke-width: 0.5; }
 .backward, .send-back { fill: #667; }
+.sync { stroke: #667; }
 .rows { display: grid; grid-template-columns: auto 1fr auto; gap: 0.2rem 0.5rem; align-items: center; }
 .lanes { grid-template-columns: auto 1fr; }
 .scale { display: flex; justify-content: space-between; gap: 1rem; }
@@ -46,8 +49,10 @@ export async function toHtml(
 ): Promise<string> {
   const [graph, plan] = await Promise.all([checkGraph(source), given]);
   checkAssignment(graph, plan);
-  const simulation = await simulate(plan);
-  const costs = await ask<NodeCosts>('nodeCosts', { graph, options: checkOptions(plan.options) });
+  const settings = withSchedule(checkOptions(plan.options));
+  const batches = Math.min(settings.batches, Math.ceil(MOST_PASSES_DRAWN / plan.stages.length));
+  const simulation = await simulate(plan, { batches });
+  const costs = await ask<NodeCosts>('nodeCosts', { graph, options: settings });
   const names = new Map(graph.nodes.map(({ id, description }) => [id, `${id} (${description})`]));
   const nameOf = (id: string): string => names.get(id) as string;
   const byNode = (title: string, field: number, format: (value: number) => string): string => {
