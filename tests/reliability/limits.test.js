@@ -107,6 +107,15 @@ describe('a load leaves for the run', () => {
     expect(await operatorsOf(op.Add(square, op.MatMul(ones(512, 64), ones(64, 512))))).toEqual([]);
   });
 
+  test('a long run of scalings after a convolution, each of which would copy its weights', async () => {
+    const operatorsAfter = async (times) => {
+      const scaled = repeat(times, (v) => op.Mul(v, 2), op.Conv('x', ones(256, 256, 1, 1)));
+      return (await planOf(build(scaled, { x: [1, 256, 1, 1] }).bytes)).map((step) => step.op);
+    };
+    expect(await operatorsAfter(8)).not.toContain('weft.Elementwise');
+    expect(await operatorsAfter(100)).toContain('weft.Elementwise');
+  });
+
   test('what is past the budget, with the same result', async () => {
     const { bytes } = build(op.ReduceMax(repeat(601, op.Neg, square)), {});
     expect((await planOf(bytes)).length).toBeGreaterThan(1);
