@@ -1,11 +1,8 @@
 #include "bridge.h"
 #include "formats/json/document.h"
-#include "json_text.h"
-#include "ops/op.h"
 #include "session/function.h"
 #include "session/peak_bytes.h"
 #include "train/differentiate.h"
-#include "train/gradient_rule.h"
 
 // Gradients of functions; web/train/derive.ts is the other side.
 namespace weft::bindings {
@@ -31,23 +28,8 @@ std::string differentiate(const std::string& json) {
   return answer + ']';
 }
 
-// A line for each operator: its name, and then "rule", "zero" or "refused" with a reason, or "none".
-std::string list_gradient_rules() {
-  std::string text;
-  for (const OpDef* op : all_ops()) {
-    const train::GradientRule* rule = train::find_rule(op->name);
-    const char* reason = rule == nullptr ? nullptr : rule->zero != nullptr ? rule->zero : rule->refused;
-    const char* kind = rule == nullptr ? "none" : reason == nullptr ? "rule" : reason == rule->zero ? "zero" : "refused";
-    text += format("{} {} {}\n", op->name, kind, reason == nullptr ? "" : reason);
-  }
-  return text;
-}
-
 }  // namespace
 
-EMSCRIPTEN_BINDINGS(gradients) {
-  bind<differentiate>("differentiate");
-  bind<list_gradient_rules>("listGradientRules");
-}
+EMSCRIPTEN_BINDINGS(gradients) { bind<differentiate>("differentiate"); }
 
 }  // namespace weft::bindings

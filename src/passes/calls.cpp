@@ -29,24 +29,14 @@ void move_waiters(Graph& graph, ValueId from, ValueId to) {
 }
 
 void inline_own_calls(Graph& graph) {
-  std::vector<NodeId> pending = graph.node_ids();
+  const std::vector<NodeId> nodes = graph.node_ids();
   const auto is_ours = [&](NodeId id) { return graph.node(id).op.starts_with("weftnn."); };
-  if (std::none_of(pending.begin(), pending.end(), is_ours)) return;
-  pending = topological_order(graph);
-  std::reverse(pending.begin(), pending.end());
-  while (!pending.empty()) {
-    const NodeId id = pending.back();
-    pending.pop_back();
-    if (graph.node(id).op == kCallOp) {
-      const std::vector<NodeId> added = inline_call(graph, id);
-      pending.insert(pending.end(), added.rbegin(), added.rend());
-      continue;
-    }
-    // Plans follow the order of ids, and the order of the program is the one that frees memory early.
-    Node node = graph.remove_node(id);
-    if (node.op == kStopGradientOp) node.op = "Identity";
-    graph.add_node(std::move(node));
-  }
+  if (std::none_of(nodes.begin(), nodes.end(), is_ours)) return;
+  expand_in_order(graph, [&](NodeId id) {
+    const Node& node = graph.node(id);
+    if (node.op == kStopGradientOp) replace_op(graph, id, "Identity", node.inputs);
+    return node.op == kCallOp ? inline_call(graph, id) : std::vector<NodeId>();
+  });
 }
 
 }  // namespace
@@ -66,6 +56,18 @@ std::vector<NodeId> inline_call(Graph& graph, NodeId id) {
   }
   if (last_draw != kNoId && call.output() != kNoId) move_waiters(graph, call.output(), last_draw);
   return added;
+}
+
+void expand_in_order(Graph& graph, FunctionRef<std::vector<NodeId>(NodeId)> expand) {
+  std::vector<NodeId> pending = topological_order(graph);
+  std::reverse(pending.begin(), pending.end());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    const std::vector<NodeId> added = expand(id);
+    pending.insert(pending.end(), added.rbegin(), added.rend());
+    if (graph.has_node(id)) graph.add_node(graph.remove_node(id));
+  }
 }
 
 void inline_calls(Graph& graph) { edit_each_graph(graph, &inline_own_calls); }

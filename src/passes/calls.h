@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "graph/graph.h"
 
 // A function is a Graph with positional inputs and outputs, and no captures. These two operators exist only in traced
@@ -19,6 +20,10 @@ inline constexpr std::string_view kStopGradientOp = "weftnn.StopGradient";
 // order. Calls in the body stay. Each copy is named "call/node", and keeps its place among the random draws. The new
 // values have no types yet. The call's attributes play no part.
 std::vector<NodeId> inline_call(Graph& graph, NodeId id);
+
+// Offers each node to `expand`, which may replace it and return the new nodes, to be offered in turn. All then get new
+// ids in that order: plans follow the order of ids, and the order of the program is the one that frees memory early.
+void expand_in_order(Graph& graph, FunctionRef<std::vector<NodeId>(NodeId)> expand);
 
 // Inlines every call, in subgraphs too, and turns StopGradient into Identity. Nodes keep their order, but not their
 // ids.

@@ -49,8 +49,9 @@ bool expand_active(Graph& graph, const Activity& activity, NodeId first) {
   bool changed = false;
   for (const NodeId id : activity.order()) {
     const Node& node = graph.node(id);
-    if (id < first || std::none_of(node.outputs.begin(), node.outputs.end(),
-                                   [&](ValueId output) { return activity.is_active(output); })) {
+    if (id < first ||
+        std::none_of(
+            node.outputs.begin(), node.outputs.end(), [&](ValueId output) { return activity.is_active(output); })) {
       continue;
     }
     const GradientRule* rule = find_rule(node.op);

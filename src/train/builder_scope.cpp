@@ -137,10 +137,7 @@ Vars scan_with(std::span<const Var> states, std::span<const Var> sequences, Attr
   for (size_t i = 0; i < states.size() + sequences.size(); ++i) {
     const Var input = i < states.size() ? states[i] : sequences[i - states.size()];
     node.inputs.push_back(scope.id(input));
-    types.push_back(input.type());
-    Shape& shape = types.back().shape;
-    if (i < states.size() || !shape.has_rank()) continue;
-    shape.erase(resolve_axis(scan_setting(node, "scan_input_axes", i - states.size()), shape.rank()));
+    types.push_back(i < states.size() ? input.type() : slice_type(node, i - states.size(), input.type()));
   }
   node.attributes.set(scope.subgraph("body", types, node.captures, body));
   const size_t output_count = node.attributes.find("body")->as_graph().outputs().size();

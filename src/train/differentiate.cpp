@@ -21,34 +21,28 @@ namespace {
 // Inlines the calls that have no rule of their own, and marks the nodes of checkpoints. Returns whether one was nested.
 bool inline_and_mark(Graph& graph, int32_t& blocks) {
   bool is_nested = false;
-  std::vector<NodeId> pending = topological_order(graph), order;
-  std::reverse(pending.begin(), pending.end());
-  while (!pending.empty()) {
-    const NodeId id = pending.back();
-    pending.pop_back();
+  expand_in_order(graph, [&](NodeId id) {
     const Node& call = graph.node(id);
-    if (call.op != kCallOp || call.attributes.has("vjp")) {
-      order.push_back(id);
-      continue;
-    }
+    if (call.op != kCallOp || call.attributes.has("vjp")) return std::vector<NodeId>();
     const int64_t wish = call.attributes.get_int("recompute", 0);
     is_nested |= wish > 0 && call.block > 0;
     const int32_t block = wish < 0 ? -1 : wish > 0 && call.block == 0 ? ++blocks : call.block;
-    const std::vector<NodeId> added = inline_call(graph, id);
+    std::vector<NodeId> added = inline_call(graph, id);
     for (const NodeId copy : added) {
       Node node = graph.node(copy);
       node.block = block;
       graph.replace_node(copy, std::move(node));
     }
-    pending.insert(pending.end(), added.rbegin(), added.rend());
-  }
-  renumber(graph, order);
+    return added;
+  });
   return is_nested;
 }
 
 void separate_dropouts(Graph& graph, bool everywhere) {
   std::vector<NodeId> dropouts = graph.node_ids();
-  std::erase_if(dropouts, [&](NodeId id) { return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0); });
+  std::erase_if(dropouts, [&](NodeId id) {
+    return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0);
+  });
   if (dropouts.empty()) return;
   const BuilderScope scope(graph);
   for (const NodeId id : dropouts) separate_dropout(id);
@@ -68,9 +62,13 @@ Port port_of(const Graph& graph, ValueId id) { return {.value = id, .declared = 
 }  // namespace
 
 Derivative::Derivative(Graph function, std::span<const int64_t> sources, GradientForm form, bool may_choose_blocks)
-    : graph_(std::move(function)), form_(form), input_count_(graph_.inputs().size()), output_count_(graph_.outputs().size()) {
+    : graph_(std::move(function)),
+      form_(form),
+      input_count_(graph_.inputs().size()),
+      output_count_(graph_.outputs().size()) {
   for (const int64_t index : sources) {
-    if (index < 0 || index >= static_cast<int64_t>(input_count_)) fail(ErrorCode::kInvalidInput, "there is no input {}", index);
+    if (index < 0 || index >= static_cast<int64_t>(input_count_))
+      fail(ErrorCode::kInvalidInput, "there is no input {}", index);
     sources_.push_back(graph_.inputs()[static_cast<size_t>(index)].value);
   }
   int32_t blocks = 0;
@@ -81,7 +79,7 @@ Derivative::Derivative(Graph function, std::span<const int64_t> sources, Gradien
   edit_each_graph(graph_, [&](Graph& graph) { separate_dropouts(graph, may_choose_blocks || &graph != &graph_); });
 
   add_backward_pass();
-  // Whatever is merged from here on is merged within a block's copies, or not at all.
+  // Common subexpressions are merged before any node is copied, so no copy is made twice.
   simplify_through_loops(graph_);
   std::vector<ValueId> results;
   for (size_t i = 0; i < output_count_; ++i) results.push_back(graph_.outputs()[i].value);
@@ -140,8 +138,10 @@ void Derivative::require_static_sizes() const {
         is_known &= node.outputs[i] == kNoId || (type.kind == ValueKind::kTensor && type.shape.is_static());
       }
       if (is_known) continue;
-      fail(ErrorCode::kUnsupported, "memoryBudget cannot bound {}, whose memory is not known before a run: use "
-           "recompute: 'auto'", describe_node(graph, node));
+      fail(ErrorCode::kUnsupported,
+           "memoryBudget cannot bound {}, whose memory is not known before a run: use "
+           "recompute: 'auto'",
+           describe_node(graph, node));
     }
   });
 }
@@ -173,7 +173,7 @@ std::vector<int32_t> Derivative::marks_within(int64_t budget, FunctionRef<int64_
 
 std::vector<Graph> Derivative::build(std::vector<int32_t> marks) const {
   Graph graph = graph_;
-  marks.resize(seeds_.empty() ? 0 : marks.size());
+  if (seeds_.empty()) marks.clear();
   marks.resize(graph.node_limit());
   const NodeId first_backward = recompute(graph, first_backward_, marks, seeds_);
   if (form_ == GradientForm::kPullback) return split(std::move(graph), first_backward);
@@ -201,8 +201,8 @@ std::vector<Graph> Derivative::split(Graph graph, NodeId first_backward) const {
   outputs.resize(output_count_);
   std::vector<Port> residuals;
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
-    if (!graph.has_value(id) || !is_used(backward, id) || backward.producer(id) != nullptr || graph.value(id).constant ||
-        std::find(seeds_.begin(), seeds_.end(), id) != seeds_.end()) {
+    if (!graph.has_value(id) || !is_used(backward, id) || backward.producer(id) != nullptr ||
+        graph.value(id).constant || std::find(seeds_.begin(), seeds_.end(), id) != seeds_.end()) {
       continue;
     }
     residuals.push_back(port_of(graph, id));

@@ -25,14 +25,12 @@ std::vector<ValueType> infer_states(const Graph& outer, const Node& node, Graph&
   const LoopLayout layout(node);
   std::vector<ValueType> states;
   for (size_t i = layout.first_input; i < node.inputs.size(); ++i) {
-    ValueType type = type_of(outer, node.inputs[i]);
+    const ValueType& type = type_of(outer, node.inputs[i]);
     if (states.size() < layout.states) {
       states.push_back(type);
-      continue;
+    } else {
+      set_input_type(body, i, slice_type(node, i - layout.states, type));
     }
-    const int64_t axis = scan_setting(node, "scan_input_axes", i - layout.states);
-    if (type.shape.has_rank()) type.shape.erase(resolve_axis(axis, type.shape.rank()));
-    set_input_type(body, i, type);
   }
   for (bool proven = false; !proven;) {
     for (size_t i = 0; i < states.size(); ++i) set_input_type(body, layout.first_input + i, states[i]);
@@ -64,6 +62,12 @@ LoopLayout::LoopLayout(const Node& node) : first_input(node.op == "Loop" ? 2 : 0
 int64_t scan_setting(const Node& node, const char* list, size_t index) {
   const std::span<const int64_t> entries = node.attributes.get_ints(list);
   return index < entries.size() ? entries[index] : 0;
+}
+
+ValueType slice_type(const Node& scan, size_t index, ValueType type) {
+  Shape& shape = type.shape;
+  if (shape.has_rank()) shape.erase(resolve_axis(scan_setting(scan, "scan_input_axes", index), shape.rank()));
+  return type;
 }
 
 void infer_through_loops(Graph& graph, NodeId id, Contents& contents, bool must_run) {

@@ -20,6 +20,9 @@ struct LoopLayout {
 // Entry `index` of one of a Scan's lists of axes or directions. Zero if the node has no such list.
 int64_t scan_setting(const Node& node, const char* list, size_t index);
 
+// The type of the slices that a Scan takes of its scanned input `index`.
+ValueType slice_type(const Node& scan, size_t index, ValueType type);
+
 // As infer_outputs, but it infers the node's subgraphs too.
 void infer_through_loops(Graph& graph, NodeId id, Contents& contents, bool must_run);
 // The same for every node, from the types that the graph's inputs and captures have.

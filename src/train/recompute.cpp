@@ -10,6 +10,11 @@
 namespace weft::train {
 namespace {
 
+// A run follows the order of ids.
+void renumber(Graph& graph, std::span<const NodeId> order) {
+  for (const NodeId id : order) graph.add_node(graph.remove_node(id));
+}
+
 class Recomputer {
  public:
   Recomputer(Graph& graph, NodeId first_backward, std::span<const int32_t> marks, std::span<const ValueId> seeds)
@@ -110,8 +115,8 @@ class Recomputer {
     ValueId& held = values_[value].barrier;
     if (held != kNoId && graph_.producer(held)->after[0] == gradient) return held;
     held = graph_.add_value({}, type_of(graph_, value));
-    order_.push_back(
-        graph_.add_node({.op = "Identity", .name = "barrier", .inputs = {value}, .outputs = {held}, .after = {gradient}}));
+    order_.push_back(graph_.add_node(
+        {.op = "Identity", .name = "barrier", .inputs = {value}, .outputs = {held}, .after = {gradient}}));
     return held;
   }
 
@@ -123,10 +128,6 @@ class Recomputer {
 };
 
 }  // namespace
-
-void renumber(Graph& graph, std::span<const NodeId> order) {
-  for (const NodeId id : order) graph.add_node(graph.remove_node(id));
-}
 
 NodeId separate_passes(Graph& graph, std::span<const ValueId> results) {
   std::vector<NodeId> roots;
@@ -167,7 +168,7 @@ std::vector<int32_t> marks_of(const Graph& graph) {
 
 NodeId recompute(Graph& graph, NodeId first_backward, std::span<const int32_t> marks, std::span<const ValueId> seeds) {
   Recomputer recomputer(graph, first_backward, marks, seeds);
-  const NodeId start = static_cast<NodeId>(recomputer.forward_count());
+  const auto start = static_cast<NodeId>(recomputer.forward_count());
   const std::vector<NodeId>& order = recomputer.rewrite_from(first_backward);
   const NodeId first = graph.node_limit();
   for (const NodeId id : order) {

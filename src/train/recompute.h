@@ -8,9 +8,6 @@
 
 namespace weft::train {
 
-// Gives the nodes new ids in this order, which is the one that a run follows.
-void renumber(Graph& graph, std::span<const NodeId> order);
-
 // Renumbers the nodes so that the forward pass, which computes `results`, comes first, and returns the id at which the
 // backward pass starts. A shape is read as soon as its tensor exists, so that no tensor is kept only for that.
 NodeId separate_passes(Graph& graph, std::span<const ValueId> results);

@@ -38,7 +38,8 @@ Vars Replay::compute(std::span<const ValueId> values) {
   const auto is_bound = [&](ValueId id) { return static_cast<bool>(vars_[id]); };
   const auto find = [&](ValueId id) {
     if (id == kNoId) return Var();
-    if (body_.value(id).constant && !is_bound(id)) bind(id, scope.var(scope.graph.add_constant(body_.value(id).constant)));
+    if (body_.value(id).constant && !is_bound(id))
+      bind(id, scope.var(scope.graph.add_constant(body_.value(id).constant)));
     return vars_[id];
   };
   const std::vector<uint8_t> needed = ancestors(body_, values, is_bound);

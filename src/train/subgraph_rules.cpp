@@ -73,7 +73,8 @@ Var restored(Var value, const Graph& subgraph, ValueId original) {
 }
 
 void bind_captures(Replay& replay, const BuilderScope& outer, const Node& node, const Graph& subgraph) {
-  for (size_t i = 0; i < subgraph.captures().size(); ++i) replay.bind(subgraph.captures()[i], outer.var(node.captures[i]));
+  for (size_t i = 0; i < subgraph.captures().size(); ++i)
+    replay.bind(subgraph.captures()[i], outer.var(node.captures[i]));
 }
 
 // Another If, whose branches replay the first one's. That hands over the numbers that it drew.
@@ -161,20 +162,23 @@ class LoopGradient {
         output_directions.push_back(directions_.back());
         continue;
       }
-      if (type_of(body_, paths_.sources[i]).kind != ValueKind::kTensor) g_.refuse("a loop over values that are not tensors");
+      if (type_of(body_, paths_.sources[i]).kind != ValueKind::kTensor)
+        g_.refuse("a loop over values that are not tensors");
       answered_.push_back(i);
       states_.push_back(is_state(i) ? g_.dy(i - layout_.first_input) : zeros_like(scope_.var(node_.use(i))));
     }
     answered_.insert(answered_.end(), stacked.begin(), stacked.end());
     for (size_t i = layout_.states; i < paths_.sinks.size(); ++i) {
-      if (paths_.sinks[i] != kNoId) read(g_.dy(i), "scan_output_axes", "scan_output_directions", i - layout_.states, kNoId);
+      if (paths_.sinks[i] != kNoId)
+        read(g_.dy(i), "scan_output_axes", "scan_output_directions", i - layout_.states, kNoId);
     }
     record();
 
     Attributes settings;
     settings.set_ints("scan_input_axes", axes_).set_ints("scan_input_directions", directions_);
     settings.set_ints("scan_output_axes", output_axes).set_ints("scan_output_directions", output_directions);
-    const Vars results = scan_with(states_, sequences_, settings, [&](std::span<const Var> given) { return step(given); });
+    const Vars results =
+        scan_with(states_, sequences_, settings, [&](std::span<const Var> given) { return step(given); });
     for (size_t k = 0; k < answered_.size(); ++k) {
       // With no iterations a stack has lost its other sizes.
       g_.set(answered_[k], k < states_.size() ? results[k] : reshape_like(results[k], g_.input(answered_[k])));
@@ -246,7 +250,7 @@ class LoopGradient {
       const ValueType& type = type_of(body_, id);
       if (type.kind != ValueKind::kTensor || type.optional) g_.refuse("a loop over values that are not tensors");
       if (node_.op == "Scan" || is_steady || type.shape.is_static() || id == needs[0] ||
- id == body_.inputs()[1].value) {
+          id == body_.inputs()[1].value) {
         insert_output(body, body.outputs().size(), id);
         read(insert_output(forward, forward.outputs.size()), "", "", 0, id);
       } else {

@@ -30,7 +30,16 @@ function checkCount(count: unknown, what: string): number {
   return count as number;
 }
 
-type NodeJson = [number, string, string, GraphNode['inputs'], GraphNode['outputs'], number[], EncodedAttribute[], number[]];
+type NodeJson = [
+  number,
+  string,
+  string,
+  GraphNode['inputs'],
+  GraphNode['outputs'],
+  number[],
+  EncodedAttribute[],
+  number[],
+];
 
 /**
  * An editable graph, from `createGraph` or `model.graph()`. It may be incomplete between edits, and is checked when it

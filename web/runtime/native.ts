@@ -33,7 +33,6 @@ export interface Native {
   callFunction(fn: Handle, inputs: number, donated: number): number;
   askFunctions(request: string): string;
   differentiate(request: string): string;
-  listGradientRules(): string;
 
   openFile(
     read: (location: string, offset: number, address: number, length: number) => boolean,

@@ -6,7 +6,16 @@ import { EngineFunction } from '../ops/function.js';
 import { Handle } from '../ops/handle.js';
 import { describeType } from '../ops/signature.js';
 import { locate } from '../ops/sites.js';
-import { describePath, flatten, isBranch, isTensorLike, type Leaf, leafPaths, type Structure, unflatten } from '../ops/structure.js';
+import {
+  describePath,
+  flatten,
+  isBranch,
+  isTensorLike,
+  type Leaf,
+  leafPaths,
+  type Structure,
+  unflatten,
+} from '../ops/structure.js';
 import { type Traced, traceFlat, typeOfLeaf } from '../ops/tracing.js';
 
 /** @internal */
@@ -42,9 +51,18 @@ export function isFloat({ dtype, kind }: ValueType): boolean {
  * @internal Traces `fn` for these arguments. Those in `argnums` must hold only floats. With no `argnums`, every float
  * is a source. What is neither a source nor a tensor reaches `fn` as it is.
  */
-export function tracePrimal(fn: AnyFunction, name: string, args: readonly unknown[], argnums?: readonly number[]): Primal {
+export function tracePrimal(
+  fn: AnyFunction,
+  name: string,
+  args: readonly unknown[],
+  argnums?: readonly number[],
+): Primal {
   const isTensor = (value: unknown): value is Leaf => value instanceof Handle || isTensorLike(value);
-  const { leaves, structure } = flatten<unknown>(args, `${name}: arguments`, (value) => isTensor(value) || !isBranch(value));
+  const { leaves, structure } = flatten<unknown>(
+    args,
+    `${name}: arguments`,
+    (value) => isTensor(value) || !isBranch(value),
+  );
   const paths = leafPaths(structure);
   const operands: Leaf[] = [];
   const types: ValueType[] = [];
@@ -63,7 +81,10 @@ export function tracePrimal(fn: AnyFunction, name: string, args: readonly unknow
     types.push(type);
   });
   const fill = (indices: (number | undefined)[], from: readonly Handle[], other: (i: number) => unknown): never[] =>
-    unflatten(structure as Structure, leaves.map((_, i) => from[indices[i] ?? -1] ?? other(i)));
+    unflatten(
+      structure as Structure,
+      leaves.map((_, i) => from[indices[i] ?? -1] ?? other(i)),
+    );
   const traced = traceFlat(types, (inputs) => fn(...fill(operandOf, inputs, (i) => leaves[i])), { name });
   return {
     ...traced,
@@ -74,7 +95,10 @@ export function tracePrimal(fn: AnyFunction, name: string, args: readonly unknow
 }
 
 /** @internal */
-export function derive({ fn, sources }: Primal, { form, isAutomatic, memoryBudget = -1, dump }: Request): EngineFunction[] {
+export function derive(
+  { fn, sources }: Primal,
+  { form, isAutomatic, memoryBudget = -1, dump }: Request,
+): EngineFunction[] {
   const { engine, threads } = context();
   const request = JSON.stringify([fn.id, sources, form, isAutomatic ? 1 : 0, memoryBudget, threads, dump ? 1 : 0]);
   try {

@@ -50,7 +50,8 @@ class Programs {
     const { engine, threads } = context();
     const key = [engine.binary, threads, primal.sources].join();
     const index = this.#entries.findIndex((entry) => entry.key === key && entry.primal.equals(primal.fn));
-    const [entry] = index < 0 ? [{ key, primal: primal.fn, program: derive(primal, request)[0] }] : this.#entries.splice(index, 1);
+    const [entry] =
+      index < 0 ? [{ key, primal: primal.fn, program: derive(primal, request)[0] }] : this.#entries.splice(index, 1);
     this.#entries.unshift(entry);
     this.trim(KEPT_PROGRAMS);
     return entry.program;
@@ -75,7 +76,8 @@ function checkOptions(options: GradOptions): Omit<Request, 'form'> {
   if (![argnums].flat().every((index) => Number.isInteger(index) && index >= 0)) {
     throw invalid(`argnums is ${describe(argnums)}: expected an index of an argument, or a list of them`);
   }
-  if (recompute !== undefined && recompute !== 'auto') throw invalid(`recompute is ${describe(recompute)}: expected "auto"`);
+  if (recompute !== undefined && recompute !== 'auto')
+    throw invalid(`recompute is ${describe(recompute)}: expected "auto"`);
   if (memoryBudget !== undefined && !(typeof memoryBudget === 'number' && memoryBudget >= 0)) {
     throw invalid(`memoryBudget is ${describe(memoryBudget)}: expected a number of bytes`);
   }

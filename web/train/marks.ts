@@ -2,7 +2,16 @@
 import { describe, invalid } from '../error.js';
 import { checkFunction, type Handle } from '../ops/handle.js';
 import { ops } from '../ops/operators.js';
-import { describePath, flatten, flattenAs, type Handles, type Leaves, leafPaths, type Structure, unflatten } from '../ops/structure.js';
+import {
+  describePath,
+  flatten,
+  flattenAs,
+  type Handles,
+  type Leaves,
+  leafPaths,
+  type Structure,
+  unflatten,
+} from '../ops/structure.js';
 import { activeTrace, disposeTraced, type Traced, traceCall, traceFlat, typeOfLeaf } from '../ops/tracing.js';
 import { type AnyFunction, isFloat } from './derive.js';
 import { checkGradient } from './vjp.js';
@@ -39,7 +48,9 @@ export function noRecompute<F extends (...args: any[]) => unknown>(fn: F): F {
 function ruleResults(returned: unknown, args: Structure[], inputs: Handle[], what: string): unknown[] {
   if (!Array.isArray(returned) || returned.length !== args.length) {
     const given = Array.isArray(returned) ? `an array of ${returned.length}` : describe(returned);
-    throw invalid(`${what} is ${given}: expected an array with a gradient, or null, for each of ${args.length} arguments`);
+    throw invalid(
+      `${what} is ${given}: expected an array with a gradient, or null, for each of ${args.length} arguments`,
+    );
   }
   const leaves: unknown[] = [];
   args.forEach((structure, i) => {
@@ -80,14 +91,32 @@ export function customVjp<Args extends any[], Result>(
       const { outputs } = forward.fn.ports;
       const applyRule = (given: Handle[]): unknown => {
         const inputs = given.slice(0, leaves.length);
-        const [result, gradient] = [0, outputs.length].map((at) => unflatten<never>(forward.structure, given.slice(leaves.length + at)));
-        return ruleResults(rule(unflatten(structure, inputs), result, gradient), structure as Structure[], inputs, `the result of the rule of ${name}`);
+        const [result, gradient] = [0, outputs.length].map((at) =>
+          unflatten<never>(forward.structure, given.slice(leaves.length + at)),
+        );
+        return ruleResults(
+          rule(unflatten(structure, inputs), result, gradient),
+          structure as Structure[],
+          inputs,
+          `the result of the rule of ${name}`,
+        );
       };
-      const backward = own(traceFlat([...leaves.map((leaf) => typeOfLeaf(leaf)), ...outputs, ...outputs], applyRule, { name: `rule of ${name}` }));
+      const backward = own(
+        traceFlat([...leaves.map((leaf) => typeOfLeaf(leaf)), ...outputs, ...outputs], applyRule, {
+          name: `rule of ${name}`,
+        }),
+      );
       // The call must also carry what the rule closes over.
       const operands = [...forward.operands, ...backward.captures];
-      const callForward = (given: Handle[]): unknown => forward.fn.call(given.slice(0, forward.operands.length), { entry: wrapper });
-      const body = own(traceFlat(operands.map((operand) => typeOfLeaf(operand)), callForward, { name }));
+      const callForward = (given: Handle[]): unknown =>
+        forward.fn.call(given.slice(0, forward.operands.length), { entry: wrapper });
+      const body = own(
+        traceFlat(
+          operands.map((operand) => typeOfLeaf(operand)),
+          callForward,
+          { name },
+        ),
+      );
       return unflatten(forward.structure, body.fn.call(operands, { vjp: backward.fn, entry: wrapper }));
     } finally {
       depth--;

@@ -2,7 +2,15 @@ import { invalid, WeftError } from '../error.js';
 import type { ValueType } from '../graph/types.js';
 import { checkFunction, dispose, type Handle } from '../ops/handle.js';
 import { describeType } from '../ops/signature.js';
-import { describePath, flattenAs, type Handles, type Leaf, type Leaves, leafPaths, unflatten } from '../ops/structure.js';
+import {
+  describePath,
+  flattenAs,
+  type Handles,
+  type Leaf,
+  type Leaves,
+  leafPaths,
+  unflatten,
+} from '../ops/structure.js';
 import { disposeTraced, literal, typeOfLeaf } from '../ops/tracing.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import { tensor } from '../tensor.js';
