@@ -19,6 +19,12 @@ beforeAll(() =>
   }),
 );
 
+test(
+  'runs on the development server',
+  async () => app.check(await app.server('next', ['dev', '--hostname', '127.0.0.1', '--port', '0']), false),
+  400_000,
+);
+
 test.each([false, true])(
   'builds and runs, with isolation %s',
   async (isolated) => {

@@ -103,7 +103,8 @@ async function checkPage(browser, url, isolated, worker) {
     context.on('response', (response) => response.status() >= 400 && errors.push(`${response.url()} is missing`));
     page.on('pageerror', (error) => errors.push(error.message));
     page.on('console', (message) => message.type() === 'error' && errors.push(message.text()));
-    await page.goto(url);
+    // A development server compiles the page only now.
+    await page.goto(url, { timeout: 250_000 });
     await page.waitForFunction('Boolean(globalThis.runModel)', undefined, { timeout: 100_000 });
     expect(await page.evaluate('crossOriginIsolated')).toBe(isolated);
     const y = await page.evaluate(`runModel(${JSON.stringify({ threads: 2, ...(!worker && { worker }) })})`);
