@@ -173,6 +173,10 @@ void prelu_floats(const Run& run) {
   float_loop(run, [](f32x4 x, f32x4 slope) { return select(x < f32x4{}, x * slope, x); });
 }
 
+void where_positive_floats(const Run& run) {
+  float_loop(run, [](f32x4 x, f32x4 y) { return select(x > f32x4{}, y, f32x4{}); });
+}
+
 // The library's pow, since models count on exact results such as 2^3.
 [[clang::minsize]] void power_floats(const Run& run) {
   auto* y = static_cast<float*>(run.output);

@@ -10,6 +10,9 @@ namespace weft::kernels {
 // Two float32 inputs give float32. min and max keep a NaN from either side.
 RunLoop add_floats, subtract_floats, multiply_floats, divide_floats, min_floats, max_floats, prelu_floats, power_floats;
 
+// The second where the first is above zero, and zero elsewhere.
+RunLoop where_positive_floats;
+
 // Two float32 inputs give bool.
 RunLoop equal_floats, less_floats, less_or_equal_floats, greater_floats, greater_or_equal_floats;
 

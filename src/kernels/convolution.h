@@ -21,6 +21,8 @@ struct Convolution {
 
 // One filter per channel. `weights` is [taps, channels].
 void depthwise(const Convolution& conv, const float* weights);
+// The gradient of those weights, over two axes, from that of the output. It goes to `y`. No size may be zero.
+void depthwise_gradient(const Convolution& conv, const float* dy);
 
 // Winograd's algorithm for 3x3 filters at stride 1. With a `tile` of 4 it needs a quarter of the multiplications and
 // four times the weights; with 2, 4/9 and 16/9.

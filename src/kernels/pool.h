@@ -30,4 +30,8 @@ struct Pool {
 // Parallel. A maximum is NaN if any tap is, and the lowest value of its type if there is no tap.
 void pool(const Pool& problem);
 
+// For float32 maxima. Here `y` is laid out like `x`, and each element gets the sum of `dy` over the windows in which it
+// is the first NaN, or else the first maximum. Parallel.
+void max_pool_gradient(const Pool& problem, const float* dy);
+
 }  // namespace weft::kernels

@@ -112,6 +112,7 @@ class Move {
 
 bool move_convolution(Move& m) {
   m.node.attributes.set_int("channels_last", 1);
+  if (m.node.op == "weft.Conv" && !m.graph.value(m.node.input(1)).kept) m.node.attributes.set_int("winograd", 1);
   return m.move_input(0) && m.move_input(3);
 }
 
@@ -139,6 +140,11 @@ bool move_pool(Move& m) {
   m.node.op = "weft." + m.node.op;
   m.node.attributes.set_int("channels_last", 1);
   return m.move_input(0);
+}
+
+bool move_pool_gradient(Move& m) {
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_all_inputs();
 }
 
 bool move_unary(Move& m) { return m.move_input(0); }
@@ -182,17 +188,21 @@ bool move_shape(Move& m) {
   return true;
 }
 
-// One that no convolution absorbed becomes x * scale + shift.
+// One that no convolution absorbed becomes x * scale + shift, unless it is being trained.
 bool move_batch_normalization(Move& m) {
   const Tensor* parts[4];
   const Dim channels = type_of(m.graph, m.node.input(0)).shape.dim(1);
+  if (type_of(m.graph, m.node.input(0)).dtype != DType::kFloat32 || !m.move_input(0)) return false;
+  bool is_fixed = m.node.outputs.size() == 1 && int_attribute(m.node, "training_mode") == 0;
   for (size_t i = 0; i < 4; ++i) {
     parts[i] = m.graph.constant(m.node.input(i + 1));
-    if (parts[i] == nullptr || parts[i]->shape() != Shape{channels}) return false;
+    is_fixed = is_fixed && parts[i] != nullptr && parts[i]->shape() == Shape{channels};
   }
-  if (m.node.outputs.size() != 1 || int_attribute(m.node, "training_mode") != 0 ||
-      type_of(m.graph, m.node.input(0)).dtype != DType::kFloat32 || !m.move_input(0)) {
-    return false;
+  if (!is_fixed) {
+    m.node.op = "weft.BatchNormalization";
+    m.node.attributes.set_int("channels_last", 1);
+    m.moving_outputs = 1;
+    return true;
   }
   const float epsilon = float_attribute(m.node, "epsilon");
   Tensor scale(DType::kFloat32, {channels});
@@ -220,7 +230,10 @@ constexpr Rule kRules[] = {
     {"Relu/LeakyRelu/Clip/Sigmoid/Tanh/HardSigmoid/HardSwish/Swish/Gelu/Mish/Elu/Selu/Celu/Softplus/Erf/Exp/Log/Sqrt/"
      "Reciprocal/Abs/Neg/Sin/Cos/Cast/Identity",
      move_unary},
-    {"Add/Sub/Mul/Div/Pow/Min/Max/Sum/Mean/PRelu", move_broadcasting, true},
+    {"weft.MaxPoolGradient", move_pool_gradient, true},
+    {"Add/Sub/Mul/Div/Pow/Min/Max/Sum/Mean/PRelu/Where/Greater/Less/GreaterOrEqual/LessOrEqual/And/Or/"
+     "weft.WherePositive",
+     move_broadcasting, true},
     {"Concat", move_concat, true},
     {"Split/Softmax/LogSoftmax", move_along_axis},
     {"Slice", move_slice},

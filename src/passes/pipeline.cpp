@@ -1,6 +1,7 @@
 #include "passes/fuse_attention.h"
 #include "passes/fuse_elementwise.h"
 #include "passes/fuse_epilogues.h"
+#include "passes/fuse_gradients.h"
 #include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
 #include "passes/layout.h"
@@ -32,6 +33,8 @@ constexpr Pass kSpecializePasses[] = {
 
     // Quantised operators.
     fuse_quantized,
+
+    fuse_gradients,
 
     // Epilogues of MatMul and Conv, and layout.
     fuse_epilogues,

@@ -102,7 +102,10 @@ void run_conv(RunContext& ctx) {
   } else if (const auto* filters = ctx.packed<Filters>()) {
     filters->apply(conv);
   } else {
-    filters_for(ctx, weights, false)->apply(conv);
+    // Weights that change, as in training, are transformed at each run, which takes enough pixels to pay for.
+    const size_t pixels = conv.output.count();
+    const bool allowed = ctx.attributes().get_int("winograd", 0) != 0;
+    filters_for(ctx, weights, allowed && pixels >= 16 && conv.batch * pixels >= 512)->apply(conv);
   }
   const Tensor y = epilogue.finish();
   ctx.set_output(0, channels_last ? y : to_channels_first(y));
@@ -125,7 +128,7 @@ constexpr OpDef kOps[] = {
     conv_op("Conv", 3, WEFT_CONV_ATTRIBUTES),
     conv_op("ConvTranspose", 3, WEFT_TRANSPOSED_ATTRIBUTES),
     // activation(convolution + bias + residual), in float32. The layout pass sets `channels_last` on every one.
-    conv_op("weft.Conv", 4, WEFT_CONV_ATTRIBUTES " channels_last=0" WEFT_ACTIVATION_ATTRIBUTES),
+    conv_op("weft.Conv", 4, WEFT_CONV_ATTRIBUTES " channels_last=0 winograd=0" WEFT_ACTIVATION_ATTRIBUTES),
     conv_op("weft.ConvTranspose", 4, WEFT_TRANSPOSED_ATTRIBUTES " channels_last=0" WEFT_ACTIVATION_ATTRIBUTES),
 };
 const OpRegistration kRegistered(kOps);

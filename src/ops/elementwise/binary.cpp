@@ -131,6 +131,7 @@ constexpr Row kRows[] = {
     {"Sum", kAddLoops, kNumberTypes, kSwaps | kFolds},
     {"Min", kMinLoops, kNumberTypes, kSwaps | kFolds},
     {"Max", kMaxLoops, kNumberTypes, kSwaps | kFolds},
+    {"weft.WherePositive", {.float32 = kernels::where_positive_floats}, types(DType::kFloat32)},
     {"Equal", kEqualLoops, kNumberTypes | types(DType::kBool, DType::kString), kSwaps | kCompares},
     {"Less", ordered<kLess>(kernels::less_floats), kNumberTypes, kCompares},
     {"LessOrEqual", ordered<kLessOrEqual>(kernels::less_or_equal_floats), kNumberTypes, kCompares},

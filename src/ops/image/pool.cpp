@@ -16,6 +16,9 @@ using kernels::PoolSpan;
 
 constexpr TypeSet kByteTypes = types(DType::kInt8, DType::kUint8);
 
+constexpr PoolSpan kOnlyElement{0, 1, 1};
+constexpr PoolAxis kNoAxis{1, 1, 1, 1, &kOnlyElement};
+
 enum class Reduction : uint8_t { kAverage, kMax, kNorm };
 
 // Each pooling operator has only some of the flags.
@@ -26,15 +29,19 @@ Window pool_window(const OpContext& ctx, const Shape& x) {
                         flag(ctx, "ceil_mode"));
 }
 
-void infer_pool(InferContext& ctx, TypeSet allowed) {
-  ctx.require_type(0, allowed);
+Shape pooled_shape(const InferContext& ctx) {
   const size_t rank = ctx.attr("kernel_shape").as_ints().size() + 2;
   if (rank == 2) reject("kernel_shape is empty");
   ctx.require_rank(0, rank);
   if (ctx.has_attr("p") && !(ctx.attr_float("p") > 0)) reject("expected a positive p, got {}", ctx.attr_float("p"));
   const Shape x = ctx.shape(0).has_rank() ? ctx.shape(0) : Shape::filled(rank, kUnknownDim);
   const bool channels_last = flag(ctx, "channels_last");
-  const Shape y = image_shape(x[0], channel_dim(x, channels_last), pool_window(ctx, x).output, channels_last);
+  return image_shape(x[0], channel_dim(x, channels_last), pool_window(ctx, x).output, channels_last);
+}
+
+void infer_pool(InferContext& ctx, TypeSet allowed) {
+  ctx.require_type(0, allowed);
+  const Shape y = pooled_shape(ctx);
   ctx.set_output(0, ctx.dtype(0), y);
   ctx.set_output(1, DType::kInt64, y);
 }
@@ -76,8 +83,6 @@ class Spans {
 
 // Averages and maxima are separable, so any rank is pooled two axes at a time.
 void pool_with_kernel(RunContext& ctx, const Window& w, const Spans& spans, kernels::Pool::Kind kind) {
-  static constexpr PoolSpan kOnlyElement{0, 1, 1};
-  static constexpr PoolAxis kNoAxis{1, 1, 1, 1, &kOnlyElement};
   const size_t first_spatial = flag(ctx, "channels_last") ? 1 : 2;
   Tensor x = ctx.input(0);
   for (size_t axis = 0, rank = w.input.rank(); axis < rank; axis += 2) {
@@ -179,6 +184,26 @@ void run_average_pool(RunContext& ctx) { run_pool(ctx, Reduction::kAverage); }
 void run_max_pool(RunContext& ctx) { run_pool(ctx, Reduction::kMax); }
 void run_lp_pool(RunContext& ctx) { run_pool(ctx, Reduction::kNorm); }
 
+void infer_max_pool_gradient(InferContext& ctx) {
+  const DType dtype = ctx.require_same_type(0, 2, types(DType::kFloat32));
+  ctx.require_rank(0, 3, 4);
+  ctx.require_shape(1, pooled_shape(ctx));
+  ctx.set_output(0, dtype, ctx.shape(0));
+}
+
+void run_max_pool_gradient(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  const Spans spans(pool_window(ctx, x.shape()), false);
+  const bool channels_last = flag(ctx, "channels_last");
+  kernels::max_pool_gradient({.x = x.data(),
+                              .y = ctx.output(0).data(),
+                              .batch = x.shape().count(0, channels_last ? 1 : 2),
+                              .channels = channels_last ? x.size(-1) : 1,
+                              .rows = spans[0],
+                              .columns = x.rank() == 4 ? spans[1] : kNoAxis},
+                             ctx.input(1).data<float>());
+}
+
 #define WEFT_POOL_ATTRIBUTES WEFT_WINDOW_ATTRIBUTES " ceil_mode=0"
 
 constexpr OpDef kOps[] = {
@@ -203,6 +228,12 @@ constexpr OpDef kOps[] = {
      .run = run_max_pool,
      .attributes = WEFT_POOL_ATTRIBUTES " storage_order=0 channels_last=0",
      .widen = kWidenHalves},
+    // From the input of a MaxPool with these attributes, and the gradient of its output.
+    {.name = "weft.MaxPoolGradient",
+     .infer = infer_max_pool_gradient,
+     .run = run_max_pool_gradient,
+     .inputs = {2},
+     .attributes = WEFT_POOL_ATTRIBUTES " storage_order=0 channels_last=0"},
     {.name = "LpPool",
      .infer = infer_float_pool,
      .run = run_lp_pool,

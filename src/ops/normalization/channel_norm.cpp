@@ -70,11 +70,15 @@ void normalize_groups(RunContext& ctx, Dim group_count) {
   });
 }
 
+int64_t channel_axis(const OpContext& ctx, const Shape& x) {
+  return ctx.attributes().get_int("channels_last", 0) != 0 ? static_cast<int64_t>(x.rank()) - 1 : 1;
+}
+
 void infer_batch_norm(InferContext& ctx) {
   ctx.require_rank(0, 1, kMaxRank);
   if (ctx.output_count() > 1 && !ctx.attr_flag("training_mode"))
     reject("only training_mode=1 gives running statistics");
-  infer_per_channel(ctx, ctx.shape(0).rank() == 1 ? 1 : ctx.shape(0).dim(1));
+  infer_per_channel(ctx, ctx.shape(0).rank() == 1 ? 1 : ctx.shape(0).dim(channel_axis(ctx, ctx.shape(0))));
   for (const size_t i : {1, 2}) ctx.set_output(i, ctx.dtype(i + 2), ctx.shape(i + 2));
 }
 
@@ -92,12 +96,15 @@ void set_running(RunContext& ctx, size_t output, const Tensor& current) {
 void run_batch_norm(RunContext& ctx) {
   const Tensor& x = ctx.input(0);
   Shape per_channel = Shape::filled(x.rank(), 1);
-  if (x.rank() > 1) per_channel[1] = x.shape()[1];
+  const auto channels = static_cast<size_t>(channel_axis(ctx, x.shape()));
+  if (x.rank() > 1) per_channel[channels] = x.shape()[channels];
   const auto parameter = [&](size_t index) { return convert_fast(ctx.input(index), x.dtype()).view(per_channel); };
   Tensor mean = parameter(3), variance = parameter(4);
   if (ctx.attr_flag("training_mode")) {
-    Shape axes = {0};
-    for (size_t axis = 2; axis < x.rank(); ++axis) axes.push_back(static_cast<Dim>(axis));
+    Shape axes;
+    for (size_t axis = 0; axis < x.rank(); ++axis) {
+      if (axis != channels) axes.push_back(static_cast<Dim>(axis));
+    }
     const Statistics batch = statistics_over(ctx, x, axes.dims());
     mean = batch.mean;
     variance = batch.variance;
@@ -194,6 +201,14 @@ constexpr OpDef kOps[] = {
      .inputs = {5},
      .outputs = {1, 3},
      .attributes = "epsilon=1e-5 momentum=0.9 training_mode=0",
+     .widen = kWidenHalves,
+     .in_place = 1},
+    {.name = "weft.BatchNormalization",
+     .infer = infer_batch_norm,
+     .run = run_batch_norm,
+     .inputs = {5},
+     .outputs = {1, 3},
+     .attributes = "epsilon=1e-5 momentum=0.9 training_mode=0 channels_last=0",
      .widen = kWidenHalves,
      .in_place = 1},
     {.name = "LpNormalization",

@@ -51,8 +51,10 @@ class Sliding {
 
   // From the positions to the image.
   Var spread(Var positions, Var filters, int64_t groups) const {
-    if (all_ones(strides_) && filters.dims()[0] == groups && filters.dims()[1] == 1) {
-      // Only Conv has a depthwise kernel.
+    const bool is_depthwise = filters.dims()[0] == groups && filters.dims()[1] == 1;
+    if (all_ones(strides_) && (is_depthwise || groups == 1)) {
+      // Only Conv has depthwise and Winograd kernels.
+      if (!is_depthwise) filters = move_axis(filters, 1, 0);
       const Var last = ints(Shape::filled(rank_, -1).dims());
       const Var flipped = op("Slice", {filters, last, last * INT32_MAX, spatial_axes(), last});
       return convolve(positions, flipped, groups, strides_, dilations_, reach_ - before_, reach_ - after_);
@@ -74,8 +76,10 @@ class Sliding {
     Var by_channel = move_axis(image, 1, 0);
     if (groups > 1) {
       const Var batch = size_of(image, 0), channels = size_of(image, 1) / static_cast<double>(groups);
-      const Var sizes = shape_of(image, 2), grouped = reshape(by_channel, {ints({groups}), channels, batch, sizes});
-      by_channel = reshape(move_axis(grouped, 1, 0), {channels, batch * static_cast<double>(groups), sizes});
+      const Var sizes = shape_of(image, 2);
+      if (image.dims()[1] != groups)
+        by_channel = move_axis(reshape(by_channel, {ints({groups}), channels, batch, sizes}), 1, 0);
+      by_channel = reshape(by_channel, {channels, batch * static_cast<double>(groups), sizes});
     }
     const Var filters = move_axis(positions, 1, 0);
     return move_axis(convolve(by_channel, filters, groups, dilations_, strides_, before_, after_), 1, 0);
