@@ -1,3 +1,5 @@
+#include "functions.h"
+
 #include "attributes.h"
 #include "bridge.h"
 #include "formats/json/graph_json.h"
@@ -10,7 +12,6 @@
 // Eager operators, traces and functions; web/ops is the other side. What a warm call needs has a function of its own
 // and passes only numbers. One function serves all else, since each bound one costs its own glue.
 namespace weft::bindings {
-namespace {
 
 EagerState& eager_state() {
   static EagerState state;
@@ -21,6 +22,8 @@ int32_t give_results(std::vector<Value> results) {
   give_values(results);
   return static_cast<int32_t>(results.size());
 }
+
+namespace {
 
 // These two take their inputs off the stack, and return how many outputs they leave there.
 int32_t apply_operator(int32_t op, int32_t count) {

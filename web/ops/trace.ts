@@ -57,8 +57,8 @@ function mayTakeMore(fn: (...args: never[]) => unknown): boolean {
   return fn.length === 0 || /=|\.\.\./.test(source.split(/\)|=>/, 1)[0]) || /\barguments\b|\[native code]/.test(source);
 }
 
-/** The traces of one JavaScript function. */
-class Variants {
+/** @internal The traces of one JavaScript function. */
+export class Variants {
   traceCount = 0;
   isDisposed = false;
   readonly cache: Recent<Variant>;

@@ -34,6 +34,13 @@ export interface Native {
   askFunctions(request: string): string;
   differentiate(request: string): string;
 
+  makeTrainer(settings: string): Handle;
+  /** These three return how many values they leave on the stack. */
+  stepTrainer(trainer: Handle, fn: Handle, batchCount: number): number;
+  trainerValues(trainer: Handle, first: number, count: number): number;
+  restoreTrainer(trainer: Handle, model: Handle): number;
+  trainerCheckpoint(trainer: Handle): Handle;
+
   openFile(
     read: (location: string, offset: number, address: number, length: number) => boolean,
     size: number,

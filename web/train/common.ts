@@ -8,5 +8,28 @@ export {
   type RecomputeOptions,
   valueAndGrad,
 } from './grad.js';
+export {
+  binaryCrossEntropy,
+  type CrossEntropyOptions,
+  crossEntropy,
+  huber,
+  type LossOptions,
+  meanAbsoluteError,
+  meanSquaredError,
+} from './losses.js';
 export { checkpoint, customVjp, noRecompute } from './marks.js';
+export {
+  type AdamWOptions,
+  adamW,
+  cosineDecay,
+  linearDecay,
+  type Optimizer,
+  type OptimizerOptions,
+  type Schedule,
+  type SgdOptions,
+  sgd,
+  stepDecay,
+  warmUp,
+} from './optimizers.js';
+export { type Trainer, type TrainerOptions, trainer } from './trainer.js';
 export { type Pullback, vjp } from './vjp.js';
