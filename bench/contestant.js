@@ -53,10 +53,11 @@ const RUNTIMES = {
 
 let current;
 
-/** Loads the model and runs it once. */
-export async function open({ runtime, ...settings }) {
+/** Loads the model and runs it once. `module` is the URL of one with RUNTIMES of its own. */
+export async function open({ runtime, module, ...settings }) {
+  const runtimes = module ? (await import(module)).RUNTIMES : RUNTIMES;
   const start = performance.now();
-  current = await RUNTIMES[runtime](settings);
+  current = await runtimes[runtime](settings);
   const loaded = performance.now();
   await current.run();
   return { loadMs: loaded - start, firstRunMs: performance.now() - loaded, heapBytes: current.heapBytes };

@@ -16,6 +16,7 @@ export function summarize(samples) {
 
 /** onnxruntime-web must be told of a model's external data. Exporters name that file after the model. */
 function settingsFor(host, work, runtime) {
+  if (work.settings) return work.settings;
   const { path, feeds, outputName } = runtime === 'litert' ? work.tflite : work;
   const data = `${path}.data`;
   const externalData = existsSync(data) ? [{ path: basename(data), data: host.locate(data) }] : undefined;

@@ -1,0 +1,69 @@
+// Times a training step against TensorFlow.js and jax-js, each on its WebAssembly backend and one thread.
+import { ensurePackages } from '../scripts/npm-packages.mjs';
+import { main } from '../scripts/process.mjs';
+import { rng } from '../tests/support/random.js';
+import { measure } from './measure.js';
+import { nodeHost } from './node-host.js';
+import { RUNTIMES } from './trainers.js';
+
+const PEERS = { '@jax-js/jax': '0.1.25', '@tensorflow/tfjs': '4.22.0', '@tensorflow/tfjs-backend-wasm': '4.22.0' };
+const TITLES = { weftnn: 'weftnn', tfjs: 'TensorFlow.js', jax: 'jax-js' };
+const BATCHES = 32;
+const CLASSES = 10;
+
+/** `filters` are those of the convolutions, and `widths` those of the hidden dense layers. */
+const ROWS = [
+  { name: 'mlp', input: [64, 784], filters: [], widths: [256, 128], optimizer: 'adam' },
+  { name: 'mlp-wide', input: [128, 784], filters: [], widths: [512, 512], optimizer: 'momentum' },
+  { name: 'cnn', input: [32, 1, 28, 28], filters: [16, 32], widths: [64], optimizer: 'adam' },
+];
+
+/** @returns {Omit<import('./trainers.js').Task, 'peers'>} */
+function makeTask({ input, filters, widths, optimizer }) {
+  const random = rng(1);
+  const layer = (shape, inputs, outputs) => {
+    const range = { min: -(inputs ** -0.5), max: inputs ** -0.5 };
+    return [random.tensor(shape, 'float32', range), random.tensor([outputs], 'float32', range)];
+  };
+  const channels = [input[1], ...filters];
+  const pixels = input.slice(2).reduce((count, size) => count * (size >> filters.length), 1);
+  const sizes = [channels.at(-1) * pixels, ...widths, CLASSES];
+  const layers = [
+    ...filters.map((count, i) => layer([count, channels[i], 3, 3], 9 * channels[i], count)),
+    ...sizes.slice(1).map((width, i) => layer([sizes[i], width], sizes[i], width)),
+  ];
+  const batches = Array.from({ length: BATCHES }, () => ({
+    x: random.tensor(input),
+    labels: random.tensor([input[0]], 'int32', { min: 0, max: CLASSES - 1 }),
+  }));
+  return { layers, batches, optimizer, learningRate: optimizer === 'adam' ? 1e-3 : 0.05 };
+}
+
+await main(import.meta.url, async (names) => {
+  const rows = ROWS.filter(({ name }) => names.length === 0 || names.includes(name));
+  if (rows.length < names.length) {
+    throw new Error(`usage: npm run bench:training -- [${ROWS.map(({ name }) => name).join('] [')}]`);
+  }
+  const peers = await ensurePackages('training-peers', PEERS);
+  const runtimes = Object.keys(TITLES);
+  const print = (cells) => console.log(cells.map((cell) => cell.padEnd(18)).join(''));
+  print(['ms a step', ...Object.values(TITLES), 'lead']);
+  let failed = false;
+  for (const row of rows) {
+    const task = { ...makeTask(row), peers };
+    const expected = (await RUNTIMES.weftnn(task)).plain();
+    const settings = { ...task, module: import.meta.resolve('./trainers.js') };
+    const timing = { runtimes, threadCounts: [1], rounds: 5, turnMs: 200, warmUpMs: 700 };
+    const [results] = await measure(nodeHost, { settings, expected, tolerance: 1e-4 }, timing);
+    const cell = ({ ms, spread, error }) => (error ? 'failed' : `${ms.toFixed(2)} ±${(100 * spread).toFixed(0)}%`);
+    const [ours, ...others] = runtimes.map((runtime) => results[runtime]);
+    const lead = Math.min(...others.filter(({ error }) => !error).map(({ ms }) => ms)) / ours.ms;
+    print([row.name, cell(ours), ...others.map(cell), Number.isFinite(lead) ? `${lead.toFixed(1)}x` : '']);
+    for (const runtime of runtimes.filter((name) => results[name].error)) {
+      console.log(`  ${TITLES[runtime]}: ${results[runtime].error}`);
+      // A library that lacks a kernel cannot train the model. Any other failure spoils the comparison.
+      failed ||= !/not registered for backend/.test(results[runtime].error);
+    }
+  }
+  return Number(failed);
+});
