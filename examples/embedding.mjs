@@ -4,6 +4,17 @@
 const MAX_TOKENS = 256;
 
 /**
+ * A text that is too long is cut, but keeps its closing token.
+ * @param {import('@huggingface/tokenizers').Tokenizer} tokenizer
+ * @param {string} text
+ * @returns {number[]}
+ */
+export function tokenIds(tokenizer, text) {
+  const all = tokenizer.encode(text).ids;
+  return [...all.slice(0, -1).slice(0, MAX_TOKENS - 1), all.at(-1)];
+}
+
+/**
  * A text's embedding is the mean of its tokens' vectors, scaled to length 1.
  * @param {import('weftnn').Model} model
  * @param {import('@huggingface/tokenizers').Tokenizer} tokenizer
@@ -11,8 +22,7 @@ const MAX_TOKENS = 256;
  * @returns {Promise<Float32Array>}
  */
 export async function embed(model, tokenizer, text) {
-  const all = tokenizer.encode(text).ids;
-  const ids = [...all.slice(0, -1).slice(0, MAX_TOKENS - 1), all.at(-1)];
+  const ids = tokenIds(tokenizer, text);
   const row = (values) => ({ dtype: 'int64', shape: [1, ids.length], data: BigInt64Array.from(values, BigInt) });
   const { last_hidden_state: states } = await model.run({
     input_ids: row(ids),

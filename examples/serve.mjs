@@ -3,6 +3,7 @@ import { createReadStream, readdirSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname, join, sep } from 'node:path';
 import { parseArgs } from 'node:util';
+import { ensureDigits } from '../scripts/digits.mjs';
 import { ensureMiniLm } from '../scripts/hub.mjs';
 import { ensurePackages } from '../scripts/npm-packages.mjs';
 import { main, root, say } from '../scripts/process.mjs';
@@ -42,6 +43,7 @@ async function mounts() {
     '/notes/tokenizers/': join(root, 'node_modules/@huggingface/tokenizers/dist'),
     '/models/minilm/': await optional(ensureMiniLm('minilm-int8', 'model_quantized.onnx')),
     '/models/resnet/': await optional(ensureClassifier()),
+    '/digits/data/': await optional(ensureDigits()),
   };
 }
 

@@ -1,6 +1,6 @@
 // Installs conda-forge packages into the cache, with whichever conda client is at hand.
 import { createHash } from 'node:crypto';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cached, cachePath } from './cache.mjs';
 import { download } from './download.mjs';
@@ -77,4 +77,18 @@ export function ensurePrefix(name, description, args) {
     say(`installing ${description} from conda-forge into ${prefix} (once)`);
     return createPrefix(prefix, args);
   });
+}
+
+/**
+ * The folder of a Python package in a prefix, whichever Python it was built for.
+ * @param {string} prefix
+ * @param {string} name
+ * @returns {string}
+ */
+export function findPythonPackage(prefix, name) {
+  const dir = readdirSync(join(prefix, 'lib'))
+    .map((python) => join(prefix, 'lib', python, 'site-packages', name))
+    .find((candidate) => existsSync(candidate));
+  if (!dir) throw new Error(`${prefix} does not hold the ${name} package: delete it and try again`);
+  return dir;
 }

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { serveExamples } from '../../examples/serve.mjs';
+import { ensureDigits } from '../../scripts/digits.mjs';
 import { ensureClassifier } from '../../scripts/resnet.mjs';
 import { ensureModel } from '../models/catalog.js';
 import { launchChromium } from '../support/browser.js';
@@ -97,6 +98,26 @@ test("the classifier agrees with PyTorch's export of the same network, and refus
   const percent = Number.parseFloat(await page.locator('#guesses .number').first().textContent());
   // The picture's colours were rounded to 8 bits.
   expect(Math.abs(percent - (100 * best) / odds.reduce((a, b) => a + b))).toBeLessThan(2);
+});
+
+test('the digits page draws its loss as it trains, reaches 97% on held-out digits, and offers the model', async () => {
+  const points = () => page.evaluate(() => document.getElementById('curve').points.length);
+  await page.goto(`${server.url}digits/`);
+  await status('Training:');
+  const early = await points();
+  await status('Trained for');
+  expect(await points()).toBeGreaterThan(early);
+  expect(Number.parseFloat(await page.textContent('#accuracy'))).toBeGreaterThanOrEqual(97);
+
+  const [download] = await Promise.all([page.waitForEvent('download'), page.click('#download')]);
+  const firstRow = readFileSync(join(await ensureDigits(), 'digits.csv'), 'utf8').split(/[,\n]/, 65);
+  const images = {
+    dtype: 'float32',
+    shape: [1, 1, 8, 8],
+    data: Float32Array.from(firstRow.slice(0, 64), (ink) => ink / 16),
+  };
+  const { scores } = await runNative(readFileSync(await download.path()), { images });
+  expect(scores.data.indexOf(Math.max(...scores.data))).toBe(Number(firstRow[64]));
 });
 
 test("the playground shows a model's inputs, graph and profile, with its names as text", async () => {
