@@ -1,4 +1,4 @@
-// Where a function has a corner, the slope is that of its flatter side, and tied operands share equally. A rule reads
+// At a corner the slope is that of the negative side, or zero at a bound, and tied operands share equally. A rule reads
 // the output rather than the input if it can, since the next layer usually keeps that anyway.
 #include <numbers>
 
@@ -17,7 +17,7 @@ void unary_vjp(Backward& g) {
 }
 #define UNARY(expression)                                                                                    \
   unary_vjp<[]([[maybe_unused]] const Backward& g, [[maybe_unused]] Var x, [[maybe_unused]] Var y, Var dy) { \
-    return expression;                                                                                       \
+    return (expression);                                                                                     \
   }>
 
 Var root(Var x) { return op("Sqrt", x); }

@@ -1,5 +1,7 @@
 #include "train/rules/idioms.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace weft::train {

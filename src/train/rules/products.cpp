@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <string>
+
 #include "ops/algebra/einsum.h"
 #include "train/rules/idioms.h"
 

@@ -1,4 +1,6 @@
 // RNN, GRU and LSTM as one product for all steps, and then a Scan for each direction.
+#include <utility>
+
 #include "ops/recurrent/gate_function.h"
 #include "train/rules/idioms.h"
 
