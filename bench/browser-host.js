@@ -87,28 +87,26 @@ export async function openBrowserHost() {
       };
     },
 
+    /** Calls a function of a module in bench/ on a page's main thread, with the model's `url` and the rest of `work`. */
+    async onPage([name, module], { path, feeds, ...rest }, isolated) {
+      const work = { url: new URL(this.locate(path)).pathname, feeds: mapValues(feeds, encodeFeed), ...rest };
+      const site = await serve({ folders: ['dist', 'bench'], routes, isolated });
+      const page = await browser.newPage();
+      try {
+        await page.goto(site.url);
+        return await page.evaluate(callContestant, [name, work, module]);
+      } finally {
+        await page.close();
+        await site.close();
+      }
+    },
+
     /** Loads and runs a model from a page's main thread, with and without isolation. */
     async responsiveness({ path, feeds }, binary) {
-      const url = new URL(this.locate(path)).pathname;
       const results = [];
       for (const isolated of [true, false]) {
-        const site = await serve({ folders: ['dist', 'bench'], routes, isolated });
-        const page = await browser.newPage();
-        try {
-          await page.goto(site.url);
-          const work = {
-            url,
-            feeds: mapValues(feeds, encodeFeed),
-            binary: isolated ? binary : binary?.replace('-threads', ''),
-          };
-          results.push({
-            isolated,
-            ...(await page.evaluate(callContestant, ['responsiveness', work, 'responsiveness'])),
-          });
-        } finally {
-          await page.close();
-          await site.close();
-        }
+        const work = { path, feeds, binary: isolated ? binary : binary?.replace('-threads', '') };
+        results.push({ isolated, ...(await this.onPage(['responsiveness', 'responsiveness'], work, isolated)) });
       }
       return results;
     },

@@ -4,6 +4,7 @@
 #include "passes/cost_units.h"
 #include "passes/split.h"
 #include "session/session.h"
+#include "train/stage_pullback.h"
 
 // Cost graphs and stages of models.
 namespace weft::bindings {
@@ -42,6 +43,10 @@ int32_t cut_session(int32_t handle, const std::string& request) {
   const Session& whole = get<Session>(handle);
   const auto index = static_cast<size_t>(json.at("index").as_int());
   Stage stage = cut_stage(whole.portable().graph, plan, index, whole.original_names());
+  if (const Json* half = json.find("half")) {
+    detach_constants(stage.graph);
+    stage.graph = train::stage_pullback(std::move(stage.graph), whole.portable().graph)[half->as_int() == 0 ? 0 : 1];
+  }
 
   std::string results = "[";
   for (const std::string& name : stage.results) append_item(results, json_name(name));

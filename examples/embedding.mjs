@@ -15,20 +15,25 @@ export function tokenIds(tokenizer, text) {
 }
 
 /**
+ * @param {import('@huggingface/tokenizers').Tokenizer} tokenizer
+ * @param {string} text
+ * @returns {import('weftnn').Feeds}
+ */
+export function feedsOf(tokenizer, text) {
+  const ids = tokenIds(tokenizer, text);
+  const row = (values) => ({ dtype: 'int64', shape: [1, ids.length], data: BigInt64Array.from(values, BigInt) });
+  return { input_ids: row(ids), attention_mask: row(ids.map(() => 1)), token_type_ids: row(ids.map(() => 0)) };
+}
+
+/**
  * A text's embedding is the mean of its tokens' vectors, scaled to length 1.
- * @param {import('weftnn').Model} model
+ * @param {Pick<import('weftnn').Model, 'run'>} model
  * @param {import('@huggingface/tokenizers').Tokenizer} tokenizer
  * @param {string} text
  * @returns {Promise<Float32Array>}
  */
 export async function embed(model, tokenizer, text) {
-  const ids = tokenIds(tokenizer, text);
-  const row = (values) => ({ dtype: 'int64', shape: [1, ids.length], data: BigInt64Array.from(values, BigInt) });
-  const { last_hidden_state: states } = await model.run({
-    input_ids: row(ids),
-    attention_mask: row(ids.map(() => 1)),
-    token_type_ids: row(ids.map(() => 0)),
-  });
+  const { last_hidden_state: states } = await model.run(feedsOf(tokenizer, text));
   const sum = new Float32Array(states.shape[2]);
   for (let i = 0; i < states.data.length; i++) sum[i % sum.length] += states.data[i];
   const length = Math.hypot(...sum);

@@ -36,6 +36,8 @@ export interface StageRequest {
   plan: string[][];
   index: number;
   replicas: number;
+  /** Instead of the stage, the forward or the backward graph of src/train/stage_pullback.h. */
+  half?: 0 | 1;
 }
 
 export interface Runnable {

@@ -1,10 +1,10 @@
 // The cost graph of a model: measured by the profiler, or estimated from the file.
 import { estimateCosts, formatProfile, parseProfile, partition } from 'weftnn/pipeline';
-import { floats, peakOf } from '../api/support.js';
+import { floats, liveBytes, peakOf } from '../api/support.js';
 import { graph, model, node, tensorOf } from '../support/onnx.js';
 import { rng } from '../support/random.js';
 import { loadWeft } from '../support/weft.js';
-import { layerFeeds, layers, WEIGHT_BYTES, WIDTH } from './stage-models.js';
+import { layerFeeds, layerFields, layers, WEIGHT_BYTES, WIDTH } from './stage-models.js';
 
 const ROWS_BYTES = 3 * WIDTH * 4;
 const sizesOf = ({ nodes }) =>
@@ -39,6 +39,24 @@ test.each([false, true])('a profile has a node for each input and fusion (worker
   const plan = await partition(profile, { stages: 2 });
   expect(plan.stages.flatMap(({ nodes }) => nodes).sort()).toEqual(Object.keys(sizesOf(costGraph)).sort());
   expect(sizesOf(await parseProfile(await formatProfile(profile)))).toEqual(sizesOf(costGraph));
+});
+
+test.each([false, true])('backward times are measured where there is a derivative (worker: %s)', async (worker) => {
+  // Large enough for any clock to see.
+  const feeds = { ...layerFeeds(1), x: rng(1).tensor([2000, WIDTH]) };
+  const fields = {
+    ...layerFields,
+    nodes: [...layerFields.nodes, node('ArgMax', 'skip', 'best'), node('Neg', 'best', 'negated')],
+    outputs: ['y', 'negated'],
+  };
+  const timed = async (options) => {
+    const { costGraph } = await profileOf(model(fields), feeds, options, { worker, threads: 1 });
+    return costGraph.nodes.filter(({ backwardMs }) => backwardMs > 0).map(({ id }) => id);
+  };
+  const before = await liveBytes();
+  expect(await timed({ backward: true })).toEqual(['early', 'h2', 'skip', 'y']);
+  expect(await timed({})).toEqual([]);
+  expect(await liveBytes()).toBe(before);
 });
 
 test('changes of layout are charged to the convolutions', async () => {

@@ -5,6 +5,9 @@ import type { Feeds } from '../types.js';
 import { buffersOf } from '../worker/protocol.js';
 import type { OperatorCall } from './types.js';
 
+// As a multiple of the median run.
+const SLOWEST_COUNTED = 1.25;
+
 /** With the engine's estimates for times and activations. */
 export function costGraphOf(units: readonly CostUnit[]): CostGraph {
   return {
@@ -36,12 +39,16 @@ export class NodeCosts {
   }
 
   /** The feeds must own their buffers. */
-  costGraph(units: readonly CostUnit[], feeds: Feeds): CostGraph {
+  costGraph(units: readonly CostUnit[], feeds: Feeds, runMs: readonly number[]): CostGraph {
+    // A run that the host interrupted would move the cut. Yet each node needs a mean, not a median: a browser's clock
+    // reads zero for most calls of a short one.
+    const longest = SLOWEST_COUNTED * median(runMs);
+    const counted = [...runMs.keys()].filter((run) => runMs[run] <= longest);
+    const meanOf = (ms: number[]): number => counted.reduce((sum, run) => sum + ms[run], 0) / counted.length;
     const graph = costGraphOf(units);
     graph.nodes.forEach((node, index) => {
       const ran = units[index][3].flatMap((id) => this.#nodes.get(id) ?? []);
-      // One run that the host interrupts would move a mean, and so the cut.
-      node.forwardMs = ran.reduce((sum, { ms }) => sum + median(ms), 0);
+      node.forwardMs = ran.reduce((sum, { ms }) => sum + meanOf(ms), 0);
       node.activationBytes = Object.hasOwn(feeds, node.id)
         ? buffersOf(feeds[node.id]).reduce((sum, buffer) => sum + buffer.byteLength, 0)
         : (ran[0]?.bytes ?? node.activationBytes);

@@ -2,10 +2,11 @@
 
 import type { ModelBackend } from '../backend.js';
 import { classOf, describe, invalid } from '../error.js';
-import { checkInteger, checkRecord } from '../options.js';
+import { checkFlag, checkInteger, checkRecord } from '../options.js';
 import { abortable } from '../runtime/queue.js';
 import type { Feeds } from '../types.js';
 import { copyFeeds } from '../worker/copies.js';
+import { measureBackward } from './backward.js';
 import { NodeCosts } from './costs.js';
 import { Profile } from './profile.js';
 import { formatTypes } from './text.js';
@@ -60,6 +61,7 @@ export async function measure(model: ModelBackend, given: Feeds, options: Profil
   if (!Object.hasOwn(ORDERS, sort)) {
     throw invalid(`sort is ${describe(sort)}: expected one of ${Object.keys(ORDERS).join(', ')}`);
   }
+  const backward = checkFlag(options.backward ?? false, 'backward');
   const accepts = predicateOf(options.filter);
   // The caller may reuse the feeds at once, but every run needs them.
   const feeds = copyFeeds(given, 'feeds', 'input');
@@ -105,6 +107,7 @@ export async function measure(model: ModelBackend, given: Feeds, options: Profil
   const sorted = (rows: Map<string, ProfileRow>): ProfileRow[] => [...rows.values()].map(mean).sort(ORDERS[sort]);
   const { ms, peakBytes, allocations, poolHits } = mean(all);
   const rows = { operators: sorted(operators), nodes: sorted(nodes), calls, droppedCalls };
-  const costGraph = costs.costGraph(await model.costUnits(), feeds);
+  const costGraph = costs.costGraph(await model.costUnits(), feeds, runMs);
+  if (backward) await measureBackward(model, costGraph, feeds, { runs, warmup, threads, signal });
   return new Profile({ runMs, ms, baseBytes, peakBytes, allocations, poolHits, costGraph, ...rows });
 }

@@ -48,6 +48,8 @@ export interface ProfileOptions {
   runs?: number;
   /** Runs before those, in which the host compiles the kernels and the pool fills. By default 2. */
   warmup?: number;
+  /** Also times the backward pass of each node of `costGraph` that has a derivative. */
+  backward?: boolean;
   /** Splits each row by the types of its inputs. */
   byShape?: boolean;
   /** Keeps the calls whose operator or name contains the text (in any case) or matches, or that the function accepts. */
