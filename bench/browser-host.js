@@ -94,6 +94,8 @@ export async function openBrowserHost() {
       const page = await browser.newPage();
       try {
         await page.goto(site.url);
+        // A new window keeps the browser busy for a while.
+        await settle(() => cpuTime(session), 250);
         return await page.evaluate(callContestant, [name, work, module]);
       } finally {
         await page.close();

@@ -26,7 +26,7 @@ export async function pipelineSpeed({ url, feeds }) {
   const { load } = await import('/dist/index.js');
   const { partition, pipeline, split } = await import('/dist/pipeline/index.js');
   const model = await load(url, { threads: 1 });
-  const profile = await model.profile(feeds, { warmup: 5, runs: 9 });
+  const profile = await model.profile(feeds, { warmup: 5, runs: 15 });
   const plan = await partition(profile, { stages: 2, mode: 'inference' });
   const running = await pipeline(split(model, plan));
 

@@ -12,10 +12,8 @@ await main(import.meta.url, async () => {
   const { partition, pipeline, split } = await import('weftnn/pipeline');
   const dir = await ensureMiniLm();
   const tokenizer = readTokenizer(dir);
-  const [query, ...texts] = [
-    'What should I cook tonight?',
-    ...readPassages(fileURLToPath(new URL('./sentences.txt', import.meta.url))),
-  ];
+  const passages = readPassages(fileURLToPath(new URL('./sentences.txt', import.meta.url)));
+  const query = 'What should I cook tonight?';
 
   const model = await load(join(dir, 'model.onnx'), { threads: 1 });
   const profile = await model.profile(feedsOf(tokenizer, query));
@@ -27,7 +25,7 @@ await main(import.meta.url, async () => {
   // A pipeline runs like a model, and overlapping calls keep both stages busy.
   const running = await pipeline(split(model, plan));
   const items = await Promise.all(
-    texts.map(async (text) => ({ text, embedding: await embed(running, tokenizer, text) })),
+    passages.map(async ({ text }) => ({ text, embedding: await embed(running, tokenizer, text) })),
   );
   const [best] = rank(items, await embed(running, tokenizer, query));
   console.log(`${query}\n  ${best.score.toFixed(2)}  ${best.text}`);

@@ -36,7 +36,9 @@ std::vector<Graph> stage_pullback(Graph stage, const Graph& whole) {
                                      [&](const Port& port) { return port.name == input.name; });
     if (is_float(input.declared) && !is_data) sources.push_back(static_cast<int64_t>(i));
   }
-  if (sources.empty()) fail(ErrorCode::kUnsupported, "the stage has nothing to differentiate by");
+  const bool gives_floats = std::any_of(stage.outputs().begin(), stage.outputs().end(),
+                                        [](const Port& port) { return is_float(port.declared); });
+  if (sources.empty() || !gives_floats) fail(ErrorCode::kUnsupported, "no gradient passes through the stage");
   const size_t result_count = stage.outputs().size();
   std::vector<Graph> halves = Derivative(std::move(stage), sources, GradientForm::kPullback, false).build({});
 
