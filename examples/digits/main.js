@@ -21,7 +21,7 @@ function drawGrid() {
   for (const loss of [1, 0.1, 0.01, 0.001]) {
     const y = `${100 * depthOf(loss)}%`;
     add('line', { x2: '100%', y1: y, y2: y });
-    add('text', { x: '100%', y, dy: -4, 'text-anchor': 'end' }).append(loss);
+    add('text', { y, dy: -4 }).append(loss);
   }
 }
 
