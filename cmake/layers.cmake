@@ -1,11 +1,5 @@
 # The folders under src/, lowest first. Each includes only from itself and from those before it.
 set(WEFT_LAYERS core kernels graph ops formats exec passes train pipeline session)
-foreach(layer train pipeline)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cpp)
-  if(NOT sources)
-    list(REMOVE_ITEM WEFT_LAYERS ${layer})
-  endif()
-endforeach()
 
 # Compiles one layer as the object library `target`. Objects, unlike an archive, keep the files of operators, which
 # nothing names but their own registration.
