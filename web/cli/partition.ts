@@ -58,15 +58,15 @@ async function readProfile(path: string): Promise<Costs | undefined> {
 
 const shapingOf = (args: Arguments): { optimize: boolean } => ({ optimize: !args.has('no-optimize') });
 
-async function measureModel(path: string, args: Arguments): Promise<Costs> {
+async function measureModel(path: string, args: Arguments, backward: boolean): Promise<Costs> {
   if (args.has('estimate')) {
     const dims = Object.fromEntries(args.sizes('dim'));
-    return { graph: await planning.estimateCosts(path, { ...shapingOf(args), dims }), note: 'times are estimates' };
+    return { graph: await planning.estimateCosts(path, { ...shapingOf(args), dims }), note: 'estimated times' };
   }
   const model = await openModel(path, args, { threads: args.count('threads', 1) ?? 1 });
   try {
     return await withInputs(await defaultEngine(), model, args, async ({ feeds, madeUp }) => {
-      const { costGraph } = await model.profile(feeds, { runs: args.count('runs', 1) });
+      const { costGraph } = await model.profile(feeds, { runs: args.count('runs', 1), backward });
       return { graph: costGraph, note: describeMadeUp(madeUp) };
     });
   } finally {
@@ -168,7 +168,7 @@ export const partition: Command = {
     const format = args.choice('format', ['onnx', 'weft']) ?? (/\.onnx$/i.test(path) ? 'onnx' : 'weft');
     const profile = await readProfile(path);
     if (!profile) options.mode ??= options.recompute ? 'training' : 'inference';
-    const { graph, note } = profile ?? (await measureModel(path, args));
+    const { graph, note } = profile ?? (await measureModel(path, args, options.mode === 'training'));
     showProgress('planning');
     const plan = await planning.partition(graph, options);
     const folder = args.text('out');
