@@ -124,11 +124,14 @@ void scatter_vjp(Backward& g) {
     g.set(0, dy);
     g.set(2, read(dy));
   } else if (reduction == "mul") {
-    // A factor of zero cannot be divided out. It gets the product of the others, if none of those is zero too.
+    // A factor of zero cannot be divided out. It gets the product of the others. If one of those is zero too, it stays
+    // a factor, for the sake of second derivatives.
     const Var is_zero = equal(updates, 0), factors = one_if_zero(updates);
-    const Var is_alone = equal(read(combine(zeros_like(x), cast_like(is_zero, x), "add")), 1);
+    const auto total = [&](Var values) { return read(combine(zeros_like(x), values, "add")); };
+    const Var zeros = total(cast_like(is_zero, x)), rest = read(dy * combine(x, factors, "mul"));
+    const Var with_one_more = where(equal(zeros, 2), rest * (total(where(is_zero, updates)) - updates));
     g.set(0, combine(dy, updates, "mul"));
-    g.set(2, where(is_zero, where(is_alone, read(dy * combine(x, factors, "mul"))), read(dy * y) / factors));
+    g.set(2, where(is_zero, where(equal(zeros, 1), rest, with_one_more), read(dy * y) / factors));
   } else {
     const Var stays = cast_like(equal(x, y), x), wins = cast_like(equal(updates, read(y)), x);
     const Var share = dy / combine(stays, wins, "add");

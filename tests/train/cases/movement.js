@@ -48,7 +48,7 @@ export const MOVEMENT = [
     ['ScatterElements', [[2, 4], ints([0, 0, 2, -1, 1, 1], [2, 3]), [2, 3]], { axis: 1, reduction }],
     ['ScatterND', [[3, 2], ints([2, 0, 2], [3, 1]), [3, 2]], { reduction }],
   ]),
-  ['ScatterND', [[3], ints([0, 0, 1, 1], [4, 1]), at([0, 2, 0, 0])], { reduction: 'mul' }, CORNER],
+  ['ScatterND', [[3], ints([0, 0, 1, 1], [4, 1]), at([0, 2, 0, 0])], { reduction: 'mul' }],
   ['ScatterND', [at([1, 2]), ints([0, 1, 1], [3, 1]), at([1, 3, 3])], { reduction: 'max' }, CORNER],
   ['TensorScatter', [[2, 4, 2], [2, 2, 2]]],
   ['TensorScatter', [[2, 4, 2], [2, 2, 2], ints([3, 1])], { mode: 'circular' }],
