@@ -77,8 +77,9 @@ class DotWriter {
     std::string label = node.op;
     if (const std::string_view name = node_label(graph, node); name != node.op) label += format("\n{}", name);
     for (const ValueId id : node.inputs) {
-      if (id != kNoId && graph.value(id).constant)
-        label += format("\n{}: {}", graph.value(id).name, graph.value(id).type);
+      if (id == kNoId || !graph.value(id).constant) continue;
+      const GraphValue& value = graph.value(id);
+      label += format("\n{}: {}", value.name.empty() ? "constant" : value.name.c_str(), value.type);
     }
     return add_vertex(label, "box");
   }

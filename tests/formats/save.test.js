@@ -115,6 +115,12 @@ describe('.weft', () => {
   });
 });
 
+test('DOT lists a constant that has no name', async () => {
+  const nodes = [node('Unsqueeze', 'x', 'z', { axes: [0] })];
+  const dot = await convert(model({ nodes, inputs: { x: rows }, outputs: ['z'], opset: 11 }), 'dot');
+  expect(String(Buffer.from(dot))).toContain('\\nconstant: int64 [1]');
+});
+
 test('DOT escapes names, and has a cluster for each subgraph', async () => {
   const name = 'a"] -> \\b & <c>\n';
   const bytes = model({ nodes: [node('Relu', 'x', 'y', {}, { name })], inputs: { x: rows }, outputs: ['y'] });
