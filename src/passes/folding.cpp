@@ -82,7 +82,7 @@ class Folder {
     if (!infer_outputs(graph_, id, contents_, false)) return;
     std::vector<ValueId> inputs = graph_.node(id).inputs;
     try {
-      if (!fold_contents(id) && !fold_node(id) && !fold_reshape_target(id)) return;
+      if (!fold_contents(id) && !fold_node(id) && !fold_reshape_target(id) && !fold_expand(id)) return;
     } catch (const Error&) {
       return;  // A size overflowed. The run reports it, if it gets there.
     }
@@ -166,6 +166,20 @@ class Folder {
     graph_.set_input(id, 1, add_ints(graph_, target.dims()));
     graph_.edit_attributes(id).erase("allowzero");
     infer_outputs(graph_, id, contents_, false);
+    return true;
+  }
+
+  // The result's shape does not show that the node does nothing: it is the same for a target that would be refused.
+  bool fold_expand(NodeId id) {
+    const Node& node = graph_.node(id);
+    const Tensor* dims = node.op == "Expand" ? contents_.find(node.input(1)) : nullptr;
+    const Shape& shape = type_of(graph_, node.input(0)).shape;
+    if (dims == nullptr || !shape.has_rank() || dims->count() > shape.rank()) return false;
+    const Dim* size = shape.end() - dims->count();
+    for (const Dim dim : dims->span<Dim>()) {
+      if (!dims_equal(dim, *size++) && dim != 1) return false;
+    }
+    replace_op(graph_, id, "Identity", std::span(node.inputs).first(1));
     return true;
   }
 

@@ -122,7 +122,7 @@ bool gather_first(Match& m) {
     return m.replace("DequantizeLinear", {levels, m["s"], m["z"]}, table.attributes);
   }
   const DType dtype = m.type("w").dtype;
-  if (shape.rank() != 2 || !is_in(dtype, kByteLevelTypes | kTinyIntegerTypes)) return false;
+  if (shape.rank() != 2 || shape.product() == 0 || !is_in(dtype, kByteLevelTypes | kTinyIntegerTypes)) return false;
   // Without a zero point, GatherBlockQuantized would take the middle of uint8 for it.
   if (m.type("table").dtype != m.type("s").dtype || (dtype == DType::kUint8 && !m.has("z"))) return false;
   int64_t axis = int_attribute(table, "axis") & 1;

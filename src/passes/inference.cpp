@@ -4,6 +4,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/invoke.h"
+#include "ops/movement/join_types.h"
 #include "passes/calls.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -11,8 +12,8 @@
 namespace weft {
 namespace {
 
-// Proving the ranks of loop-carried values may infer a body twice, which doubles with each level of nesting.
-constexpr size_t kMaxDepthForRanks = 3;
+// Proving the types of loop-carried values may infer a body three times, which multiplies with each level of nesting.
+constexpr size_t kMaxDepthForGuesses = 3;
 
 void forget_dims(ValueType& type) { std::fill(type.shape.begin(), type.shape.end(), kUnknownDim); }
 
@@ -61,68 +62,51 @@ void forget_inner_symbols(const Graph& graph, const Node& node, std::span<ValueT
   }
 }
 
-// Only the declared kind and dtype: models often declare the shapes of the first iteration.
-void type_subgraph_inputs(const Graph& outer, const Node& node, Graph& subgraph) {
-  for (size_t i = 0; i < subgraph.inputs().size(); ++i) {
-    const Port& port = subgraph.inputs()[i];
-    ValueType type = port.declared;
-    type.shape = Shape::unknown_rank();
-    const DType given = type_of(outer, node.input(i)).dtype;
-    const bool is_omitted = node.input(i) == kNoId && (node.op != "Loop" || i >= 2);
-    if (is_omitted || (given != DType::kUnknown && given != type.dtype)) type = {};
-    subgraph.set_type(port.value, type);
+// What a body's input holds in the first iteration. The body's own declaration is not used, since nothing checks it.
+ValueType initial_type(const Graph& outer, const Node& node, const Graph& body, size_t index, bool is_slice) {
+  if (node.op == "Loop" && index < 2) {
+    if (index == 1) return ValueType::tensor(DType::kBool);
+    return ValueType::tensor(DType::kInt64, Shape::filled(body.inputs()[0].declared.shape.rank(), 1));
   }
-}
-
-bool is_ranked_tensor(const ValueType& type) {
-  return type.kind == ValueKind::kTensor && !type.optional && type.shape.has_rank();
+  ValueType type = type_of(outer, node.input(index));
+  forget_dims(type);
+  if (is_slice && type.shape.rank() > 0) type.shape.erase(0);
+  if (node.op != "SequenceMap" || type.kind != ValueKind::kSequence) return type;
+  return type.key == DType::kUnknown && type.dtype != DType::kUnknown ? ValueType::tensor(type.dtype) : ValueType{};
 }
 
 void infer_nodes(Graph& graph, size_t depth);
 
-// Assumes that each input of a Loop's or Scan's body keeps the dtype and rank that it starts with. Returns whether the
-// body then proves that it does.
-bool infer_with_initial_ranks(const Graph& outer, const Node& node, Graph& body, size_t depth) {
+// Assumes that each loop-carried value keeps the kind, dtype and rank that it starts with, and then less and less,
+// until the body proves the assumption.
+void infer_subgraph(const Graph& outer, const Node& node, Graph& body, size_t depth) {
+  type_captures(outer, node, body);
+  const std::vector<Port>& inputs = body.inputs();
   const bool is_loop = node.op == "Loop";
-  const size_t count = body.inputs().size();
-  // A Loop's iteration number and condition come first, and a Scan's slices last.
+  const bool is_scan = node.op == "Scan";
+  // The carried values follow a Loop's iteration number and condition, and come before a Scan's slices.
   const size_t first = is_loop ? 2 : 0;
-  const auto slices = static_cast<size_t>(
-      std::clamp<int64_t>(node.attributes.get_int("num_scan_inputs", 0), 0, static_cast<int64_t>(count)));
-  if (is_loop && count > 0) {
-    const Port& iteration = body.inputs()[0];
-    body.set_type(iteration.value, ValueType::tensor(DType::kInt64, Shape::filled(iteration.declared.shape.rank(), 1)));
+  size_t last = is_loop || is_scan ? inputs.size() : 0;
+  if (is_scan) last -= std::clamp<int64_t>(node.attributes.get_int("num_scan_inputs", 0), 0, std::ssize(inputs));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    set_type_with_symbols(body, inputs[i].value, initial_type(outer, node, body, i, is_scan && i >= last));
   }
-  for (size_t i = first; i < count; ++i) {
-    ValueType type = type_of(outer, node.input(i));
-    const bool is_slice = i >= count - slices;
-    if (!is_ranked_tensor(type) || (is_slice && type.shape.rank() == 0)) continue;
-    if (is_slice) type.shape.erase(0);
-    forget_dims(type);
-    set_type_with_symbols(body, body.inputs()[i].value, type);
-  }
-  infer_nodes(body, depth);
-  for (size_t i = first; i < count - slices; ++i) {
-    const ValueType& before = type_of(body, body.inputs()[i].value);
-    if (!is_ranked_tensor(before)) continue;
-    const size_t output = i - first / 2;
-    if (output >= body.outputs().size()) return false;
-    const ValueType& after = type_of(body, body.outputs()[output].value);
-    if (!is_ranked_tensor(after) || after.dtype != before.dtype || after.shape.rank() != before.shape.rank()) {
-      return false;
+  bool is_proven = false;
+  for (size_t guesses = depth <= kMaxDepthForGuesses ? 2 : 0; !is_proven; --guesses) {
+    for (size_t i = first; i < last && guesses == 0; ++i) body.set_type(inputs[i].value, {});
+    infer_nodes(body, depth);
+    is_proven = true;
+    for (size_t i = first; i < last; ++i) {
+      const size_t output = i - first / 2;
+      ValueType assumed = type_of(body, inputs[i].value);
+      forget_dims(assumed);
+      const ValueId next = output < body.outputs().size() ? body.outputs()[output].value : kNoId;
+      const ValueType joined = join_types(assumed, type_of(body, next));
+      if (assumed.kind == ValueKind::kNone || joined == assumed) continue;
+      set_type_with_symbols(body, inputs[i].value, joined);
+      is_proven = false;
     }
   }
-  return true;
-}
-
-void infer_subgraph(const Graph& outer, const Node& node, Graph& subgraph, size_t depth) {
-  type_captures(outer, node, subgraph);
-  if (depth <= kMaxDepthForRanks && is_one_of(node.op, "Loop/Scan")) {
-    type_subgraph_inputs(outer, node, subgraph);
-    if (infer_with_initial_ranks(outer, node, subgraph, depth)) return;
-  }
-  type_subgraph_inputs(outer, node, subgraph);
-  infer_nodes(subgraph, depth);
 }
 
 void infer_nodes(Graph& graph, size_t depth) {

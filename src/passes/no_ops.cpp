@@ -30,10 +30,10 @@ bool is_lossless(DType narrow, DType wide) {
 // A saturating Cast changes the infinities of a tiny float even to its own type.
 bool remove_cast(Match& m) { return is_in(m.type("x").dtype, kAllTypes & ~kTinyFloatTypes) && bypass(m); }
 
-// Any valid target may leave the shape as it is, but one that the caller feeds still has to be checked.
-bool remove_expand(Match& m) {
-  const GraphValue& target = m.graph.value(m["target"]);
-  return !target.kept && (target.constant || target.producer != kNoId) && bypass_if_same_shape(m);
+// A ratio of unknown size has yet to be checked.
+bool remove_dropout(Match& m) {
+  if (m.has("ratio") && !m.shape("ratio").is_static()) return false;
+  return m.scalar("training", m.has("training") ? 1 : 0) == 0 && bypass(m);
 }
 
 bool remove_transpose(Match& m) {
@@ -77,12 +77,11 @@ bool unflatten_softmax(Match& m) {
 
 constexpr Fusion kNoOps[] = {
     {"Identity(x)", [](Match& m) { return m.replace_with(m["x"]); }},
-    {"Dropout(x, _, #training?)",
-     [](Match& m) { return m.scalar("training", m.has("training") ? 1 : 0) == 0 && bypass(m); }},
+    {"Dropout(x, ratio?, #training?)", remove_dropout},
     {"Cast(x)", remove_cast},
     {"Cast(wide=Cast!(x))", [](Match& m) { return is_lossless(m.type("x").dtype, m.type("wide").dtype) && bypass(m); }},
     {RESHAPE "/Tile(x, ...)", bypass_if_same_shape},
-    {"Expand(x, target)", remove_expand},
+    {"Expand(x, #target)", bypass_if_same_shape},
     {RESHAPE "(" RESHAPE "!(x, ...), ...)", bypass_if_same_shape},
     {"Reshape(inner=" RESHAPE "(" RESHAPE "?(x, ...), ...), #target)", merge_reshapes},
     {"Reshape(softmax=Softmax/LogSoftmax/Hardmax(matrix=" RESHAPE "(x, ...)), _)", unflatten_softmax},

@@ -69,7 +69,8 @@ struct SortedSlices {
   SortedSlices(const Tensor& x, size_t axis)
       : order(DType::kUint32, {x.shape()[axis]}), first(DType::kUint32, {x.shape()[axis]}) {
     const Tensor keys = sort_keys(move_axis(x, axis, 0));
-    const size_t columns = keys.shape().count(1);
+    // The sort goes through the columns even if there is no row, and an empty tensor can have billions.
+    const size_t columns = keys.count() == 0 ? 0 : keys.shape().count(1);
     auto* sorted = order.data<uint32_t>();
     kernels::sort_rows(keys.data<uint64_t>(), order.count(), columns, sorted);
     const auto row = [&](uint32_t index) { return keys.data<uint64_t>() + index * columns; };

@@ -62,17 +62,31 @@ Dim remaining_dim(Shape have, const Shape& want) {
   return mul_dims(symbolic, number / divisor);
 }
 
-// A symbol in the target that turns out to be 0 copies the input's size instead. That usually leaves the two element
-// counts at odds, so the run fails. It does not if the input is empty too and a -1 makes up for it, or if the symbol
-// has nothing to do with the input: then it says nothing of the result.
-Shape without_doubtful_symbols(Shape target, const Shape& x) {
-  const bool has_free_axis = std::find(target.begin(), target.end(), -1) != target.end();
-  for (size_t i = 0; i < target.rank() && i < x.rank(); ++i) {
-    if (!is_symbol(target[i]) || target[i] == x[i]) continue;
-    const bool is_factor = std::find(x.begin(), x.end(), target[i]) != x.end();
-    if (x.is_static() || (is_factor && has_free_axis)) target[i] = kUnknownDim;
+bool contains(const Shape& shape, Dim dim) { return std::find(shape.begin(), shape.end(), dim) != shape.end(); }
+
+// Whether the result can have no elements, even though axis `full` has some.
+bool may_be_empty(const Shape& target, const Shape& x, size_t full) {
+  for (size_t i = 0; i < target.rank(); ++i) {
+    if (target[i] == -1 || target[i] == kUnknownDim) return true;
+    if (i != full && i < x.rank() && target[i] <= 0 && x[i] <= 0) return true;
   }
-  return target;
+  return false;
+}
+
+// A symbol in the target that turns out to be 0 copies the input's size instead. If the input has that symbol too, it
+// is empty, and the run fails unless the result may be. Any other symbol is taken for a factor of one of the input's,
+// as where [batch * length, width] becomes [batch, length, width]: without that, a transformer's epilogues are not
+// fused.
+Shape without_doubtful_symbols(const Shape& target, const Shape& x) {
+  Shape result = target;
+  for (size_t i = 0; i < target.rank() && (i < x.rank() || !x.has_rank()); ++i) {
+    if (!is_symbol(target[i]) || target[i] == x.dim(static_cast<int64_t>(i))) continue;
+    const auto is_product = [&](Dim dim) { return !is_known(dim) && !contains(target, dim); };
+    const bool is_sure =
+        contains(x, target[i]) ? !may_be_empty(target, x, i) : std::any_of(x.begin(), x.end(), is_product);
+    if (!is_sure) result[i] = kUnknownDim;
+  }
+  return result;
 }
 
 void infer_reshape(InferContext& ctx) {

@@ -9,13 +9,14 @@
 namespace weft {
 namespace {
 
-// The shape of a row that was never made. Each dimension is as proven, or else as declared, or else 0.
+// The shape of a row that was never made. Each dimension is as declared, or else as proven, or else 0. The declaration
+// comes first because it is the same however far the graph is optimised.
 Shape absent_row_shape(const Graph& body, size_t index) {
   const Shape& declared = body.outputs()[index].declared.shape;
   const Shape& proven = proven_output(body, index).shape;
-  Shape shape = proven.has_rank() ? proven : Shape(declared.dims());
+  Shape shape = declared.has_rank() ? declared : Shape(proven.dims());
   for (size_t i = 0; i < shape.rank(); ++i) {
-    if (!is_known(shape[i])) shape[i] = declared.rank() == shape.rank() ? std::max<Dim>(declared[i], 0) : 0;
+    if (shape[i] < 0) shape[i] = proven.rank() == shape.rank() ? std::max<Dim>(proven[i], 0) : 0;
   }
   return shape;
 }

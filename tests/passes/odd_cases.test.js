@@ -1,0 +1,108 @@
+// Odd graphs and feeds, of kinds that fuzzing finds, on which the optimised graph must do as the plain one does.
+import { graph, node, tensorOf } from '../support/onnx.js';
+import { runWeft } from '../support/oracle.js';
+import { rng } from '../support/random.js';
+import { build, named, op, optimized, subgraph } from './expressions.js';
+
+const { Abs, Cast, Concat, Conv, DequantizeLinear, Expand, Gather, Identity, If, Loop, MatMul, Reshape, Shape } = op;
+const random = rng(5);
+const x = 'x';
+const [FLOAT, INT32] = [1, 6];
+const TRUE = tensorOf([1], [], 'bool');
+const size = (value, axis) => Gather(Shape(value), [axis]);
+const loopBody = (results, carried) =>
+  subgraph([Identity('go'), ...results], {
+    i: { dtype: 'int64', shape: [] },
+    go: { dtype: 'bool', shape: [] },
+    ...carried,
+  });
+
+/** The first output, which must be the same, bit for bit, with and without optimisation. */
+async function resultOf(result, inputs, options) {
+  const { bytes, feeds } = build(result, inputs, options);
+  const plain = await runWeft(bytes, feeds, { optimize: false });
+  expect(await runWeft(bytes, feeds)).toEqual(plain);
+  return Object.values(plain)[0];
+}
+
+async function expectFailure(result, inputs, options, message) {
+  const { bytes, feeds } = build(result, inputs, options);
+  for (const optimize of [false, true]) await expect(runWeft(bytes, feeds, { optimize })).rejects.toThrow(message);
+}
+
+describe("a size of 0 in a Reshape's computed target copies the input's", () => {
+  test('when it is one of two empty axes that move', () => {
+    const moved = Reshape(x, Concat([4], size(x, 0), size(x, 1), { axis: 0 }));
+    return optimized(size(moved, 2), { x: ['a', 'b', 4] }, { sizes: { a: 0, b: 0 } });
+  });
+
+  test("when the input's rank is not known", () => {
+    const feeds = { x: random.tensor([2, 3]) };
+    const result = op.Sub(size(Reshape(x, Concat(size('y', 0), [3], { axis: 0 })), 0), size('y', 0));
+    return optimized(result, { x: { dtype: 'float32' }, y: ['n'] }, { feeds, sizes: { n: 0 } });
+  });
+});
+
+test.each([
+  ['computed from a feed', Abs('y'), { dtype: 'int64', shape: [1] }],
+  ["another value's shape", Shape('y'), ['n']],
+])('an Expand to a target that is %s is checked', (_, target, y) => {
+  const feeds = y.dtype ? { y: tensorOf([5], [1], 'int64') } : {};
+  return expectFailure(Expand(x, target), { x: [4], y }, { feeds }, /cannot broadcast/);
+});
+
+test("a Dropout's ratio of unknown size is checked", () =>
+  expectFailure(op.Dropout(x, 'ratio'), { x: [4], ratio: ['n'] }, {}, /expected one element/));
+
+test('an empty quantised table is gathered from', async () => {
+  const table = DequantizeLinear(random.tensor([0, 3], 'int8'), random.tensor([3]), { axis: 1 });
+  const feeds = { x: tensorOf([2, 0], [2], 'int64') };
+  const result = await resultOf(Gather(table, x, { axis: 1 }), { x: { dtype: 'int64', shape: [2] } }, { feeds });
+  expect(result.shape).toEqual([0, 2]);
+});
+
+test('Unique ends at once on no slices of a huge size', async () => {
+  const empty = tensorOf([], [0, 2 ** 31 - 1]);
+  expect(await resultOf(op.Unique(x, { axis: 0 }), { x: empty.shape }, { feeds: { x: empty } })).toEqual(empty);
+});
+
+describe("a body's declared dtype is not trusted", () => {
+  const body = (step) => loopBody([step, Cast('state', { to: FLOAT })], { state: { dtype: 'float32', shape: [] } });
+  const lastState = (initial, step) => Identity(named(['last', 'rows'], Loop(2n, TRUE, initial, { body: body(step) })));
+
+  test("when the initial value's is not known", async () => {
+    const either = If('c', { then_branch: subgraph(Cast(x, { to: INT32 })), else_branch: subgraph(Identity(x)) });
+    const inputs = { x: [], c: { dtype: 'bool', shape: [] } };
+    const result = lastState(either, Cast('state', { to: FLOAT }));
+    expect(await resultOf(result, inputs, { feeds: { x: tensorOf([2.5], []), c: TRUE } })).toEqual(tensorOf([2], []));
+  });
+
+  test('when the body changes it', async () => {
+    const results = [lastState(x, Cast('state', { to: INT32 })), 'rows'].reverse();
+    expect(await resultOf(results, { x: [] }, { feeds: { x: tensorOf([2.5], []) } })).toEqual(tensorOf([2.5, 2]));
+  });
+});
+
+test('a Scan of no steps gives the shape that its body declares, whatever folding proves', async () => {
+  const body = graph({
+    nodes: [node('Abs', 'signed', 'target'), node('Reshape', ['slice', 'target'], 'row')],
+    inputs: { slice: { dtype: 'float32', shape: [6] } },
+    initializers: { signed: tensorOf([-2, 3], [2], 'int64') },
+    outputs: { row: { dtype: 'float32', shape: [1, 6] } },
+  });
+  expect((await resultOf(op.Scan(x, { body, num_scan_inputs: 1 }), { x: [0, 6] })).shape).toEqual([0, 1, 6]);
+});
+
+test.each([
+  ["Winograd's convolution", [1, 16, 8, 8], Conv(x, random.tensor([16, 16, 3, 3]))],
+  ['a product with quantised weights', [3, 64], MatMul(x, DequantizeLinear(random.tensor([64, 8], 'int8'), 0.5))],
+])('%s may turn an infinity into NaN, but never into a number', async (_, shape, result) => {
+  const { bytes, feeds } = build(result, { x: shape });
+  feeds.x.data[27] = Infinity;
+  const dataOf = async (optimize) => Object.values(await runWeft(bytes, feeds, { optimize }))[0].data;
+  const [plain, fused] = [await dataOf(false), await dataOf(true)];
+  expect(plain.some((value) => Math.abs(value) === Infinity)).toBe(true);
+  expect(
+    fused.filter((value, i) => !Number.isFinite(plain[i]) && !Number.isNaN(value) && value !== plain[i]),
+  ).toHaveLength(0);
+});
