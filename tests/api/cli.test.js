@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { readNpy, writeNpy } from '../../dist/cli/npy.js';
 import { root } from '../../scripts/process.mjs';
+import { NPY_CASES, npy } from '../support/npy.js';
 import { node, model as onnxModel } from '../support/onnx.js';
 import { rng } from '../support/random.js';
 
@@ -19,12 +20,6 @@ function json(line, input) {
   const { status, stdout, stderr } = cli(`${line} --json`, input);
   expect([status, stderr]).toEqual([0, '']);
   return JSON.parse(stdout);
-}
-
-/** A .npy file as NumPy lays it out. */
-function npy(descr, shape, hex, order = 'False') {
-  const header = `{'descr': ${descr}, 'fortran_order': ${order}, 'shape': ${shape}, }`.padEnd(117);
-  return Buffer.concat([Buffer.from(`\x93NUMPY\x01\x00v\x00${header}\n`, 'latin1'), Buffer.from(hex, 'hex')]);
 }
 
 const HOSTILE = '../y\u001b[2J';
@@ -52,15 +47,7 @@ put(
 );
 
 describe('.npy', () => {
-  test.each([
-    ["'<i2'", '(2, 2)', '0100020003000400', 'False', 'int16', [1, 2, 3, 4]],
-    ["'>f4'", '()', '3fc00000', 'False', 'float32', [1.5]],
-    ["'>i8'", '(1L,)', 'fffffffffffffffe', 'False', 'int64', [-2n]],
-    ["'|u1'", '(2, 3, 2)', '00060208040a01070309050b', 'True', 'uint8', [...Array(12).keys()]],
-    ["'<U2'", '(2,)', 'e90000000000000000f6010061000000', 'False', 'string', ['é', '😀a']],
-    ["'|S2'", '(1,)', '6100', 'False', 'string', ['a']],
-    ["'<f8'", '(0, 3)', '', 'True', 'float64', []],
-  ])('%s %s is read, and written back', (descr, shape, hex, order, dtype, values) => {
+  test.each(NPY_CASES)('%s %s is read, and written back', (descr, shape, hex, order, dtype, values) => {
     const tensor = readNpy(npy(descr, shape, hex, order));
     for (const read of [tensor, readNpy(Buffer.concat(writeNpy(tensor)))]) {
       expect([read.dtype, read.shape, [...read.data]]).toEqual([dtype, shape.match(/\d+/g)?.map(Number) ?? [], values]);
@@ -71,6 +58,8 @@ describe('.npy', () => {
     [npy("'<f4'", '(2,)', '00000000'), /takes 8 bytes, but the file has 4/],
     [npy("'<f4'", '(99999999999, 9)', ''), /but the file has 0/],
     [npy("'<f4'", '(-1,)', ''), /no valid "shape"/],
+    [npy("'<f4'", '(0, 99999999999999999999)', ''), /impossible size/],
+    [npy("'<U1'", '()', '00001100'), /0x110000, which is not a Unicode character/],
     [npy("'|O'", '(1,)', ''), /pickled/],
     [npy("'<c8'", '()', ''), /"<c8"/],
     [npy("[('a', '<f4')]", '()', ''), /records/],

@@ -39,6 +39,8 @@ function readHeader(file: Buffer): { descr: string; isFortran: boolean; shape: n
   };
   // Python 2 wrote sizes as 3L.
   const sizes = field('shape', '\\(((?:\\s*\\d+L?\\s*,)*(?:\\s*\\d+L?)?)\\s*\\)').match(/\d+/g) ?? [];
+  if (!sizes.every((size) => Number.isSafeInteger(Number(size))))
+    throw invalid('the .npy header has an impossible size');
   return {
     descr: field('descr', `['"]?(\\[|[^'"]*)`),
     isFortran: field('fortran_order', '(True|False)') === 'True',
@@ -66,7 +68,11 @@ function toRowMajor(body: Buffer, shape: number[], width: number): Buffer {
 
 function readString(item: Buffer, isUnicode: boolean): string {
   let text = isUnicode ? '' : item.toString('utf8');
-  for (let at = 0; isUnicode && at < item.length; at += 4) text += String.fromCodePoint(item.readUInt32LE(at));
+  for (let at = 0; isUnicode && at < item.length; at += 4) {
+    const point = item.readUInt32LE(at);
+    if (point > 0x10ffff) throw invalid(`a string holds 0x${point.toString(16)}, which is not a Unicode character`);
+    text += String.fromCodePoint(point);
+  }
   let end = text.length;
   while (text[end - 1] === '\0') end--;
   return text.slice(0, end);
