@@ -10,17 +10,18 @@ import { ensureToolchain } from './toolchain.mjs';
 /**
  * Configures build/`name` if need be, and builds the targets there.
  * @param {import('./toolchain.mjs').Toolchain} toolchain
- * @param {'wasm' | 'native'} name
+ * @param {'wasm' | 'native' | 'fuzz'} name
  * @param {string[]} targets
  * @returns {Promise<string>} the folder
  */
-async function compile({ env: toolEnv, prefix }, name, targets) {
+export async function compile({ env: toolEnv, prefix }, name, targets) {
   const folder = join(root, 'build', name);
   // With relative paths, every checkout shares the compiler cache.
   const env = { ...toolEnv, CCACHE_BASEDIR: root, CCACHE_NOHASHDIR: '1', CCACHE_COMPILERTYPE: 'clang' };
   if (!existsSync(join(folder, 'build.ninja'))) {
     const cmake = ['-S', root, '-B', folder, '-G', 'Ninja', '--log-level=WARNING', `-DWEFT_PREFIX=${prefix}`];
     cmake.push('-DCMAKE_CXX_COMPILER_LAUNCHER=ccache');
+    if (name === 'fuzz') cmake.push('-DWEFT_FUZZ=ON');
     if (name === 'wasm') await run('emcmake', ['cmake', ...cmake], { env, stdio: 'pipe' });
     else await run('cmake', [...cmake, `-DCMAKE_CXX_COMPILER=${join(prefix, 'bin', 'clang++')}`], { env });
   }

@@ -2,101 +2,15 @@
 // WEFTNN_MUTANTS="FIRST COUNT" tries other seeds, and prints each mutant before it runs.
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <unordered_map>
 
+#include "comparison.h"
 #include "mutations.h"
 #include "ops/traits.h"
 
 namespace weft::testing {
 namespace {
-
-constexpr size_t kMostBytes = 1 << 20;
-constexpr size_t kMostSteps = 3000;
-
-// Holds each value to the type that inference claimed for it, and ends a Loop that goes on and on.
-class TypeChecker final : public Observer {
- public:
-  void before(const Graph&, NodeId, std::span<const Value>) override {
-    ++depth_;
-    if (++steps_ > kMostSteps) fail(ErrorCode::kLimit, "too many steps");
-  }
-
-  void after(const Graph& graph, NodeId id, std::span<const Value> outputs) override {
-    --depth_;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const ValueId output = graph.node(id).output(i);
-      if (output == kNoId || holds(graph.value(output).type, outputs[i].type())) continue;
-      fail(ErrorCode::kEngineFailed, "output {} is {}, but was inferred as {}", i, outputs[i].type(),
-           graph.value(output).type);
-    }
-  }
-
- private:
-  bool holds(const ValueType& claimed, const ValueType& actual) {
-    if (claimed.kind == ValueKind::kNone || actual.kind == ValueKind::kNone)
-      return claimed.kind == actual.kind || claimed.kind == ValueKind::kNone || claimed.optional;
-    if (claimed.kind != actual.kind || shapes_conflict(claimed.shape, actual.shape)) return false;
-    if (claimed.kind != ValueKind::kTensor) return true;
-    for (size_t axis = 0; depth_ == 0 && axis < claimed.shape.rank(); ++axis) {
-      const Dim size = actual.shape[axis];
-      if (is_symbol(claimed.shape[axis]) && sizes_.try_emplace(claimed.shape[axis], size).first->second != size)
-        return false;
-    }
-    return claimed.dtype == DType::kUnknown || claimed.dtype == actual.dtype;
-  }
-
-  std::unordered_map<Dim, Dim> sizes_;
-  size_t depth_ = 0;
-  size_t steps_ = 0;
-};
-
-struct Outcome {
-  std::vector<Value> outputs;
-  std::optional<Error> error;
-
-  bool is(ErrorCode code) const { return error && error->code == code; }
-  bool gave_up() const { return is(ErrorCode::kLimit) || is(ErrorCode::kOutOfMemory); }
-};
-
-// The two runs fill fresh memory differently, so that an element which nothing writes shows.
-Outcome outcome_of(const NodeCase& subject, bool optimize) {
-  const ScarceMemory memory(kMostBytes, optimize ? 0x41 : 0x7f);
-  try {
-    return {
-        run(load(subject.graph, {.optimize = optimize}), subject.feeds, {.observer = std::make_shared<TypeChecker>()})};
-  } catch (const Error& error) {
-    return {{}, error};
-  }
-}
-
-// Each feed stays one, about which all, some or nothing is declared; or, given the dice, it may become a constant.
-NodeCase presented(NodeCase subject, Dice* dice, std::string& log) {
-  std::vector<Port> ports;
-  std::vector<Value> feeds;
-  const size_t manner = dice != nullptr ? dice->below(8) : 0;
-  for (size_t i = 0; i < subject.graph.inputs().size(); ++i) {
-    Port port = subject.graph.inputs()[i];
-    if (i < subject.feeds.size() && subject.feeds[i].kind() == ValueKind::kTensor && !port.declared.optional) {
-      if (manner == 1 || (manner > 1 && dice->below(4) < (i == 0 ? 1 : 3))) {
-        subject.graph.set_constant(port.value, std::make_shared<Constant>(subject.feeds[i].tensor().clone()));
-        log += format(" const {}", subject.feeds[i].type());
-        continue;
-      }
-      port.declared = subject.feeds[i].type();
-      for (Dim& dim : port.declared.shape) dim = manner >= 5 && dice->one_in(2) ? kUnknownDim : dim;
-      if (dice == nullptr || dice->one_in(8)) port.declared.shape = Shape::unknown_rank();
-      if (dice != nullptr) log += format(" {} as {}", subject.feeds[i].type(), port.declared.shape);
-    }
-    ports.push_back(port);
-    if (i < subject.feeds.size()) feeds.push_back(subject.feeds[i]);
-  }
-  subject.graph.set_inputs(std::move(ports));
-  subject.feeds = std::move(feeds);
-  return subject;
-}
 
 // By family first, "test_conv_...", so that operators with few cases get their share.
 std::string draw_case(Dice& dice) {
@@ -110,27 +24,6 @@ std::string draw_case(Dice& dice) {
     return found;
   }();
   return dice.one_in(4) ? dice.pick(node_case_names()) : dice.pick(families[dice.below(families.size())]);
-}
-
-std::string disagreement(const Graph& graph, const Outcome& plain, const Outcome& optimized) {
-  if (plain.is(ErrorCode::kEngineFailed)) return plain.error->message;
-  if (optimized.is(ErrorCode::kEngineFailed)) return optimized.error->message;
-  if (plain.gave_up() || optimized.gave_up()) return {};
-  if (!plain.error && optimized.error) return "only the optimised graph fails: " + optimized.error->message;
-  const std::vector<NodeId> nodes = graph.node_ids();
-  // In a larger graph, the node that would fail may rightly have become dead code.
-  if (plain.error)
-    return !optimized.error && nodes.size() == 1 ? "only the plain graph fails: " + plain.error->message : "";
-  if (std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return is_random(graph.node(id)); })) return {};
-  std::string found;
-  for (size_t i = 0; i < plain.outputs.size() && found.empty(); ++i) {
-    // Of a body that never ran, there is only the model's word or else what inference proved.
-    const Node* producer = graph.producer(graph.outputs()[i].value);
-    if (producer != nullptr && producer->attributes.has("body") && plain.outputs[i].type().shape.product() == 0)
-      continue;
-    found = difference(optimized.outputs[i], plain.outputs[i], 1e-3);
-  }
-  return found;
 }
 
 // Returns whether the mutant gave a result.
@@ -151,13 +44,10 @@ bool check_mutant(uint64_t seed, bool verbose) {
     }
   });
   if (unusable) return false;
-  const NodeCase bare = presented(subject, nullptr, log);
-  const NodeCase informed = presented(subject, &dice, log);
   if (verbose) std::fprintf(stderr, "%s\n", log.c_str());
-  const Outcome plain = outcome_of(bare, false);
-  const std::string found = disagreement(subject.graph, plain, outcome_of(informed, true));
-  if (!found.empty()) ADD_FAILURE() << log << " => " << found;
-  return !plain.error;
+  const Comparison comparison = compare_optimized(subject, dice);
+  if (!comparison.fault.empty()) ADD_FAILURE() << log << comparison.feeds << " => " << comparison.fault;
+  return !comparison.plain.error;
 }
 
 TEST(Mutants, GiveAResultOrAnErrorAndAgreeWhenOptimised) {

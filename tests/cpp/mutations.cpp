@@ -11,13 +11,6 @@ namespace weft::testing {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr int64_t k32 = int64_t{1} << 32;
-
-// Those just past 32 bits look harmless once truncated.
-constexpr int64_t kExtremes[] = {INT64_MIN, INT64_MIN + 1, INT64_MAX,       INT64_MAX - 1, INT32_MIN,
-                                 INT32_MAX, k32 / 2,       k32 - 1,         k32,           k32 + 1,
-                                 k32 + 2,   -k32,          -k32 - 1,        k32 / 4 - 1,   k32 / 8,
-                                 1 << 16,   kUnknownDim,   kUnknownDim - 1, -kUnknownDim,  -kUnknownDim - 1};
 constexpr float kOddFloats[] = {0,     -1,     0.5F,  1,         2,          1e-30F,
                                 1e10F, -1e10F, 3e38F, kInfinity, -kInfinity, std::numeric_limits<float>::quiet_NaN()};
 constexpr const char* kWords[] = {"",
@@ -158,7 +151,9 @@ class Mutator {
   // A convolution that copies its input draws the case into the channels-last pass.
   std::string convolve_first() {
     const Tensor* feed = tensors_[0];
-    if (feeds_[0].kind() != ValueKind::kTensor || feed->dtype() != DType::kFloat32 || feed->rank() < 3) return {};
+    if (graph_.inputs().empty() || feeds_[0].kind() != ValueKind::kTensor || feed->dtype() != DType::kFloat32 ||
+        feed->rank() < 3)
+      return {};
     Shape shape = Shape::filled(feed->rank(), 1);
     shape[0] = feed->shape()[1];
     const ValueId input = graph_.inputs()[0].value;

@@ -23,16 +23,6 @@ std::string folder() {
   return format("{}/node", data);
 }
 
-std::optional<std::string> read_file(const std::string& path) {
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr) return std::nullopt;
-  std::string bytes;
-  char block[1 << 14];
-  while (const size_t count = std::fread(block, 1, sizeof block, file)) bytes.append(block, count);
-  std::fclose(file);
-  return bytes;
-}
-
 Value read_value(onnx::Message message, ValueType type) {
   if (std::exchange(type.optional, false)) {
     while (message.next()) {
@@ -67,9 +57,21 @@ std::vector<Value> read_values(const std::string& prefix, const std::vector<Port
   return values;
 }
 
-std::vector<std::string> list_cases() {
-  DIR* directory = opendir(folder().c_str());
-  if (directory == nullptr) fail(ErrorCode::kIo, "cannot open {}", folder());
+}  // namespace
+
+std::optional<std::string> read_file(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "rb");
+  if (file == nullptr) return std::nullopt;
+  std::string bytes;
+  char block[1 << 14];
+  while (const size_t count = std::fread(block, 1, sizeof block, file)) bytes.append(block, count);
+  std::fclose(file);
+  return bytes;
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  DIR* directory = opendir(path.c_str());
+  if (directory == nullptr) fail(ErrorCode::kIo, "cannot open {}", path);
   std::vector<std::string> names;
   while (const dirent* entry = readdir(directory)) {
     if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
@@ -79,18 +81,22 @@ std::vector<std::string> list_cases() {
   return names;
 }
 
-}  // namespace
+Model read_model(std::string_view bytes) {
+  MemorySource source(std::as_bytes(std::span(bytes)));
+  const std::unique_ptr<ModelReader> reader = open_model(source);
+  for (const ExternalData& data : reader->external_data())
+    std::fill(data.target.begin(), data.target.end(), std::byte{1});
+  return reader->finish();
+}
 
 const std::vector<std::string>& node_case_names() {
-  static const std::vector<std::string> names = list_cases();
+  static const std::vector<std::string> names = list_folder(folder());
   return names;
 }
 
 NodeCase read_node_case(const std::string& name) {
   const std::string path = format("{}/{}/", folder(), name);
-  const std::string bytes = read_file(path + "model.onnx").value();
-  MemorySource source(std::as_bytes(std::span(bytes)));
-  NodeCase result = {open_model(source)->finish().graph};
+  NodeCase result = {read_model(read_file(path + "model.onnx").value()).graph};
   result.feeds = read_values(path + "test_data_set_0/input", result.graph.inputs());
   result.expected = read_values(path + "test_data_set_0/output", result.graph.outputs());
   return result;

@@ -8,6 +8,7 @@ export function loadWeft(source, loadOptions = {}) {
 
 /** Loads a model, runs it once and disposes of it. */
 export async function runWeft(source, feeds, loadOptions) {
+  if (process.env.WEFTNN_FUZZ_SEEDS) (await import('../fuzz/harvest.js')).saveSeed(source, feeds);
   const model = await loadWeft(source, loadOptions);
   try {
     return await model.run(feeds);

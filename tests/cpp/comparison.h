@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node_cases.h"
+#include "support.h"
+
+// Holds an optimised graph to the plain one, and both to the types that were inferred for them.
+namespace weft::testing {
+
+// The largest buffer that either run can have.
+inline constexpr size_t kMostBytes = 1 << 20;
+
+struct Outcome {
+  std::vector<Value> outputs;
+  std::optional<Error> error;
+
+  bool is(ErrorCode code) const { return error && error->code == code; }
+  bool gave_up() const { return is(ErrorCode::kLimit) || is(ErrorCode::kOutOfMemory); }
+};
+
+struct Comparison {
+  Outcome plain;
+  std::string feeds;  // What the optimiser was told of them.
+  std::string fault;  // Empty if all is well.
+};
+
+// The plain graph knows nothing of its feeds' shapes. The dice decide how much the optimised one does.
+Comparison compare_optimized(const NodeCase& subject, Dice& dice);
+
+}  // namespace weft::testing
