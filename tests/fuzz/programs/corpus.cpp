@@ -3,6 +3,7 @@
 //   weft_corpus mutate TARGET FOLDER OUT COUNT  makes seeded mutants of the inputs in a folder
 //   weft_corpus replay TARGET FOLDER FIRST      prints a line for each input from the FIRST on: its outcome and fault
 #include <algorithm>
+#include <clocale>
 #include <cstdio>
 #include <cstdlib>
 
@@ -71,4 +72,8 @@ int run_command(const std::vector<std::string>& args) {
 }  // namespace
 }  // namespace weft::testing
 
-int main(int argc, char** argv) { return weft::testing::run_command({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  // Emscripten's towlower knows Unicode in any locale, but the native one does not.
+  std::setlocale(LC_CTYPE, "C.UTF-8");
+  return weft::testing::run_command({argv + 1, argv + argc});
+}
