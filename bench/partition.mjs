@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { formatProfile, parseProfile, partition } from '../dist/pipeline/node.js';
+import { printHeader, printRow } from './table.js';
 
 const STAGES = [2, 4, 8, 16];
 const MOST_SECONDS = 5;
@@ -49,8 +50,7 @@ const optima = readOptima(folder);
 /** @type {string[]} */
 const faults = [];
 let compared = 0;
-console.log(`| Profile | Nodes | ${STAGES.map((stages) => `${stages} stages`).join(' | ')} | Longest search |`);
-console.log(`|${'---|'.repeat(STAGES.length + 3)}`);
+printHeader(['Profile', 'Nodes', ...STAGES.map((stages) => `${stages} stages`), 'Longest search']);
 for (const file of files) {
   const name = basename(file, '.txt');
   const graph = await parseProfile(readFileSync(join(folder, file)));
@@ -68,7 +68,7 @@ for (const file of files) {
     longest = Math.max(longest, seconds);
     cells.push(`${plan.bottleneckMs.toFixed(2)}${plan.exact ? '' : ` (${(100 * plan.gap).toFixed(3)}%)`}`);
   }
-  console.log(`| ${name} | ${graph.nodes.length} | ${cells.join(' | ')} | ${longest.toFixed(2)} s |`);
+  printRow([name, graph.nodes.length, ...cells, `${longest.toFixed(2)} s`]);
 }
 console.log(`\nMilliseconds of the slowest stage, with the gap to the lower bound unless it is proved the least.`);
 console.log(`${compared} plans were compared with known optima. ${faults.length} faults.\n${faults.join('\n')}`);

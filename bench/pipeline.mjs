@@ -7,6 +7,7 @@ import { encoderFeeds, photographs } from '../tests/models/feeds.js';
 import { openBrowserHost } from './browser-host.js';
 import { largeModel } from './large-model.js';
 import { summarize } from './measure.js';
+import { printHeader, printRow } from './table.js';
 
 const USAGE = `usage: npm run bench:pipeline -- [--large]
   --large  instead, make a model of 4.8 GB and run it as two stages in Node; takes 10 GB of disk and 7 GB of memory`;
@@ -19,20 +20,11 @@ const LEAST_SPEED_UP = 1.6;
 const MOST_DEVIATION = 0.15;
 const MOST_ERROR = 1e-4;
 
-/** @param {...string} cells */
-const printRow = (...cells) => console.log(`| ${cells.join(' | ')} |`);
-
-/** @param {...string} titles */
-function printHead(...titles) {
-  printRow(...titles);
-  printRow(...titles.map(() => '---'));
-}
-
 async function timeStages() {
   const host = await openBrowserHost();
   try {
-    console.log(`${host.title}, not isolated. Runs a second.\n`);
-    printHead('Model', 'One thread', 'Two stages', 'Speed-up', 'Predicted', 'Off by', 'Targets');
+    console.log(`${host.title}, not isolated. Runs a second.`);
+    printHeader(['Model', 'One thread', 'Two stages', 'Speed-up', 'Predicted', 'Off by', 'Targets']);
     for (const [title, name, feedsOf] of ROWS) {
       const dir = await ensureModel(name);
       const work = { path: join(dir, 'model.onnx'), feeds: feedsOf(dir) };
@@ -42,7 +34,7 @@ async function timeStages() {
       const deviation = two / predicted - 1;
       const met = two / one >= LEAST_SPEED_UP && Math.abs(deviation) <= MOST_DEVIATION;
       const comparison = [`${(two / one).toFixed(2)}×`, predicted.toFixed(1), `${(100 * deviation).toFixed(1)}%`];
-      printRow(title, one.toFixed(1), two.toFixed(1), ...comparison, met ? 'met' : 'missed');
+      printRow([title, one.toFixed(1), two.toFixed(1), ...comparison, met ? 'met' : 'missed']);
     }
   } finally {
     await host.close();
@@ -52,10 +44,10 @@ async function timeStages() {
 async function runLarge() {
   const gigabytes = (bytes) => `${(bytes / 1e9).toFixed(2)} GB`;
   const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
-  printHead('File', 'Estimate, plan and split', 'Their peak of engine memory', 'Start', 'Held by the stages');
+  printHeader(['File', 'Estimate, plan and split', 'Their peak of engine memory', 'Start', 'Held by the stages']);
   for await (const { format, fileBytes, splitMs, peakBytes, startMs, liveBytes } of largeModel()) {
     const peak = `${(peakBytes / 1e6).toFixed(1)} MB`;
-    printRow(`${format}, ${gigabytes(fileBytes)}`, seconds(splitMs), peak, seconds(startMs), gigabytes(liveBytes));
+    printRow([`${format}, ${gigabytes(fileBytes)}`, seconds(splitMs), peak, seconds(startMs), gigabytes(liveBytes)]);
   }
 }
 

@@ -10,6 +10,7 @@ import { checkpoint, valueAndGrad } from 'weftnn/train';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { deepNetwork, encoder } from '../tests/train/networks.js';
 import { summarize } from './measure.js';
+import { printHeader, printRow } from './table.js';
 
 const LEAST_SAVING = 4;
 const MOST_EXTRA_TIME = 0.4;
@@ -74,19 +75,21 @@ function demand(holds, target) {
 
 /** @param {string} title @param {Network} network @param {Variant[]} variants @param {number} rounds */
 async function report(title, network, variants, rounds) {
-  console.log(`\n${title}\n\n| Recomputation | Peak | Lower by | Time | More by |\n|---|--:|--:|--:|--:|`);
+  console.log(`\n${title}`);
+  printHeader(['Recomputation', 'Peak', 'Lower by', 'Time', 'More by']);
   const rows = await compare(network, variants, rounds);
   const [plain, auto] = rows;
   for (const { label, bytes, ms } of rows) {
-    const time = ms === undefined ? ' | ' : `${ms.toFixed(0)} ms | ${((ms / plain.ms - 1) * 100).toFixed(0)}%`;
-    console.log(`| ${label} | ${megabytes(bytes)} | ${(plain.bytes / bytes).toFixed(1)}× | ${time} |`);
+    const times = ms === undefined ? ['', ''] : [`${ms.toFixed(0)} ms`, `${((ms / plain.ms - 1) * 100).toFixed(0)}%`];
+    printRow([label, megabytes(bytes), `${(plain.bytes / bytes).toFixed(1)}×`, ...times]);
   }
   demand(plain.bytes >= LEAST_SAVING * auto.bytes, `a peak ${LEAST_SAVING} times lower`);
   demand(!(auto.ms > (1 + MOST_EXTRA_TIME) * plain.ms), `at most ${MOST_EXTRA_TIME * 100}% more time`);
 }
 
 async function reportDepths() {
-  console.log("\nDepth, at width 64 and batch 4096\n\n| Layers | None | recompute: 'auto' |\n|--:|--:|--:|");
+  console.log('\nDepth, at width 64 and batch 4096');
+  printHeader(['Layers', 'None', VARIANTS.auto.label]);
   const depths = [16, 64, 256];
   const peaks = [];
   for (const depth of depths) {
@@ -95,7 +98,7 @@ async function reportDepths() {
       [VARIANTS.plain, VARIANTS.auto],
       0,
     );
-    console.log(`| ${depth} | ${megabytes(plain.bytes)} | ${megabytes(auto.bytes)} |`);
+    printRow([depth, megabytes(plain.bytes), megabytes(auto.bytes)]);
     peaks.push(auto.bytes);
   }
   const exponent = Math.log(peaks.at(-1) / peaks[0]) / Math.log(depths.at(-1) / depths[0]);

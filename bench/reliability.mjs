@@ -6,6 +6,7 @@ import { say } from '../scripts/process.mjs';
 import { mainOnCurrentNode } from '../scripts/toolchain.mjs';
 import { largeGraph, SHAPE_NAMES } from '../tests/reliability/large-graphs.js';
 import { soak } from './soak.js';
+import { printHeader, printRow } from './table.js';
 
 // Ten times the work may take this many times as long. Caches make it more than 10, and a quadratic step makes it 100.
 const MOST_GROWTH = 25;
@@ -16,16 +17,6 @@ const ONE = { threads: 1 };
 
 /** @type {string[]} */
 const failures = [];
-
-/** @param {(string | number)[]} cells */
-const printRow = (cells) => console.log(`| ${cells.join(' | ')} |`);
-
-/** @param {string[]} cells */
-function printHeader(cells) {
-  console.log();
-  printRow(cells);
-  printRow(cells.map(() => '---'));
-}
 
 /** @param {() => Promise<unknown>} action */
 async function time(action) {
