@@ -8,11 +8,40 @@ export function checkRecord<T>(value: T, name: string): T {
   return value;
 }
 
+/** Refuses a misspelt option, which would otherwise leave its default in force with nobody noticing. */
+export function checkKeys<T extends object>(options: T, owner: string, known: readonly string[]): T {
+  const unknown = Object.keys(checkRecord(options, 'options')).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw invalid(`${owner} has no option ${describe(unknown)}: expected ${known.join(', ')}`);
+  return options;
+}
+
 export function checkInteger(value: unknown, name: string, least: number): number {
   if (!Number.isSafeInteger(value) || (value as number) < least) {
     throw invalid(`${name} is ${describe(value)}: expected a whole number of ${least} or more`);
   }
   return value as number;
+}
+
+export function checkName(value: unknown, name: string): string {
+  if (typeof value !== 'string') throw invalid(`${name} is ${describe(value)}: expected a string`);
+  return value;
+}
+
+/** A copy, in which holes are undefined, so that later checks meet them. */
+export function checkList<T>(value: readonly T[], name: string): T[] {
+  if (!Array.isArray(value)) throw invalid(`${name} is ${describe(value)}: expected an array`);
+  return [...value];
+}
+
+/** Returns the index of the choice. */
+export function checkChoice(value: unknown, name: string, choices: readonly string[]): number {
+  const index = choices.indexOf(value as string);
+  if (index < 0) throw invalid(`${name} is ${describe(value)}: expected one of ${choices.join(', ')}`);
+  return index;
+}
+
+export function checkFunction(value: unknown, name: string): void {
+  if (typeof value !== 'function') throw invalid(`${name} is ${describe(value)}: expected a function`);
 }
 
 export function checkNames(value: unknown, name: string): readonly string[] {

@@ -1,7 +1,7 @@
 import type { DType } from './dtypes.js';
 import { classOf, describe, invalid, WeftError, wrapError } from './error.js';
 import type { Host } from './hosts/host.js';
-import { checkRecord } from './options.js';
+import { checkChoice, checkRecord } from './options.js';
 import type { Engine } from './runtime/engine.js';
 import type { Handle } from './runtime/native.js';
 import type { Format, NarrowedWeight, SaveOptions } from './types.js';
@@ -18,9 +18,7 @@ export function formatOfPath(path: string): Format | undefined {
 }
 
 function narrow(engine: Engine, model: Handle, weights: string): NarrowedWeight[] {
-  if (!WEIGHT_TYPES.includes(weights)) {
-    throw invalid(`weights is ${describe(weights)}: expected one of ${WEIGHT_TYPES.join(', ')}`);
-  }
+  checkChoice(weights, 'weights', WEIGHT_TYPES);
   const rows: [string, DType, number, number, number][] = JSON.parse(
     engine.call((native) => native.narrowModel(model, weights)),
   );
@@ -94,8 +92,7 @@ export async function saveModel(
       throw invalid(`to is ${describe(to)}: expected a path or a WritableStream`);
     }
     const { format = formatOfPath(path ?? '') ?? 'weft' } = options;
-    if (!FORMATS.includes(format))
-      throw invalid(`format is ${describe(format)}: expected one of ${FORMATS.join(', ')}`);
+    checkChoice(format, 'format', FORMATS);
     if (options.weights !== undefined) {
       const narrowed = narrow(engine, model, options.weights);
       options.onNarrowed?.(narrowed);

@@ -12,6 +12,14 @@ const total = (x) => ops.reduceSum(x, { keepdims: 0 });
 
 beforeAll(() => start({ threads: 2 }));
 
+test.each([
+  [() => trace((x, count) => (count > 1 ? ops.neg(x) : x))(1, 2), /not a JavaScript number: use ops, cond/],
+  [() => trace(total, { signatures: [] }), /trace has no option "signatures"/],
+  [() => whileLoop(() => false, ops.neg, 1, { maxIteration: 1 }), /whileLoop has no option "maxIteration"/],
+])('a slip that would change the result is refused (%#)', (slip, message) => {
+  expect(failure(slip).message).toMatch(message);
+});
+
 describe('trace', () => {
   test('takes and gives structures, and traces once for each structure and shape', () => {
     const f = trace(({ a, b }, [c], negate) => ({
@@ -281,6 +289,12 @@ describe('export', () => {
     const graph = layer.graph({ args: [random.tensor([1, 4])] });
     expect((await load(graph)).outputs).toEqual([{ name: 'output', ...f32(1, 4) }]);
     expect(fromGraph(graph)(random.tensor([1, 4])).output.shape).toEqual([1, 4]);
+  });
+
+  test('a function of a graph takes an input called "data" by name', () => {
+    const feeds = { data: tensor([2]) };
+    const negate = fromGraph(trace(({ data }) => ops.neg(data)).graph({ args: [feeds] }));
+    expect(list(negate(feeds).output)).toEqual([-2]);
   });
 });
 

@@ -134,6 +134,7 @@ describe('eager operators', () => {
     [() => apply('Nope', [1]), 'unsupported', /Nope/],
     [() => apply('weft.Conv', [1]), 'unsupported', /internal/],
     [() => apply('weftnn.Call', [1]), 'unsupported', /internal/],
+    [() => ops.relu(matrix) * 2, 'invalid-input', /not a JavaScript number: use ops, or read/],
     [() => scope(async () => 1), 'invalid-input', /promise/],
   ])('refuses %s', (call, code, message) => {
     expect(failure(call)).toMatchObject({ code, message: expect.stringMatching(message) });

@@ -122,7 +122,7 @@ test.each([
   [{ stages: 1.5 }, 'stages is 1.5'],
   [{ stages: 5 }, 'cannot make 5 stages of 4 nodes'],
   [{ stages: 3, workers: 2 }, '3 stages need as many workers'],
-  [{ stages: 2, bandwith: 1 }, 'there is no option "bandwith"'],
+  [{ stages: 2, bandwith: 1 }, 'the planner has no option "bandwith"'],
   [{ stages: 2, bandwidth: 0 }, 'bandwidth is 0'],
   [{ stages: 2, networkBandwidth: 1 }, 'must be given together'],
   [{ stages: 2, memory: 150 }, 'node "a" alone needs 210'],

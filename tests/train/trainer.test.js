@@ -219,6 +219,7 @@ test.each([
   [() => trainer(({ w }) => w, PARAMS, optimizer).step(), /\[301, 67]/],
   [() => start({ hasAux: true }).step(BATCH), /expected \[loss, aux]/],
   [() => meanSquaredError(tensor([[1], [2]]), [1, 2]), /are float32 \[2]: expected float32 \[2, 1]/],
+  [() => crossEntropy(tensor([[1, 2]]), tensor([[0, 1]]), { weights: [2] }), /one for each of 2 classes/],
   [() => crossEntropy(tensor([[1, 2]]), [0], { reduction: 'max' }), /reduction is "max"/],
 ])('a mistake is named (%#)', (mistake, message) => {
   expect(mistake).toThrow(message);

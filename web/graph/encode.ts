@@ -1,5 +1,6 @@
 // References and attributes as bindings/graphs.cpp takes and gives them.
 import { describe, invalid, WeftError } from '../error.js';
+import { checkList } from '../options.js';
 import type { Attribute, GraphNode, Ref } from './types.js';
 
 /** [name, form, value] */
@@ -10,19 +11,9 @@ export function encodingError(error: unknown): unknown {
   return error instanceof WeftError && error.message.startsWith('line 1: ') ? invalid(error.message.slice(8)) : error;
 }
 
-export function checkName(name: unknown, what: string): string {
-  if (typeof name !== 'string') throw invalid(`${what} is ${describe(name)}: expected a string`);
-  return name;
-}
-
 export function checkRef(ref: unknown, what: string): Ref {
   if (typeof ref === 'string' || Number.isSafeInteger(ref)) return ref as Ref;
   throw invalid(`${what} is ${describe(ref)}: expected a name or an id`);
-}
-
-export function checkList<T>(list: readonly T[], what: string): T[] {
-  if (!Array.isArray(list)) throw invalid(`${what} is ${describe(list)}: expected an array`);
-  return [...list];
 }
 
 /** With `optional`, null stands for an omitted one. */

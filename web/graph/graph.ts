@@ -1,6 +1,6 @@
 import { describe, invalid, WeftError } from '../error.js';
 import type { Host } from '../hosts/host.js';
-import { checkInteger, checkRecord } from '../options.js';
+import { checkInteger, checkList, checkName, checkRecord } from '../options.js';
 import { DISPOSE, disposeWhenCollected, releaser } from '../runtime/disposal.js';
 import type { Engine } from '../runtime/engine.js';
 import { getEngine } from '../runtime/engines.js';
@@ -10,16 +10,7 @@ import { popValue, pushTensors } from '../runtime/values.js';
 import { saveModel } from '../save.js';
 import type { Tensor, TensorLike } from '../tensor.js';
 import type { SaveOptions } from '../types.js';
-import {
-  checkList,
-  checkName,
-  checkRef,
-  checkRefs,
-  decodePlain,
-  type EncodedAttribute,
-  encodePlain,
-  encodingError,
-} from './encode.js';
+import { checkRef, checkRefs, decodePlain, type EncodedAttribute, encodePlain, encodingError } from './encode.js';
 import type { GraphNode, GraphOptions, GraphPort, GraphValue, NodeOptions, Ref, ValueType } from './types.js';
 
 // No operator has nearly so many, and a slip should not allocate gigabytes.

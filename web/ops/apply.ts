@@ -1,7 +1,7 @@
 // The one way in which an operator is called, whether it runs now or joins a trace.
 import { describe, invalid } from '../error.js';
-import { checkList, checkName } from '../graph/encode.js';
 import { encodeAttributes, Graph } from '../graph/graph.js';
+import { checkList, checkName } from '../options.js';
 import type { Engine } from '../runtime/engine.js';
 import { pushTensors } from '../runtime/values.js';
 import type { Feed, TensorLike } from '../tensor.js';

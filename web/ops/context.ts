@@ -3,7 +3,7 @@ import { invalid } from '../error.js';
 import { encodingError } from '../graph/encode.js';
 import type { Host } from '../hosts/host.js';
 import { defaultSeed, defaultThreads } from '../load.js';
-import { checkInteger, checkRecord } from '../options.js';
+import { checkInteger, checkKeys } from '../options.js';
 import type { Engine } from '../runtime/engine.js';
 import { getEngine, growPool } from '../runtime/engines.js';
 import type { Binary } from '../types.js';
@@ -34,7 +34,11 @@ export function context(): Context {
 
 /** @internal Starts the engine. A later call changes only the options that it is given. */
 export async function start(host: Host, options: InitOptions = {}): Promise<void> {
-  const { seed, binary = current?.engine.binary, threads: wanted } = checkRecord(options, 'options');
+  const {
+    seed,
+    binary = current?.engine.binary,
+    threads: wanted,
+  } = checkKeys(options, 'init', ['threads', 'seed', 'binary']);
   if (wanted !== undefined) checkInteger(wanted, 'threads', 1);
   if (seed !== undefined) checkInteger(seed, 'seed', 0);
   const engine = await getEngine(host, binary);

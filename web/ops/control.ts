@@ -1,10 +1,10 @@
 // Branches and loops that depend on tensors. Eagerly they are JavaScript's own; in a trace they are If and Loop.
 import { invalid } from '../error.js';
 import type { ValueType } from '../graph/types.js';
-import { checkInteger, checkRecord } from '../options.js';
+import { checkFunction, checkInteger, checkKeys } from '../options.js';
 import { type TensorLike, tensor } from '../tensor.js';
 import { applyOperator } from './apply.js';
-import { checkFunction, dispose, Handle, hold, scope } from './handle.js';
+import { dispose, Handle, hold, scope } from './handle.js';
 import { describeType } from './signature.js';
 import type { Entry } from './sites.js';
 import {
@@ -184,7 +184,7 @@ export function whileLoop<State>(
 ): Handles<State> {
   checkFunction(condition, LOOP_CONDITION);
   checkFunction(body, 'the body of whileLoop()');
-  const { maxIterations } = checkRecord(options, 'options');
+  const { maxIterations } = checkKeys(options, 'whileLoop', ['maxIterations']);
   const { leaves, structure } = flatten(initial, 'the state of whileLoop()');
   if (leaves.length === 0) throw invalid('the state of whileLoop() holds no tensor');
   const result = "whileLoop(): the body's result";

@@ -1,13 +1,11 @@
 // A graph in the engine with positional inputs and outputs: what a trace makes, and what a transformation maps.
-import { WeftError } from '../error.js';
 import type { ValueType } from '../graph/types.js';
-import { disposeWhenCollected, releaser } from '../runtime/disposal.js';
-import type { Engine } from '../runtime/engine.js';
 import { decodeType, type TypeJson } from '../runtime/types.js';
 import { pushValue } from '../runtime/values.js';
 import { tensor } from '../tensor.js';
-import { ask, checkEngine, context } from './context.js';
+import { ask } from './context.js';
 import { Handle, popHandles, pushOperand } from './handle.js';
+import { Owned } from './owned.js';
 import { type Entry, locate, type Origin } from './sites.js';
 import type { Leaf } from './structure.js';
 import { activeTrace, leafValue, type Subgraph } from './tracing.js';
@@ -27,25 +25,15 @@ export interface CallOptions {
   entry?: Entry;
 }
 
-/** @internal */
-export class EngineFunction {
+/** @internal Functions that call it keep its graph alive after it is disposed. */
+export class EngineFunction extends Owned {
   readonly origin: Origin;
-  readonly #engine: Engine;
-  #id: number;
   #ports: { inputs: ValueType[]; outputs: ValueType[] } | undefined;
 
   /** Takes over the number of a weft::Function. One that was derived from another's graph takes that one's `origin`. */
   constructor(id: number, origin: Origin) {
+    super(id, `the function "${origin.name}"`);
     this.origin = origin;
-    this.#engine = context().engine;
-    this.#id = id;
-    disposeWhenCollected(this, releaser(this.#engine, id));
-  }
-
-  get id(): number {
-    if (this.#id === 0) throw new WeftError('disposed', `the function "${this.origin.name}" was disposed`);
-    checkEngine(this.#engine, 'the function');
-    return this.#id;
   }
 
   get ports(): { inputs: ValueType[]; outputs: ValueType[] } {
@@ -73,8 +61,7 @@ export class EngineFunction {
       const node = { op: 'weftnn.Call', attributes: { recompute }, subgraphs, entry, callee: this.origin };
       return this.ports.outputs.length === 0 ? [] : trace.addNode(node, values);
     }
-    const { id } = this;
-    const engine = this.#engine;
+    const { id, engine } = this;
     const donated = values.slice(0, options.donate ?? 0);
     const results = engine.enter((native) => {
       for (const value of values) pushOperand(engine, value, 'an argument');
@@ -99,11 +86,5 @@ export class EngineFunction {
     } catch (error) {
       throw locate(error, this.origin);
     }
-  }
-
-  /** Functions that call it keep its graph alive. */
-  dispose(): void {
-    this.#engine.release(this.#id);
-    this.#id = 0;
   }
 }

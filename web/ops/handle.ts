@@ -1,7 +1,8 @@
 // Values that stay in the engine, and who frees them.
 import { DTYPES_BY_CODE, type DType } from '../dtypes.js';
-import { describe, invalid, WeftError } from '../error.js';
+import { invalid, WeftError } from '../error.js';
 import type { ValueType } from '../graph/types.js';
+import { checkFunction } from '../options.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import type { Engine } from '../runtime/engine.js';
 import { MAILBOX } from '../runtime/native.js';
@@ -72,6 +73,12 @@ export class Handle {
       pushOperand(engine, this, 'the handle');
       return popValue(engine) as T;
     });
+  }
+
+  /** @internal Arithmetic would give NaN, and a comparison such as `i < n` would be false, without a word. */
+  valueOf(): never {
+    const remedy = this.#trace ? 'use ops, cond or whileLoop, or close over the number' : 'use ops, or read() it';
+    throw invalid(`a handle is not a JavaScript number: ${remedy}`);
   }
 
   /** Other handles to the same memory, such as views, stay valid. It may be called twice. */
@@ -181,9 +188,4 @@ export function keep<T>(value: T): T {
 /** Disposes of every handle in nested arrays and objects. */
 export function dispose(value: unknown): void {
   for (const item of reachable(value)) if (item instanceof Handle) item.dispose();
-}
-
-/** @internal */
-export function checkFunction(value: unknown, what: string): void {
-  if (typeof value !== 'function') throw invalid(`${what} is ${describe(value)}: expected a function`);
 }

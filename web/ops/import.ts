@@ -1,23 +1,23 @@
 // Models and graphs as functions.
 import { withCache } from '../cache/load-cache.js';
-import { describe, invalid, WeftError } from '../error.js';
+import { describe, invalid } from '../error.js';
 import { Graph } from '../graph/graph.js';
 import type { ValueType } from '../graph/types.js';
 import type { Host } from '../hosts/host.js';
 import { readSource } from '../load.js';
 import { checkRecord, checkSignal } from '../options.js';
-import { DISPOSE, disposeWhenCollected, releaser } from '../runtime/disposal.js';
+import { DISPOSE } from '../runtime/disposal.js';
 import { decodeType, type TypeJson } from '../runtime/types.js';
 import type { Feed } from '../tensor.js';
 import type { LoadOptions, ModelSource, SaveOptions } from '../types.js';
 import { ask, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';
 import { dispose, type Handle, keep, popHandles, pushOperand } from './handle.js';
-import { isAttributes } from './literals.js';
 import { modelAsFile, modelAsGraph } from './models.js';
+import { Owned } from './owned.js';
 import { Recent } from './recent.js';
 import type { Entry } from './sites.js';
-import type { Leaf } from './structure.js';
+import { isBranch, isTensorLike, type Leaf } from './structure.js';
 import { leafValue } from './tracing.js';
 
 export type ImportOptions = Pick<LoadOptions, 'externalData' | 'signal' | 'onProgress' | 'cache'>;
@@ -58,24 +58,24 @@ class Import {
   readonly outputs: ImportedModel['outputs'];
   readonly params: Record<string, Handle>;
   readonly buffers: Record<string, Handle>;
-  readonly #engine = context().engine;
+  readonly #owned: Owned;
   readonly #weights: ReadonlyMap<string, Handle>;
   /** A function for each choice of weights and inputs. */
   readonly #bound = new Recent<EngineFunction>(MOST_BINDINGS, (fn) => fn.dispose());
-  #id: number;
 
   /** Uses up the model. */
   constructor(model: number) {
-    const engine = this.#engine;
+    const { engine } = context();
+    let id: number;
     try {
-      this.#id = ask(['import', model]);
+      id = ask(['import', model]);
     } finally {
       engine.release(model);
     }
-    disposeWhenCollected(this, releaser(engine, this.#id));
-    const [weights, ports, name] = ask<[[string, 0 | 1][], Ports[], string]>(['describeImport', this.#id]);
+    this.#owned = new Owned(id, 'the imported model');
+    const [weights, ports, name] = ask<[[string, 0 | 1][], Ports[], string]>(['describeImport', id]);
     const handles = engine.enter((native) => {
-      engine.check(native.askFunctions(JSON.stringify(['pushWeights', this.#id])));
+      engine.check(native.askFunctions(JSON.stringify(['pushWeights', id])));
       return keep(popHandles(engine, weights.length));
     });
     const entries = weights.map(([key], i) => [key, handles[i]] as const);
@@ -84,12 +84,6 @@ class Import {
     this.buffers = Object.fromEntries(entries.filter((_, i) => !weights[i][1]));
     [this.inputs, this.outputs] = ports.map((list) => list.map(([name, type]) => ({ name, ...decodeType(type) })));
     this.name = name || 'model';
-  }
-
-  get #live(): number {
-    if (this.#id === 0) throw new WeftError('disposed', `the model "${this.name}" was disposed`);
-    checkEngine(this.#engine, 'the model');
-    return this.#id;
   }
 
   /** Those that are not the model's own, which it can pack and fold. */
@@ -101,7 +95,7 @@ class Import {
   }
 
   call(params: Weights, feeds: FunctionFeeds, entry: Entry): Record<string, Handle> {
-    const id = this.#live;
+    const { id } = this.#owned;
     for (const name of Object.keys(checkRecord(feeds, 'feeds'))) {
       if (this.inputs.some((input) => input.name === name)) continue;
       throw invalid(
@@ -120,14 +114,13 @@ class Import {
 
   model(params: Weights): number {
     const replaced = this.#replaced(params);
-    return ask(['withWeights', this.#live, replaced.map(([name]) => name)], (engine) => {
+    return ask(['withWeights', this.#owned.id, replaced.map(([name]) => name)], (engine) => {
       for (const [name, value] of replaced) pushOperand(engine, leafValue(value), `the weight "${name}"`);
     });
   }
 
   readonly dispose = (): void => {
-    this.#engine.release(this.#id);
-    this.#id = 0;
+    this.#owned.dispose();
     this.#bound.clear();
     dispose(this.#weights);
   };
@@ -143,7 +136,10 @@ function importGraph(graph: Graph): Import {
 export function fromGraph(graph: Graph): GraphFunction {
   const model = importGraph(graph);
   const fn = (...args: unknown[]): Record<string, Handle> => {
-    if (args.length === 1 && isAttributes(args[0])) return model.call({}, args[0] as FunctionFeeds, fn);
+    const [first] = args;
+    // An input may itself be called "data", so that key alone does not make a tensor.
+    const isByName = args.length === 1 && isBranch(first) && !Array.isArray(first) && !isTensorLike(first);
+    if (isByName) return model.call({}, first as FunctionFeeds, fn);
     const { name, inputs } = model;
     if (args.length > inputs.length)
       throw invalid(`${name}: was given ${args.length} arguments: expected ${inputs.length}`);

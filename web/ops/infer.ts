@@ -1,6 +1,6 @@
 import type { DType } from '../dtypes.js';
-import { checkList, checkName } from '../graph/encode.js';
 import type { ValueType } from '../graph/types.js';
+import { checkList, checkName } from '../options.js';
 import { applyOperator } from './apply.js';
 import { ask } from './context.js';
 import { Handle } from './handle.js';

@@ -1,8 +1,8 @@
 // What a traced function says that it takes, and what its ports are called.
 import { DTYPES, type DType } from '../dtypes.js';
 import { describe, invalid } from '../error.js';
-import { checkList } from '../graph/encode.js';
 import type { ValueType } from '../graph/types.js';
+import { checkList } from '../options.js';
 import { encodeType } from '../runtime/types.js';
 import { tensor } from '../tensor.js';
 import { isLiteral } from './literals.js';
@@ -23,6 +23,14 @@ export type ArgumentSpec =
 export function describeType({ dtype, shape, kind }: ValueType): string {
   const sizes = shape ? ` [${shape.map((size) => size ?? '?').join(', ')}]` : '';
   return `${kind ? `${kind} of ` : ''}${dtype ?? 'any type'}${sizes}`;
+}
+
+/** @internal Whether they agree in all that is known of both. */
+export function mayBeSameShape(a: ValueType['shape'], b: ValueType['shape']): boolean {
+  if (!a || !b) return true;
+  return (
+    a.length === b.length && a.every((size, i) => typeof size !== 'number' || typeof b[i] !== 'number' || size === b[i])
+  );
 }
 
 /** @internal */

@@ -1,11 +1,9 @@
 import { invalid, WeftError } from '../error.js';
-import { checkList, checkName } from '../graph/encode.js';
 import type { Graph } from '../graph/graph.js';
 import type { ValueType } from '../graph/types.js';
-import { checkInteger, checkRecord } from '../options.js';
+import { checkFunction, checkInteger, checkKeys, checkList, checkName, checkRecord } from '../options.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import type { SaveOptions } from '../types.js';
-import { checkFunction } from './handle.js';
 import { modelAsFile, modelAsGraph } from './models.js';
 import { Recent } from './recent.js';
 import { type ArgumentSpec, describeType, portNames, Signature } from './signature.js';
@@ -146,7 +144,8 @@ export function trace<Args extends any[], Result>(
   options: TraceOptions = {},
 ): TracedFunction<Leaves<Args>, Handles<Result>> {
   checkFunction(fn, 'the argument of trace()');
-  const name = checkName(checkRecord(options, 'options').name ?? (fn.name || 'function'), 'name');
+  checkKeys(options, 'trace', ['name', 'signature', 'cacheSize']);
+  const name = checkName(options.name ?? (fn.name || 'function'), 'name');
   const variants = new Variants(fn as (...args: never[]) => unknown, name, options);
   const traced = (...args: unknown[]): unknown =>
     variants.forArguments(args, ({ fn, captures, structure }, leaves) =>

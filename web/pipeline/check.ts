@@ -1,6 +1,6 @@
 // Cost graphs, options and plans may have been written by hand, so each is checked before the planner sees it.
 import { describe, invalid } from '../error.js';
-import { checkFlag, checkInteger, checkNames, checkRecord } from '../options.js';
+import { checkChoice, checkFlag, checkInteger, checkKeys, checkList, checkNames, checkRecord } from '../options.js';
 import type { Assignment, CostNode, CostSource, PartitionOptions, Schedule } from './types.js';
 
 export type Awaitable<T> = T | PromiseLike<T>;
@@ -26,18 +26,6 @@ export function checkFigure(value: unknown, name: string, least = 0, most = LARG
 
 export function checkCount(value: unknown, name: string, least = 1, most = MAX_WORKERS): number {
   return checkFigure(checkInteger(value, name, least), name, least, most);
-}
-
-export function checkList<T>(value: readonly T[], name: string): T[] {
-  if (!Array.isArray(value)) throw invalid(`${name} is ${describe(value)}: expected an array`);
-  // Holes become undefined, which the checks then name.
-  return Array.from(value);
-}
-
-export function checkChoice(value: unknown, name: string, choices: readonly string[]): number {
-  const index = choices.indexOf(value as string);
-  if (index < 0) throw invalid(`${name} is ${describe(value)}: expected one of ${choices.join(', ')}`);
-  return index;
 }
 
 function checkNode(node: CostNode, index: number): CostNode {
@@ -114,10 +102,9 @@ const OPTION_CHECKS: Record<keyof PartitionOptions, (value: unknown, name: strin
 
 export const COST_OPTIONS = ['mode', 'recompute', 'bandwidth'];
 
-/** Returns those that are set. A misspelt one is refused, since a plan that ignored a limit would look sound. */
+/** Returns those that are set. */
 export function checkOptions(options: PartitionOptions, known = Object.keys(OPTION_CHECKS)): PartitionOptions {
-  const entries = Object.entries(checkRecord(options, 'options')).filter(([name, value]) => {
-    if (!known.includes(name)) throw invalid(`there is no option "${name}": expected ${known.join(', ')}`);
+  const entries = Object.entries(checkKeys(options, 'the planner', known)).filter(([name, value]) => {
     const isUnlimited = value === Number.POSITIVE_INFINITY && (name === 'memory' || name === 'bandwidth');
     return value !== undefined && !isUnlimited;
   });

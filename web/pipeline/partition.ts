@@ -1,13 +1,12 @@
 // Making plans, and what follows from one.
 import { invalid } from '../error.js';
-import { checkRecord } from '../options.js';
+import { checkList, checkRecord } from '../options.js';
 import {
   type Awaitable,
   checkAssignment,
   checkCount,
   checkFigure,
   checkGraph,
-  checkList,
   checkOptions,
   withSchedule,
 } from './check.js';

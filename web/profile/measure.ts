@@ -2,7 +2,7 @@
 
 import type { ModelBackend } from '../backend.js';
 import { classOf, describe, invalid } from '../error.js';
-import { checkFlag, checkInteger, checkRecord } from '../options.js';
+import { checkChoice, checkFlag, checkInteger, checkRecord } from '../options.js';
 import { abortable } from '../runtime/queue.js';
 import type { Feeds } from '../types.js';
 import { copyFeeds } from '../worker/copies.js';
@@ -58,9 +58,7 @@ function rowOf(rows: Map<string, ProfileRow>, key: string, labels: Parameters<ty
 export async function measure(model: ModelBackend, given: Feeds, options: ProfileOptions): Promise<Profile> {
   const { runs = 5, warmup = 2, byShape, sort = 'time', outputs, threads, signal } = checkRecord(options, 'options');
   const total = checkInteger(runs, 'runs', 1) + checkInteger(warmup, 'warmup', 0);
-  if (!Object.hasOwn(ORDERS, sort)) {
-    throw invalid(`sort is ${describe(sort)}: expected one of ${Object.keys(ORDERS).join(', ')}`);
-  }
+  checkChoice(sort, 'sort', Object.keys(ORDERS));
   const backward = checkFlag(options.backward ?? false, 'backward');
   const accepts = predicateOf(options.filter);
   // The caller may reuse the feeds at once, but every run needs them.

@@ -1,6 +1,7 @@
 // Chooses a binary, and starts one engine for each that is used.
-import { describe, invalid, WeftError, wrapError } from '../error.js';
+import { WeftError, wrapError } from '../error.js';
 import type { Host } from '../hosts/host.js';
+import { checkChoice } from '../options.js';
 import type { Binary, MemoryUsage } from '../types.js';
 import { Engine, heapIsFull } from './engine.js';
 import { MAX_THREADS } from './native.js';
@@ -75,8 +76,7 @@ function chooseBinary(host: Host, wanted: Binary | undefined): Binary {
     throw new WeftError('unsupported', 'this host has no WebAssembly SIMD');
   }
   if (wanted === undefined) return `${hasRelaxedSimd() ? 'relaxed' : 'plain'}${host.canUseThreads() ? '-threads' : ''}`;
-  if (!BINARIES.includes(wanted))
-    throw invalid(`binary is ${describe(wanted)}: expected one of ${BINARIES.join(', ')}`);
+  checkChoice(wanted, 'binary', BINARIES);
   if ((wanted.startsWith('relaxed') && !hasRelaxedSimd()) || (wanted.endsWith('threads') && !host.canUseThreads())) {
     throw new WeftError('unsupported', `this host cannot run the binary "${wanted}"`);
   }

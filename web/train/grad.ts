@@ -2,10 +2,10 @@ import { describe, invalid, WeftError } from '../error.js';
 import type { Graph } from '../graph/graph.js';
 import { context } from '../ops/context.js';
 import type { EngineFunction } from '../ops/function.js';
-import { checkFunction, dispose, type Handle } from '../ops/handle.js';
+import { dispose, type Handle } from '../ops/handle.js';
 import { modelAsGraph } from '../ops/models.js';
 import { describeStructure, type Handles, type Leaves, type Structure, unflatten } from '../ops/structure.js';
-import { checkRecord } from '../options.js';
+import { checkFunction, checkKeys } from '../options.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import { type AnyFunction, derive, FORM, type Primal, type Request, tracePrimal } from './derive.js';
 
@@ -69,10 +69,10 @@ class Programs {
   }
 }
 
-function checkOptions(options: GradOptions): Omit<Request, 'form'> {
-  const { argnums = 0, hasAux, recompute, memoryBudget, ...rest } = checkRecord(options, 'options');
-  const [unknown] = Object.keys(rest);
-  if (unknown) throw invalid(`there is no option "${unknown}": expected argnums, hasAux, recompute or memoryBudget`);
+const OPTIONS = ['argnums', 'hasAux', 'recompute', 'memoryBudget'];
+
+function checkOptions(options: GradOptions, owner: string): Omit<Request, 'form'> {
+  const { argnums = 0, recompute, memoryBudget } = checkKeys(options, owner, OPTIONS);
   if (![argnums].flat().every((index) => Number.isInteger(index) && index >= 0)) {
     throw invalid(`argnums is ${describe(argnums)}: expected an index of an argument, or a list of them`);
   }
@@ -96,7 +96,7 @@ function checkResult(structure: Structure, hasAux: boolean, name: string): void 
 
 function gradientFunction(fn: AnyFunction, options: GradOptions, form: number, entryName: string): never {
   checkFunction(fn, `the argument of ${entryName}()`);
-  const request = { ...checkOptions(options), form };
+  const request = { ...checkOptions(options, entryName), form };
   const { argnums = 0, hasAux = false } = options;
   const indices = [argnums].flat();
   const name = fn.name || 'function';

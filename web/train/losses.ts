@@ -3,11 +3,11 @@ import { describe, invalid } from '../error.js';
 import { type Handle, scope } from '../ops/handle.js';
 import { isLiteral } from '../ops/literals.js';
 import { ops } from '../ops/operators.js';
-import { describeType } from '../ops/signature.js';
+import { describeType, mayBeSameShape } from '../ops/signature.js';
 import { literal, typeOfLeaf } from '../ops/tracing.js';
-import { checkRecord } from '../options.js';
+import { checkChoice, checkKeys } from '../options.js';
 import { type NestedArray, type TensorLike, tensor } from '../tensor.js';
-import { checkPositive, checkShare, refuseOthers } from './optimizers.js';
+import { checkPositive, checkShare } from './optimizers.js';
 
 type Input = Handle | TensorLike;
 
@@ -27,11 +27,11 @@ export interface CrossEntropyOptions extends LossOptions {
 
 const REDUCTIONS = ['mean', 'sum', 'none'];
 
-function reductionOf(options: LossOptions, owner: string): string {
-  const { reduction = 'mean', ...others } = checkRecord(options, 'options');
-  refuseOthers(others, owner);
-  if (REDUCTIONS.includes(reduction)) return reduction;
-  throw invalid(`reduction is ${describe(reduction)}: expected one of ${REDUCTIONS.join(', ')}`);
+/** `others` are the loss's own options. */
+function reductionOf(options: LossOptions, owner: string, others: readonly string[] = []): string {
+  const { reduction = 'mean' } = checkKeys(options, owner, ['reduction', ...others]);
+  checkChoice(reduction, 'reduction', REDUCTIONS);
+  return reduction;
 }
 
 function reduce(losses: Handle, reduction: string): Handle {
@@ -45,12 +45,16 @@ function checkTargets(owner: string, predictions: Input, targets: Input, lessAxe
   const given = typeOfLeaf(predictions, `${owner}: its first argument`);
   const { shape } = typeOfLeaf(targets, `${owner}: its second argument`);
   const expected = given.shape?.slice(0, given.shape.length - lessAxes);
-  if (!expected || !shape) return;
-  const differs = (size: unknown, axis: number): boolean =>
-    typeof size === 'number' && typeof shape[axis] === 'number' && size !== shape[axis];
-  if (expected.length === shape.length && !expected.some(differs)) return;
+  if (mayBeSameShape(expected, shape)) return;
   const wanted = describeType({ dtype: targets.dtype, shape: expected });
   throw invalid(`${owner}: the targets for ${describeType(given)} are ${describeType(targets)}: expected ${wanted}`);
+}
+
+function checkWeights(logits: Input, weights: Input | readonly number[]): void {
+  const given = typeOfLeaf(isLiteral(weights) ? tensor(weights) : (weights as Input), 'weights');
+  const classes = typeOfLeaf(logits).shape?.at(-1) ?? null;
+  if (mayBeSameShape(given.shape, [classes])) return;
+  throw invalid(`weights is ${describeType(given)}: expected one for each of ${classes ?? 'the'} classes`);
 }
 
 function elementwise(
@@ -85,7 +89,7 @@ export function huber(
   targets: Input | NestedArray,
   options: LossOptions & { delta?: number } = {},
 ): Handle {
-  const { delta = 1, ...rest } = checkRecord(options, 'options');
+  const { delta = 1, ...rest } = checkKeys(options, 'huber', ['reduction', 'delta']);
   checkPositive(delta, 'delta');
   return elementwise('huber', predictions, targets, rest, (wanted) => {
     const error = ops.sub(predictions, wanted);
@@ -106,8 +110,8 @@ export function binaryCrossEntropy(logits: Input, targets: Input | NestedArray, 
  * logits' shape that give each class's probability.
  */
 export function crossEntropy(logits: Input, targets: Input | NestedArray, options: CrossEntropyOptions = {}): Handle {
-  const { ignoreIndex, labelSmoothing = 0, weights, ...rest } = checkRecord(options, 'options');
-  const reduction = reductionOf(rest, 'crossEntropy');
+  const reduction = reductionOf(options, 'crossEntropy', ['ignoreIndex', 'labelSmoothing', 'weights']);
+  const { ignoreIndex, labelSmoothing = 0, weights } = options;
   checkShare(labelSmoothing, 'labelSmoothing');
   const wanted = isLiteral(targets) ? literal(tensor(targets, undefined, 'int64')) : targets;
   const isSoft = /float/.test(wanted?.dtype);
@@ -115,6 +119,7 @@ export function crossEntropy(logits: Input, targets: Input | NestedArray, option
   if (ignoreIndex !== undefined && (isSoft || !Number.isSafeInteger(ignoreIndex))) {
     throw invalid(`ignoreIndex is ${describe(ignoreIndex)}: expected a whole number, and integer labels`);
   }
+  if (weights !== undefined) checkWeights(logits, weights);
 
   return scope(() => {
     const logs = ops.logSoftmax(logits);

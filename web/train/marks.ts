@@ -1,6 +1,6 @@
 // Wrappers that leave what a function computes alone, and tell the backward pass how to treat it.
 import { describe, invalid } from '../error.js';
-import { checkFunction, type Handle } from '../ops/handle.js';
+import type { Handle } from '../ops/handle.js';
 import { ops } from '../ops/operators.js';
 import {
   describePath,
@@ -13,6 +13,7 @@ import {
   unflatten,
 } from '../ops/structure.js';
 import { activeTrace, disposeTraced, type Traced, traceCall, traceFlat, typeOfLeaf } from '../ops/tracing.js';
+import { checkFunction } from '../options.js';
 import { type AnyFunction, isFloat } from './derive.js';
 import { checkGradient } from './vjp.js';
 

@@ -1,6 +1,6 @@
 // Optimisers and their schedules. These only describe: the engine does the arithmetic.
 import { describe, invalid } from '../error.js';
-import { checkFlag, checkInteger, checkRecord } from '../options.js';
+import { checkFlag, checkFunction, checkInteger, checkKeys } from '../options.js';
 
 /** The learning rate for a step, given how many came before it. */
 export type Schedule = (step: number) => number;
@@ -52,11 +52,7 @@ export const checkPositive = inRange('a finite number above 0');
 /** @internal */
 export const checkShare = inRange('a number from 0 to below 1');
 
-/** @internal A misspelt option would otherwise train with its default, and nobody would notice. */
-export function refuseOthers(others: object, owner: string): void {
-  const [name] = Object.keys(others);
-  if (name !== undefined) throw invalid(`${owner} has no option ${describe(name)}`);
-}
+const COMMON_OPTIONS = ['learningRate', 'weightDecay', 'decays', 'clipNorm', 'clipValue'];
 
 function toSchedule(rate: number | Schedule): Schedule {
   if (typeof rate === 'function') return (step) => checkSize(rate(step), `the learning rate of step ${step}`);
@@ -65,10 +61,9 @@ function toSchedule(rate: number | Schedule): Schedule {
 }
 
 function optimizer(name: Optimizer['name'], options: OptimizerOptions, own: Optimizer['settings']): Optimizer {
-  const { learningRate = 1e-3, decays = () => true, clipNorm, clipValue, ...rest } = options;
-  const { weightDecay = name === 'adamW' ? 0.01 : 0, ...others } = rest;
-  refuseOthers(others, name);
-  if (typeof decays !== 'function') throw invalid(`decays is ${describe(decays)}: expected a function`);
+  const { learningRate = 1e-3, weightDecay = name === 'adamW' ? 0.01 : 0, decays = () => true } = options;
+  const { clipNorm, clipValue } = options;
+  checkFunction(decays, 'decays');
   const settings = {
     adam: name === 'adamW',
     weightDecay: checkSize(weightDecay, 'weightDecay'),
@@ -81,15 +76,16 @@ function optimizer(name: Optimizer['name'], options: OptimizerOptions, own: Opti
 
 /** Stochastic gradient descent, as `torch.optim.SGD`. Weight decay is added to the gradient. */
 export function sgd(options: SgdOptions = {}): Optimizer {
-  const { momentum = 0, nesterov = false, ...common } = checkRecord(options, 'options');
+  const { momentum = 0, nesterov = false } = checkKeys(options, 'sgd', [...COMMON_OPTIONS, 'momentum', 'nesterov']);
   if (checkFlag(nesterov, 'nesterov') && momentum === 0) throw invalid('nesterov needs a momentum above 0');
-  return optimizer('sgd', common, { beta1: checkShare(momentum, 'momentum'), beta2: 0, epsilon: 0, nesterov });
+  return optimizer('sgd', options, { beta1: checkShare(momentum, 'momentum'), beta2: 0, epsilon: 0, nesterov });
 }
 
 /** Adam with decoupled weight decay, as `torch.optim.AdamW`. */
 export function adamW(options: AdamWOptions = {}): Optimizer {
-  const { beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8, ...common } = checkRecord(options, 'options');
-  return optimizer('adamW', common, {
+  checkKeys(options, 'adamW', [...COMMON_OPTIONS, 'beta1', 'beta2', 'epsilon']);
+  const { beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8 } = options;
+  return optimizer('adamW', options, {
     beta1: checkShare(beta1, 'beta1'),
     beta2: checkShare(beta2, 'beta2'),
     epsilon: checkPositive(epsilon, 'epsilon'),

@@ -1,8 +1,9 @@
 import { classOf, describe, invalid, WeftError } from '../error.js';
 import type { ValueType } from '../graph/types.js';
-import { checkEngine, context } from '../ops/context.js';
-import { checkFunction, type Handle, popHandles, pushOperand } from '../ops/handle.js';
+import { context } from '../ops/context.js';
+import { type Handle, popHandles, pushOperand } from '../ops/handle.js';
 import { modelAsFile } from '../ops/models.js';
+import { Owned } from '../ops/owned.js';
 import { locate } from '../ops/sites.js';
 import {
   describePath,
@@ -17,13 +18,13 @@ import {
 } from '../ops/structure.js';
 import { type TraceOptions, Variants } from '../ops/trace.js';
 import { activeTrace, leafValue, type Trace, typeOfLeaf } from '../ops/tracing.js';
-import { checkFlag, checkInteger, checkRecord } from '../options.js';
-import { DISPOSE, disposeWhenCollected, releaser } from '../runtime/disposal.js';
+import { checkFlag, checkFunction, checkInteger, checkKeys } from '../options.js';
+import { DISPOSE } from '../runtime/disposal.js';
 import { popValue, pushValue } from '../runtime/values.js';
 import type { Tensor } from '../tensor.js';
 import type { SaveOptions } from '../types.js';
 import { type GradOptions, valueAndGrad } from './grad.js';
-import { type Optimizer, refuseOthers } from './optimizers.js';
+import type { Optimizer } from './optimizers.js';
 
 export interface TrainerOptions<State = unknown>
   extends Pick<GradOptions, 'recompute' | 'memoryBudget'>,
@@ -37,6 +38,8 @@ export interface TrainerOptions<State = unknown>
 }
 
 type Loss = (...args: unknown[]) => unknown;
+
+const OPTIONS = ['state', 'hasAux', 'seed', 'signature', 'cacheSize', 'recompute', 'memoryBudget'];
 
 /** As Trainer::Role in the engine. */
 const ROLE = { state: 0, parameter: 1, decayingParameter: 2 };
@@ -94,13 +97,12 @@ export class Trainer<
   Result = number,
   State = undefined,
 > {
-  readonly #engine = context().engine;
+  readonly #owned: Owned;
   readonly #optimizer: Optimizer;
   readonly #params: Variables;
   readonly #state: Variables;
   readonly #variants: Variants;
   readonly #hasAux: boolean;
-  #id: number;
   #stepCount = 0;
   #gradientNorm = Number.NaN;
 
@@ -108,17 +110,8 @@ export class Trainer<
   constructor(loss: Loss, params: unknown, optimizer: Optimizer, options: TrainerOptions) {
     checkFunction(loss, 'the loss');
     if (!optimizer?.settings) throw invalid(`the optimiser is ${describe(optimizer)}: expected sgd() or adamW()`);
-    const {
-      state,
-      hasAux = false,
-      seed,
-      signature,
-      cacheSize,
-      recompute,
-      memoryBudget,
-      ...others
-    } = checkRecord(options, 'options');
-    refuseOthers(others, 'trainer');
+    checkKeys(options, 'trainer', OPTIONS);
+    const { state, hasAux = false, seed, signature, cacheSize, recompute, memoryBudget } = options;
     if (seed !== undefined) checkInteger(seed, 'seed', 0);
     const [trained, carried] = [flatten(params, 'params'), flatten(state, 'state')];
     if (trained.leaves.length === 0) throw invalid('params holds no tensor');
@@ -135,14 +128,14 @@ export class Trainer<
       ...names.map((name, i) => ({ name, role: decays(i) ? ROLE.decayingParameter : ROLE.parameter })),
       ...this.#state.names.map((name) => ({ name, role: ROLE.state })),
     ];
-    const engine = this.#engine;
-    this.#id = engine.call((native) => {
+    const { engine } = context();
+    const id = engine.call((native) => {
       for (const [i, leaf] of [...trained.leaves, ...carried.leaves].entries()) {
         pushOperand(engine, leafValue(leaf), variables[i].name);
       }
       return native.makeTrainer(JSON.stringify({ ...optimizer.settings, variables, seed }));
     });
-    disposeWhenCollected(this, releaser(engine, this.#id));
+    this.#owned = new Owned(id, 'the trainer');
   }
 
   /** New handles, which later steps leave as they are: a step copies the parameters that a handle still shares. */
@@ -172,8 +165,7 @@ export class Trainer<
 
   /** Updates the parameters, and returns the loss from before that. If it throws, nothing has changed. */
   step(...batch: Batch): Result {
-    const id = this.#live;
-    const engine = this.#engine;
+    const { id, engine } = this.#owned;
     if (activeTrace()) throw invalid('a trainer cannot step while a function is traced');
     const rate = Float64Array.of(this.#optimizer.learningRate(this.#stepCount));
     return this.#variants.forArguments(batch, ({ fn, structure }, leaves) =>
@@ -200,16 +192,15 @@ export class Trainer<
   save(options?: { to?: undefined }): Promise<Uint8Array>;
   save(options: Pick<SaveOptions, 'to'>): Promise<Uint8Array | undefined>;
   async save(options: Pick<SaveOptions, 'to'> = {}): Promise<Uint8Array | undefined> {
-    const { to, ...others } = checkRecord(options, 'options');
-    refuseOthers(others, 'save');
-    const model = this.#engine.call((native) => native.trainerCheckpoint(this.#live));
+    const { to } = checkKeys(options, 'save', ['to']);
+    const { id, engine } = this.#owned;
+    const model = engine.call((native) => native.trainerCheckpoint(id));
     return modelAsFile(model, { to, format: 'weft' });
   }
 
   /** Goes back, or on, to a checkpoint of a trainer like this one. If it throws, nothing has changed. */
   restore(checkpoint: Uint8Array | ArrayBuffer): void {
-    const id = this.#live;
-    const engine = this.#engine;
+    const { id, engine } = this.#owned;
     const bytes = (classOf(checkpoint) === 'ArrayBuffer' ? new Uint8Array(checkpoint) : checkpoint) as Uint8Array;
     if (classOf(bytes) !== 'Uint8Array') throw invalid(`the checkpoint is ${describe(checkpoint)}: expected bytes`);
     const read = (_: string, offset: number, address: number, length: number): boolean => {
@@ -238,24 +229,17 @@ export class Trainer<
   /** Handles from `params` stay valid. */
   dispose(): void {
     this.#variants.cache.clear();
-    this.#engine.release(this.#id);
-    this.#id = 0;
+    this.#owned.dispose();
   }
 
   [DISPOSE](): void {
     this.dispose();
   }
 
-  get #live(): number {
-    if (this.#id === 0) throw new WeftError('disposed', 'the trainer was disposed');
-    checkEngine(this.#engine, 'the trainer');
-    return this.#id;
-  }
-
   #read<T>({ structure, names }: Variables, first: number): T {
-    const engine = this.#engine;
+    const { id, engine } = this.#owned;
     const handles = engine.enter((native) =>
-      popHandles(engine, engine.check(native.trainerValues(this.#live, first, names.length))),
+      popHandles(engine, engine.check(native.trainerValues(id, first, names.length))),
     );
     return unflatten(structure, handles);
   }

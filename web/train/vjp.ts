@@ -1,7 +1,7 @@
 import { invalid, WeftError } from '../error.js';
 import type { ValueType } from '../graph/types.js';
-import { checkFunction, dispose, type Handle } from '../ops/handle.js';
-import { describeType } from '../ops/signature.js';
+import { dispose, type Handle } from '../ops/handle.js';
+import { describeType, mayBeSameShape } from '../ops/signature.js';
 import {
   describePath,
   flattenAs,
@@ -12,6 +12,7 @@ import {
   unflatten,
 } from '../ops/structure.js';
 import { disposeTraced, literal, typeOfLeaf } from '../ops/tracing.js';
+import { checkFunction } from '../options.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import { tensor } from '../tensor.js';
 import { type AnyFunction, derive, FORM, isFloat, tracePrimal } from './derive.js';
@@ -27,9 +28,7 @@ export interface Pullback<Args = unknown[], Result = unknown> extends Disposable
 export function checkGradient(leaf: unknown, of: ValueType, what: string): Leaf {
   const operand = typeof leaf === 'number' ? literal(tensor([leaf], [], of.dtype)) : (leaf as Leaf);
   const { dtype, shape } = typeOfLeaf(operand, what);
-  const differs = (size: unknown, axis: number): boolean =>
-    typeof size === 'number' && typeof of.shape?.[axis] === 'number' && size !== of.shape[axis];
-  if (dtype !== of.dtype || (shape && of.shape && (shape.length !== of.shape.length || shape.some(differs)))) {
+  if (dtype !== of.dtype || !mayBeSameShape(shape, of.shape)) {
     throw invalid(`${what} is ${describeType({ dtype, shape })}: expected ${describeType(of)}`);
   }
   return operand;
