@@ -4,17 +4,15 @@ import { traceCall } from '../../dist/ops/tracing.js';
 import { expectClose } from '../support/compare.js';
 import { loadNative } from '../support/native.js';
 import { rng } from '../support/random.js';
-import { failure, list, liveBytes, readAll, start } from './support.js';
+import { f32, failure, list, liveBytes, readAll, start, sum } from './support.js';
 
 const random = rng(3);
-const f32 = (...shape) => ({ dtype: 'float32', shape });
-const total = (x) => ops.reduceSum(x, { keepdims: 0 });
 
 beforeAll(() => start({ threads: 2 }));
 
 test.each([
   [() => trace((x, count) => (count > 1 ? ops.neg(x) : x))(1, 2), /not a JavaScript number: use ops, cond/],
-  [() => trace(total, { signatures: [] }), /trace has no option "signatures"/],
+  [() => trace(sum, { signatures: [] }), /trace has no option "signatures"/],
   [() => whileLoop(() => false, ops.neg, 1, { maxIteration: 1 }), /whileLoop has no option "maxIteration"/],
 ])('a slip that would change the result is refused (%#)', (slip, message) => {
   expect(failure(slip).message).toMatch(message);
@@ -230,7 +228,7 @@ test('a traced function draws what the same code draws eagerly', async () => {
       const first = uniform();
       uniform();
       const [a, b] = pair(ops.dropout(x));
-      const chosen = cond(ops.less(total(x), 0), () => x, uniform);
+      const chosen = cond(ops.less(sum(x), 0), () => x, uniform);
       const looped = whileLoop(
         () => true,
         (sum) => ops.add(sum, uniform()),
@@ -256,7 +254,7 @@ describe('export', () => {
   const layer = trace((x) => ops.leakyRelu(ops.matMul(x, w), { alpha: 2 }));
   const body = ({ x }, start) => ({
     y: cond(
-      ops.less(total(x), 0),
+      ops.less(sum(x), 0),
       () => layer(layer(stopGradient(x))),
       () => x,
     ),

@@ -9,14 +9,13 @@ import { expectClose } from '../support/compare.js';
 import { runNative } from '../support/native.js';
 import { operatorModel } from '../support/onnx.js';
 import { rng } from '../support/random.js';
-import { failure, list, liveBytes, start } from './support.js';
+import { f32, failure, list, liveBytes, start } from './support.js';
 
 const random = rng(7);
 const matrix = tensor([
   [1, 2, 3],
   [4, 5, 6],
 ]);
-const f32 = (...shape) => ({ dtype: 'float32', shape });
 
 test('an operator before init() says so', () => {
   expect(failure(() => ops.relu(1)).message).toMatch(/await init\(\)/);

@@ -1,15 +1,13 @@
 // Gradients through calls, branches and loops, against finite differences of the same code run eagerly.
 import { tensor } from 'weftnn';
-import { apply, cond, dispose, init, ops, scope, trace, whileLoop } from 'weftnn/ops';
+import { apply, cond, dispose, init, ops, trace, whileLoop } from 'weftnn/ops';
 import { checkpoint, grad, valueAndGrad } from 'weftnn/train';
+import { read, sum } from '../eager/support.js';
 import { expectClose } from '../support/compare.js';
 import { runNative } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 
 beforeAll(() => init({ threads: 1 }));
-
-const sum = (x) => ops.reduceSum(x, { keepdims: 0 });
-const read = (compute) => scope(() => compute().map((handle) => handle.read()));
 
 /** `count` rounds of `step`, with a counter that only the engine knows. */
 const repeat = (count, step, initial) =>

@@ -1,6 +1,7 @@
 // Checks the gradients of one operator against finite differences of the operator itself.
-import { apply, ops, scope, trace } from 'weftnn/ops';
+import { apply, ops, trace } from 'weftnn/ops';
 import { grad, valueAndGrad } from 'weftnn/train';
+import { read } from '../eager/support.js';
 import { expectClose, scaleOf } from '../support/compare.js';
 import { elementCount, tensorOf, valuesOf } from '../support/dtypes.js';
 import { rng } from '../support/random.js';
@@ -15,7 +16,6 @@ const convert = (tensor, dtype) => tensorOf(valuesOf(tensor), tensor.shape, dtyp
 const isFloat = ({ dtype }) => dtype.startsWith('float');
 const toDouble = (x) => ops.cast(x, { to: 'float64' });
 const total = (terms) => ops.sum(...terms.map((term) => ops.reduceSum(term, { keepdims: 0 })));
-const read = (compute) => scope(() => compute().map((handle) => handle.read()));
 
 function expectNear(context, actual, expected, tolerance) {
   const atol = tolerance * Math.max(1, ...expected.map(scaleOf));

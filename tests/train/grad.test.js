@@ -1,11 +1,10 @@
 import { memory, tensor } from 'weftnn';
 import { apply, hold, init, ops, scope, trace } from 'weftnn/ops';
 import { customVjp, grad, stopGradient, valueAndGrad, vjp } from 'weftnn/train';
+import { list, sum } from '../eager/support.js';
 
 beforeAll(() => init({ threads: 1 }));
 
-const sum = (x) => ops.reduceSum(x, { keepdims: 0 });
-const list = (handle) => [...handle.read().data];
 const cube = (x) => sum(ops.mul(x, ops.mul(x, x)));
 const x = tensor([1, 2, 3]);
 
@@ -30,7 +29,8 @@ describe('grad', () => {
     const f = (x) => [cube(x), { best: ops.argMax(x) }];
     const [gradient, extras] = grad(f, { hasAux: true })(x);
     const [[value, { best }]] = valueAndGrad(f, { hasAux: true })(x);
-    expect([gradient, extras.best, value, best].map(list)).toEqual([[3, 12, 27], [2n], [36], [2n]]);
+    expect([gradient, extras.best, value, best].map(list)).toEqual([[3, 12, 27], [2], [36], [2]]);
+    expect([extras.best.dtype, best.dtype]).toEqual(['int64', 'int64']);
   });
 
   test('sees the latest state of what it closes over', () => {

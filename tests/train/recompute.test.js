@@ -1,20 +1,14 @@
 import { jest } from '@jest/globals';
 import { memory } from 'weftnn';
-import { cond, init, ops, scope, trace } from 'weftnn/ops';
+import { cond, init, ops, trace } from 'weftnn/ops';
 import { checkpoint, grad, noRecompute, valueAndGrad, vjp } from 'weftnn/train';
+import { read, sum } from '../eager/support.js';
 import { expectCloseToScale } from '../support/compare.js';
 import { rng } from '../support/random.js';
 import { convolutional, deepNetwork, encoder } from './networks.js';
 
 beforeAll(() => init({ threads: 2 }));
 
-const sum = (x) => ops.reduceSum(x, { keepdims: 0 });
-const read = (compute) =>
-  scope(() =>
-    compute()
-      .flat(2)
-      .map((handle) => handle.read()),
-  );
 const x = rng(1).tensor([4, 4]);
 
 const NETWORKS = {

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { load, memory } from 'weftnn';
 import { hold, init, ops, scope, tensor, trace } from 'weftnn/ops';
 import { adamW, cosineDecay, crossEntropy, meanSquaredError, sgd, trainer } from 'weftnn/train';
+import { readAll, sum } from '../eager/support.js';
 import { expectClose } from '../support/compare.js';
 import { tensorOf } from '../support/dtypes.js';
 import { runNative } from '../support/native.js';
@@ -11,9 +12,7 @@ import { rng } from '../support/random.js';
 beforeAll(() => init({ threads: 2 }));
 
 const random = rng(3);
-const sum = (x) => ops.reduceSum(x, { keepdims: 0 });
-const read = (handles) => Object.fromEntries(Object.entries(handles).map(([name, handle]) => [name, handle.read()]));
-const paramsOf = (training) => scope(() => read(training.params));
+const paramsOf = (training) => scope(() => readAll(training.params));
 const valuesOf = ({ data }) => [...data];
 // Jest compares long arrays slowly.
 const digest = (bytes) => createHash('sha256').update(bytes).digest('hex');
@@ -103,9 +102,9 @@ describe('a step', () => {
     const training = trainer(objective, { x: tensor([1]) }, sgd({ learningRate: 1 }), options);
     training.step(2);
     const [value, aux] = training.step(3);
-    expect([value, read(aux)]).toEqual([0, { x: tensor([0]), total: tensor(12) }]);
+    expect([value, readAll(aux)]).toEqual([0, { x: tensor([0]), total: tensor(12) }]);
     expect(() => training.step(tensor([1, 2]))).toThrow(/float32 \[2] for state.total: expected float32 \[]/);
-    expect([read(training.state), paramsOf(training)]).toEqual([{ total: tensor(15) }, { x: tensor([-1]) }]);
+    expect([readAll(training.state), paramsOf(training)]).toEqual([{ total: tensor(15) }, { x: tensor([-1]) }]);
   });
 });
 
