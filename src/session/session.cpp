@@ -36,26 +36,31 @@ const Port* find_port(const std::vector<Port>& ports, const NameIndex& names, co
   return found == names.end() ? nullptr : &ports[found->second];
 }
 
-void fix_dimension(Graph& graph, const std::string& name, int64_t size) {
-  if (size < 0) fail(ErrorCode::kInvalidInput, "dims: \"{}\" is {}: expected a size of 0 or more", name, size);
+void fix_dimensions(Graph& graph, std::span<const std::pair<std::string, int64_t>> sizes) {
+  if (sizes.empty()) return;
   std::vector<Port> inputs = graph.inputs();
   std::vector<Port> outputs = graph.outputs();
   constexpr size_t kLongestList = 500;
   std::string symbols;
-  bool found = false;
+  std::vector<uint8_t> found(sizes.size());
   for (std::vector<Port>* ports : {&inputs, &outputs}) {
     for (Port& port : *ports) {
       for (Dim& dim : port.declared.shape) {
         if (symbol_name(dim).empty()) continue;
         const std::string entry = format(" \"{}\"", symbol_name(dim));
         if (symbols.size() < kLongestList && !symbols.contains(entry)) symbols += entry;
-        if (symbol_name(dim) != name) continue;
-        dim = size;
-        found = true;
+        for (size_t i = 0; i < sizes.size(); ++i) {
+          if (!is_symbol(dim) || symbol_name(dim) != sizes[i].first) continue;
+          dim = sizes[i].second;
+          found[i] = 1;
+        }
       }
     }
   }
-  if (!found) {
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const auto& [name, size] = sizes[i];
+    if (size < 0) fail(ErrorCode::kInvalidInput, "dims: \"{}\" is {}: expected a size of 0 or more", name, size);
+    if (found[i] != 0) continue;
     fail(ErrorCode::kInvalidInput, "dims: the model has no dimension \"{}\"; it has{}", name,
          symbols.empty() ? " none" : symbols.c_str());
   }
@@ -97,7 +102,7 @@ Session::Session(Model model, const LoadOptions& options)
   Graph& graph = portable_.graph;
   require_supported(graph);
   inline_calls(graph);
-  for (const auto& [name, size] : options.dims) fix_dimension(graph, name, size);
+  fix_dimensions(graph, options.dims);
   for (const std::string& name : options.keep) keep_value(name);
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     if (graph.has_value(id)) original_names_.push_back(graph.value(id).name);

@@ -346,6 +346,8 @@ void call_vjp(Backward& g) {
   const Graph& body = subgraph_of(node, "body");
   const size_t inputs = node.inputs.size(), outputs = node.outputs.size(), arguments = rule.outputs().size();
   const size_t count = rule.inputs().size();
+  // Tracing ends with an empty rule.
+  if (count == 0) g.refuse("more than three derivatives of a rule that calls its own function");
   if (count < arguments + 2 * outputs || count > inputs + 2 * outputs) g.refuse("a rule of another form");
   Vars given;
   for (size_t i = 0; i < arguments; ++i) given.push_back(g.input(i));

@@ -190,7 +190,7 @@ describe('a failed load says why, holds nothing, and leaves the engine working',
     ],
     ['a string for keep', affine, { keep: 'sum' }, 'invalid-input', /keep is "sum"/],
     ['an unknown value to keep', affine, { keep: ['total'] }, 'invalid-input', /no value "total"/],
-    ['an unknown dimension', affine, { dims: { n: 1 } }, 'invalid-input', /no dimension "n".*"batch"/],
+    ['an unknown dimension', affine, { dims: { batch: 1, n: 1 } }, 'invalid-input', /no dimension "n".*"batch"/],
     ['a negative dimension', affine, { dims: { batch: -1 } }, 'invalid-input', /dims.batch is -1/],
     ['an unknown binary', affine, { binary: 'gpu' }, 'invalid-input', /binary is "gpu"/],
   ])('%s', async (_, source, options, code, message) => {

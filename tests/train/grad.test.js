@@ -9,6 +9,17 @@ const cube = (x) => sum(ops.mul(x, ops.mul(x, x)));
 const x = tensor([1, 2, 3]);
 
 describe('grad', () => {
+  test('sees a plain tensor that is refilled between two uses', () => {
+    const scratch = tensor([0, 0, 0]);
+    const weigh = (y, factor) => {
+      scratch.data.fill(factor);
+      return sum(ops.mul(y, scratch));
+    };
+    const both = (y) => ops.add(weigh(y, 1), weigh(y, 2));
+    expect(list(grad(both)(x))).toEqual([3, 3, 3]);
+    expect(list(trace(both)(x))).toEqual([18]);
+  });
+
   test('has the structure of its argument, with zeros for what is unused', () => {
     const f = ({ a, rest: [b] }) => sum(ops.mul(a, b));
     const [value, gradients] = valueAndGrad(f)({ rest: [2, x], a: x, none: null });
@@ -175,7 +186,10 @@ describe('customVjp', () => {
       (x) => stopGradient(ops.exp(x)),
       ([x], _y, dy) => [ops.mul(dy, ops.mul(power(x), 2))],
     );
+    const third = grad(grad(grad((x) => power(x))));
     expect(list(grad(grad((x) => power(x)))(0))).toEqual([4]);
+    expect(list(third(0))).toEqual([8]);
+    expect(() => grad(third)(0)).toThrow(/more than three derivatives/);
   });
 
   test('refuses a wrong rule, and a gradient for what the function closes over', () => {

@@ -223,3 +223,11 @@ test.each([
 ])('a mistake is named (%#)', (mistake, message) => {
   expect(mistake).toThrow(message);
 });
+
+test('a loss refuses targets of another shape when only a run can tell', () => {
+  const matrix = { dtype: 'float32', shape: [null, null] };
+  const loss = trace((y, targets) => meanSquaredError(y, targets), { signature: [matrix, matrix] });
+  const y = tensor([[1], [2]]);
+  expect([...loss(y, tensor([[1], [4]])).read().data]).toEqual([2]);
+  expect(() => loss(y, tensor([[1, 4]]))).toThrow(/Concat.*\[1, 2, 1].*\[1, 1, 2]/);
+});

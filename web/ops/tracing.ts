@@ -9,7 +9,7 @@ import { ask, context } from './context.js';
 import { EngineFunction } from './function.js';
 import { Handle, hold, pushOperand } from './handle.js';
 import { addSite, type Entry, locate, type Origin } from './sites.js';
-import { flatten, type Leaf, type Structure, unflatten } from './structure.js';
+import { flatten, isTensorLike, type Leaf, type Structure, unflatten } from './structure.js';
 
 // As the engine's kMaxNesting and kMaxRank.
 const DEEPEST = 64;
@@ -76,6 +76,18 @@ function mayHoldSizes({ dtype, shape }: ValueType): boolean {
   return (dtype === 'int64' || dtype === 'int32') && !!shape && shape.length <= 1 && !(Number(shape[0]) > MOST_SIZES);
 }
 
+function copyOf({ dtype, shape, data }: TensorLike): TensorLike {
+  // A Buffer's slice() would share its memory.
+  return { dtype, shape: [...shape], data: Array.isArray(data) ? [...data] : Uint8Array.prototype.slice.call(data) };
+}
+
+function isSame(a: TensorLike, b: TensorLike): boolean {
+  const [x, y] = [a.data, b.data] as ArrayLike<unknown>[];
+  if (a.dtype !== b.dtype || `${a.shape}` !== `${b.shape}` || x.length !== y.length) return false;
+  for (let i = 0; i < x.length; i++) if (!Object.is(x[i], y[i])) return false;
+  return true;
+}
+
 /** @internal A graph under construction. */
 export class Trace {
   readonly name: string;
@@ -87,7 +99,7 @@ export class Trace {
   readonly #depth: number;
   readonly #snapshot: boolean;
   readonly #id: number;
-  readonly #outer = new Map<object, number>();
+  readonly #outer = new Map<object, { id: number; copy?: TensorLike }>();
 
   constructor({ name, snapshot = false, inline }: TraceSettings) {
     this.#depth = active ? active.#depth + 1 : 1;
@@ -160,11 +172,12 @@ export class Trace {
   #valueOf(operand: Handle | Feed, what: string): number {
     if (operand instanceof Handle && operand.trace === this) return operand.id;
     if (operand instanceof Handle && operand.disposed) throw new WeftError('disposed', `${what} was disposed`);
-    let id = this.#outer.get(operand as object);
-    if (id === undefined) {
-      id = this.#capture(operand, what);
-      this.#outer.set(operand as object, id);
-    }
+    const earlier = this.#outer.get(operand as object);
+    // A plain tensor may have been refilled since.
+    if (earlier && (!earlier.copy || isSame(earlier.copy, operand as TensorLike))) return earlier.id;
+    const id = this.#capture(operand, what);
+    if (operand instanceof Handle) this.#outer.set(operand, { id });
+    else if (isTensorLike(operand)) this.#outer.set(operand, { id, copy: copyOf(operand) });
     return id;
   }
 

@@ -1,5 +1,6 @@
 // The usual losses, made of ordinary operators, so they run eagerly or in a trace and have gradients.
 import { describe, invalid } from '../error.js';
+import { stopGradient } from '../ops/apply.js';
 import { type Handle, scope } from '../ops/handle.js';
 import { isLiteral } from '../ops/literals.js';
 import { ops } from '../ops/operators.js';
@@ -50,6 +51,14 @@ function checkTargets(owner: string, predictions: Input, targets: Input, lessAxe
   throw invalid(`${owner}: the targets for ${describeType(given)} are ${describeType(targets)}: expected ${wanted}`);
 }
 
+/** The targets, in the type of the predictions. Sizes that a trace does not know are compared when it runs. */
+function alignedTargets(predictions: Input, targets: Input): Handle {
+  const cast = ops.castLike(targets, predictions);
+  if ([predictions, targets].every(({ shape }) => shape?.every((size) => typeof size === 'number'))) return cast;
+  const pair = [stopGradient(predictions), cast].map((each) => ops.unsqueeze(each, 0));
+  return ops.gather(ops.concat(pair[0], pair[1], { axis: 0 }), 1);
+}
+
 function checkWeights(logits: Input, weights: Input | readonly number[]): void {
   const given = typeOfLeaf(isLiteral(weights) ? tensor(weights) : (weights as Input), 'weights');
   const classes = typeOfLeaf(logits).shape?.at(-1) ?? null;
@@ -67,7 +76,7 @@ function elementwise(
   const reduction = reductionOf(options, owner);
   const targets = isLiteral(given) ? literal(tensor(given, undefined, predictions?.dtype)) : given;
   checkTargets(owner, predictions, targets);
-  return scope(() => reduce(losses(ops.castLike(targets, predictions)), reduction));
+  return scope(() => reduce(losses(alignedTargets(predictions, targets)), reduction));
 }
 
 export function meanSquaredError(predictions: Input, targets: Input | NestedArray, options: LossOptions = {}): Handle {
@@ -128,7 +137,7 @@ export function crossEntropy(logits: Input, targets: Input | NestedArray, option
       labelSmoothing === 0 ? losses : ops.sub(ops.mul(losses, 1 - labelSmoothing), ops.mul(uniform(), labelSmoothing));
     const classMeans = (): Handle => ops.reduceMean(weighted(), -1, { keepdims: 0 });
     if (isSoft) {
-      const sums = ops.reduceSum(ops.mul(weighted(), ops.castLike(wanted, logits)), -1, { keepdims: 0 });
+      const sums = ops.reduceSum(ops.mul(weighted(), alignedTargets(logits, wanted)), -1, { keepdims: 0 });
       return reduce(smoothed(ops.neg(sums), classMeans), reduction);
     }
 

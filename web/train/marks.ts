@@ -65,7 +65,7 @@ function ruleResults(returned: unknown, args: Structure[], inputs: Handle[], wha
   });
 }
 
-// A rule that calls its own function would be traced without end.
+// A rule that calls its own function would be traced without end. Deeper, it gets an empty rule, which refuses.
 const MOST_NESTED_RULES = 3;
 
 /**
@@ -82,7 +82,7 @@ export function customVjp<Args extends any[], Result>(
   let depth = 0;
 
   const wrapper = (...args: never[]): unknown => {
-    if (!activeTrace() || depth >= MOST_NESTED_RULES) return (fn as AnyFunction)(...args);
+    if (!activeTrace()) return (fn as AnyFunction)(...args);
     const traces: Traced[] = [];
     const own = <T extends Traced>(traced: T): T => traces[traces.push(traced) - 1] as T;
     depth++;
@@ -103,9 +103,11 @@ export function customVjp<Args extends any[], Result>(
         );
       };
       const backward = own(
-        traceFlat([...leaves.map((leaf) => typeOfLeaf(leaf)), ...outputs, ...outputs], applyRule, {
-          name: `rule of ${name}`,
-        }),
+        depth > MOST_NESTED_RULES
+          ? traceFlat([], () => [], { name })
+          : traceFlat([...leaves.map((leaf) => typeOfLeaf(leaf)), ...outputs, ...outputs], applyRule, {
+              name: `rule of ${name}`,
+            }),
       );
       // The call must also carry what the rule closes over.
       const operands = [...forward.operands, ...backward.captures];
