@@ -4,6 +4,8 @@ option(WEFT_FUZZ "Instrument the native build for libFuzzer" OFF)
 file(GLOB fuzz_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/fuzz/*.cpp)
 if(NOT EMSCRIPTEN AND NOT WEFT_FUZZ)
   target_sources(weft_tests PRIVATE ${fuzz_sources})
+  # Compiled here too, so that the linter sees them.
+  add_library(fuzz_programs OBJECT tests/fuzz/programs/corpus.cpp tests/fuzz/programs/fuzzer.cpp)
   return()
 endif()
 
