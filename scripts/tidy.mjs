@@ -43,7 +43,7 @@ async function sourcesOf(name, files, env) {
   const output = (command, args) => run(command, args, { env, stdio: CAPTURE });
   const checks = (await output('clang-tidy', ['--version'])) + readFileSync(join(root, '.clang-tidy'));
   // clang-tidy knows nothing of the flags that em++ adds.
-  const hidden = name === 'wasm' ? (await output('em++', ['--cflags'])).match(/\S+/g) : [];
+  const hidden = name === 'wasm' ? (await output('em++', ['-fwasm-exceptions', '--cflags'])).match(/\S+/g) : [];
   const options = ['--quiet', '-p', folder, ...hidden.map((flag) => `--extra-arg=${flag}`)];
   return JSON.parse(readFileSync(join(folder, 'compile_commands.json'), 'utf8'))
     .filter((entry) => files.includes(entry.file) && included.has(resolve(folder, entry.output)))
@@ -60,10 +60,16 @@ async function sourcesOf(name, files, env) {
  */
 export async function tidy(filter = /./) {
   const { env } = await ensureToolchain();
-  const files = cppFiles().map((file) => resolve(root, file)).filter((file) => filter.test(file));
+  const files = cppFiles()
+    .map((file) => resolve(root, file))
+    .filter((file) => filter.test(file));
   const isBinding = (file) => file.startsWith(join(root, 'bindings'));
   const sources = [
-    ...(await sourcesOf('native', files.filter((file) => !isBinding(file)), env)),
+    ...(await sourcesOf(
+      'native',
+      files.filter((file) => !isBinding(file)),
+      env,
+    )),
     ...(await sourcesOf('wasm', files.filter(isBinding), env)),
   ];
   if (sources.length === 0) throw new Error(`no source matches ${filter}`);
