@@ -6,6 +6,7 @@
 
 #include "core/parallel.h"
 #include "ops/attention/head_view.h"
+#include "ops/attention/inputs.h"
 #include "ops/invoke.h"
 
 namespace weft {
@@ -14,7 +15,7 @@ namespace {
 using kernels::ScoreStage;
 using kernels::ScoreStep;
 
-enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
+using namespace attention_inputs;
 enum Output : uint8_t { kResult, kPresentKey, kPresentValue, kScores };
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();

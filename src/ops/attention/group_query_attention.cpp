@@ -3,29 +3,13 @@
 #include <vector>
 
 #include "ops/attention/head_view.h"
+#include "ops/attention/inputs.h"
 #include "ops/attention/rotary.h"
 
 namespace weft {
 namespace {
 
-enum Input : uint8_t {
-  kQuery,
-  kKey,
-  kValue,
-  kPastKey,
-  kPastValue,
-  kLastKeys,  // seqlens_k: each sequence's total length, less one.
-  kTotalLength,
-  kCos,
-  kSin,
-  kPositions,
-  kBias,
-  kSinks,
-  kKeyScale,
-  kValueScale,
-  kQueryNorm,
-  kKeyNorm,
-};
+using namespace group_query_inputs;
 enum Output : uint8_t { kResult, kPresentKey, kPresentValue, kScores };
 
 void check_features(const InferContext& ctx) {

@@ -2,11 +2,12 @@
 #include "kernels/linear_attention.h"
 
 #include "ops/attention/head_view.h"
+#include "ops/attention/inputs.h"
 
 namespace weft {
 namespace {
 
-enum Input : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
+using namespace linear_attention_inputs;
 
 // An input of shape [batch, tokens, either size], which the update rule either needs or forbids.
 void check_gate(const InferContext& ctx, Input input, const char* name, bool is_needed, const Shape& k, Dim size,

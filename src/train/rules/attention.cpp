@@ -2,6 +2,7 @@
 // float64. The backward pass keeps the probabilities.
 #include <cmath>
 
+#include "ops/attention/inputs.h"
 #include "train/rules/idioms.h"
 
 namespace weft::train {
@@ -62,7 +63,7 @@ Attended attend(const RuleContext& rule, Var q, Var k, Var v, Var bias, Var visi
 }
 
 void expand_attention(Expansion& e) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
+  using namespace attention_inputs;
   const Var q = to_heads(e, e.input(kQuery), "q_num_heads");
   const Var k = after_past(e.input(kPastKey), to_heads(e, e.input(kKey), "kv_num_heads"));
   const Var v = after_past(e.input(kPastValue), to_heads(e, e.input(kValue), "kv_num_heads"));
@@ -175,21 +176,7 @@ void expand_rotary(Expansion& e) {
 }
 
 void expand_group_query(Expansion& e) {
-  enum Input : uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastKeys,
-    kTotal,
-    kCos,
-    kSin,
-    kPositions,
-    kBias,
-    kSinks,
-    kQueryNorm = 14,
-  };
+  using namespace group_query_inputs;
   if (e.wants(3)) e.refuse("output_qk");
   const int64_t heads = e.int_attr("num_heads"), kv_heads = e.int_attr("kv_num_heads");
   Vars parts;
@@ -204,7 +191,7 @@ void expand_group_query(Expansion& e) {
   Var &q = parts[kQuery], &k = parts[kKey];
 
   // The sequences of a first prompt start together. Later tokens are each sequence's last.
-  const Var total = flatten(cast(e.input(kTotal), DType::kInt64)), is_prompt = equal(total, size_of(q, 2));
+  const Var total = flatten(cast(e.input(kTotalLength), DType::kInt64)), is_prompt = equal(total, size_of(q, 2));
   const Var lengths = per_sequence(e.input(kLastKeys)) + 1,
             first = where(is_prompt, integer(0), lengths - size_of(q, 2));
   Var positions = reshape(first, ints({-1, 1})) + tokens_of(q);
@@ -240,7 +227,7 @@ void expand_group_query(Expansion& e) {
 }
 
 void expand_linear_attention(Expansion& e) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
+  using namespace linear_attention_inputs;
   const Var heads = ints({e.int_attr("kv_num_heads")});
   // Each becomes [tokens, batch, heads, rows, columns].
   const auto by_token = [&](Input input, Var count, int64_t new_axis) {

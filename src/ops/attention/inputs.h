@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+// The positions of the inputs of attention operators, for the operators and for their gradient rules.
+namespace weft {
+
+namespace attention_inputs {
+enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
+}  // namespace attention_inputs
+
+namespace group_query_inputs {
+enum Input : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKey,
+  kPastValue,
+  kLastKeys,  // seqlens_k: each sequence's total length, less one.
+  kTotalLength,
+  kCos,
+  kSin,
+  kPositions,
+  kBias,
+  kSinks,
+  kKeyScale,
+  kValueScale,
+  kQueryNorm,
+  kKeyNorm,
+};
+}  // namespace group_query_inputs
+
+namespace linear_attention_inputs {
+enum Input : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
+}  // namespace linear_attention_inputs
+
+}  // namespace weft
