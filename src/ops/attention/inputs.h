@@ -9,6 +9,26 @@ namespace attention_inputs {
 enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyLengths };
 }  // namespace attention_inputs
 
+namespace multi_head_inputs {
+enum Input : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kBias,
+  kKeyMask,
+  kScoreBias,
+  kPastKey,
+  kPastValue,
+  kPastLength,
+  kCacheIndirection,
+};
+}  // namespace multi_head_inputs
+
+// com.microsoft.Attention, which projects its input to queries, keys and values.
+namespace projecting_inputs {
+enum Input : uint8_t { kInput, kWeights, kBias, kKeyMask, kPast, kScoreBias, kPastLength };
+}  // namespace projecting_inputs
+
 namespace group_query_inputs {
 enum Input : uint8_t {
   kQuery,

@@ -4,6 +4,7 @@
 
 #include "kernels/gemm.h"
 #include "ops/attention/head_view.h"
+#include "ops/attention/inputs.h"
 #include "ops/linear/packed_matrices.h"
 
 namespace weft {
@@ -13,7 +14,8 @@ namespace {
 struct Slots {
   size_t key_mask, score_bias, past_length;
 };
-constexpr Slots kMultiHeadSlots = {4, 5, 8}, kProjectingSlots = {3, 5, 6};
+template <class Input>
+constexpr Slots kSlotsOf = {Input::kKeyMask, Input::kScoreBias, Input::kPastLength};
 
 // Checks those inputs. `keys` is the length of the cache, which is all in use unless past_sequence_length is given.
 void check_masks(const InferContext& ctx, Slots slots, const Shape& q, Dim keys) {
@@ -89,10 +91,8 @@ void attend_masked(RunContext& ctx, Slots slots, const HeadView& q, const HeadVi
 
 // MultiHeadAttention.
 
-enum Input : uint8_t { kQuery, kKey, kValue, kBias, kPastKey = 6, kPastValue, kPastLength, kCacheIndirection };
-
 // An input of shape [batch, length, heads, parts, size] holds that many operands.
-Shape infer_parts(const InferContext& ctx, Input input, Dim heads, Dim parts) {
+Shape infer_parts(const InferContext& ctx, size_t input, Dim heads, Dim parts) {
   const Shape& shape = ctx.shape(input);
   ctx.require_shape(input, {kUnknownDim, kUnknownDim, heads, parts, kUnknownDim});
   return {shape.dim(0), heads, shape.dim(1), shape.dim(4)};
@@ -107,6 +107,7 @@ HeadView view_part(const Tensor& tensor, size_t part) {
 }
 
 void infer_multi_head(InferContext& ctx) {
+  using namespace multi_head_inputs;
   if (ctx.has_input(kCacheIndirection)) fail(ErrorCode::kUnsupported, "cache_indirection is not supported");
   const DType dtype = ctx.require_same_type(kQuery, kBias + 1, kAttentionTypes);
   ctx.require_same_type(kPastKey, kPastLength, kAttentionTypes);
@@ -126,7 +127,7 @@ void infer_multi_head(InferContext& ctx) {
   const Dim past = infer_past(ctx, kPastKey, k, v);
   const bool has_room = ctx.has_input(kPastLength);
   const Dim capacity = has_room ? past : add_dims(past, k[2]);
-  check_masks(ctx, kMultiHeadSlots, q, capacity);
+  check_masks(ctx, kSlotsOf<Input>, q, capacity);
 
   ctx.set_output(0, dtype, {q[0], q[2], mul_dims(heads, v[3])});
   ctx.set_output(1, dtype, {q[0], heads, capacity, k[3]});
@@ -137,6 +138,7 @@ void infer_multi_head(InferContext& ctx) {
 }
 
 void run_multi_head(RunContext& ctx) {
+  using namespace multi_head_inputs;
   const auto heads = static_cast<size_t>(ctx.attr_int("num_heads"));
   HeadView views[3];
   Tensor biased[3], caches[3];
@@ -158,25 +160,25 @@ void run_multi_head(RunContext& ctx) {
     bias_offset += heads * view.size;
     if (i == kQuery) continue;
     const size_t cache = kPastKey + i - kKey;
-    past = past_rows(ctx, kMultiHeadSlots, ctx.has_input(cache) ? ctx.input(cache).size(2) : 0, view.length);
+    past = past_rows(ctx, kSlotsOf<Input>, ctx.has_input(cache) ? ctx.input(cache).size(2) : 0, view.length);
     view = append_to_past(ctx, cache, past, view, i, caches[i]);
   }
-  attend_masked(ctx, kMultiHeadSlots, views[kQuery], views[kKey], views[kValue], past);
+  attend_masked(ctx, kSlotsOf<Input>, views[kQuery], views[kKey], views[kValue], past);
 }
 
 // Attention.
 
-enum ProjectingInput : uint8_t { kInput, kWeights, kProjectionBias, kPast = 4 };
-
 void pack_projecting(PackContext& ctx) {
+  using namespace projecting_inputs;
   if (const Tensor* weights = ctx.constant(kWeights)) {
     ctx.set_packed(std::make_unique<PackedMatrices>(*weights, false), {kWeights});
   }
 }
 
 void infer_projecting(InferContext& ctx) {
+  using namespace projecting_inputs;
   if (ctx.attr_flag("do_rotary")) fail(ErrorCode::kUnsupported, "do_rotary is not supported");
-  const DType dtype = ctx.require_same_type(kInput, kProjectionBias + 1, kAttentionTypes);
+  const DType dtype = ctx.require_same_type(kInput, kBias + 1, kAttentionTypes);
   ctx.require_type(kPast, kAttentionTypes);
   ctx.require_rank(kInput, 3);
   const Shape& x = ctx.shape(kInput);
@@ -189,9 +191,9 @@ void infer_projecting(InferContext& ctx) {
   const Dim size = sizes.empty() ? divide_among_heads(columns, 3 * heads) : divide_among_heads(sizes[0], heads);
   const Dim value_size = sizes.empty() ? size : divide_among_heads(sizes[2], heads);
   ctx.require_shape(kWeights, {x.dim(2), mul_dims(heads, add_dims(mul_dims(size, 2), value_size))});
-  ctx.require_shape(kProjectionBias, {columns});
+  ctx.require_shape(kBias, {columns});
 
-  const bool has_room = ctx.has_input(kProjectingSlots.past_length);
+  const bool has_room = ctx.has_input(kPastLength);
   if (has_room != ctx.attr_flag("past_present_share_buffer") || (has_room && !ctx.has_input(kPast))) {
     reject("expected past_present_share_buffer and past_sequence_length together, with a past");
   }
@@ -200,12 +202,13 @@ void infer_projecting(InferContext& ctx) {
   }
   ctx.require_shape(kPast, {2, x.dim(0), heads, kUnknownDim, size});
   const Dim capacity = add_dims(ctx.has_input(kPast) ? ctx.shape(kPast).dim(3) : 0, has_room ? 0 : x.dim(1));
-  check_masks(ctx, kProjectingSlots, {x.dim(0), heads, x.dim(1), size}, capacity);
+  check_masks(ctx, kSlotsOf<Input>, {x.dim(0), heads, x.dim(1), size}, capacity);
   ctx.set_output(0, dtype, {x.dim(0), x.dim(1), mul_dims(heads, value_size)});
   ctx.set_output(1, dtype, {2, x.dim(0), heads, capacity, size});
 }
 
 Tensor project(const RunContext& ctx) {
+  using namespace projecting_inputs;
   const Tensor& x = ctx.input(kInput);
   std::unique_ptr<PackedMatrices> own;
   const auto* weights = ctx.packed<PackedMatrices>();
@@ -219,7 +222,7 @@ Tensor project(const RunContext& ctx) {
                  weights->matrix(0),
                  y.data<float>(),
                  y.size(2),
-                 {.bias = ctx.optional_data<float>(kProjectionBias), .activation = {}}});
+                 {.bias = ctx.optional_data<float>(kBias), .activation = {}}});
   return y;
 }
 
@@ -229,6 +232,7 @@ HeadView view_half(const Tensor& cache, size_t half) {
 }
 
 void run_projecting(RunContext& ctx) {
+  using namespace projecting_inputs;
   const auto heads = static_cast<size_t>(ctx.attr_int("num_heads"));
   const Tensor qkv = project(ctx);
   HeadView q = view_heads(qkv);
@@ -239,7 +243,7 @@ void run_projecting(RunContext& ctx) {
   kv[1].size = kv[1].head_stride = value_size;
 
   Tensor present = ctx.output_count() > 1 ? ctx.output(1) : Tensor();
-  const size_t past = past_rows(ctx, kProjectingSlots, ctx.has_input(kPast) ? ctx.input(kPast).size(3) : 0, q.length);
+  const size_t past = past_rows(ctx, kSlotsOf<Input>, ctx.has_input(kPast) ? ctx.input(kPast).size(3) : 0, q.length);
   if (!present && past != 0) {
     Shape shape = ctx.input(kPast).shape();
     shape[3] = static_cast<Dim>(past + q.length);
@@ -249,7 +253,7 @@ void run_projecting(RunContext& ctx) {
     extend_cache(past != 0 ? view_half(ctx.input(kPast), half) : HeadView{}, past, kv[half], view_half(present, half));
     kv[half] = view_half(present, half).slice_rows(0, past + q.length);
   }
-  attend_masked(ctx, kProjectingSlots, q, kv[0], kv[1], past);
+  attend_masked(ctx, kSlotsOf<Input>, q, kv[0], kv[1], past);
 }
 
 constexpr OpDef kOps[] = {

@@ -105,18 +105,17 @@ Var bias_from_mask(const RuleContext& rule, Var mask, Var k) {
 }
 
 // What com.microsoft's Attention and MultiHeadAttention share. Sets output 0, and adds the past to `k` and `v`.
-void attend_masked(Expansion& e, Var q, Var& k, Var& v, Var past_key, Var past_value, Var mask) {
-  constexpr size_t kScoreBias = 5;
+void attend_masked(Expansion& e, Var q, Var& k, Var& v, Var past_key, Var past_value, Var mask, Var score_bias) {
   k = after_past(past_key, k);
   v = after_past(past_value, v);
-  const Var bias = plus_any(widen(e.input(kScoreBias)), mask ? bias_from_mask(e, mask, k) : Var());
+  const Var bias = plus_any(widen(score_bias), mask ? bias_from_mask(e, mask, k) : Var());
   // A lone query sees every key.
   const Var offset = where(size_of(q, 2) > 1, past_key ? size_of(past_key, 2) : integer(0), size_of(k, 2));
   e.set(0, from_heads(attend(e, q, k, v, bias, flag(e, "unidirectional") ? not_later(q, k, offset) : Var()).y));
 }
 
 void expand_multi_head(Expansion& e) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kBias, kMask, kPastKey = 6, kPastValue, kPastLength };
+  using namespace multi_head_inputs;
   if (e.input(kPastLength)) e.refuse("past_sequence_length");
   if (e.wants(3)) e.refuse("the output qk");
   Var parts[3], start = ints({0});
@@ -130,13 +129,14 @@ void expand_multi_head(Expansion& e) {
     parts[i] = to_heads(e, x, "num_heads");
     start = end;
   }
-  attend_masked(e, parts[kQuery], parts[kKey], parts[kValue], e.input(kPastKey), e.input(kPastValue), e.input(kMask));
+  attend_masked(e, parts[kQuery], parts[kKey], parts[kValue], e.input(kPastKey), e.input(kPastValue), e.input(kKeyMask),
+                e.input(kScoreBias));
   e.set(1, parts[kKey]);
   e.set(2, parts[kValue]);
 }
 
 void expand_projecting(Expansion& e) {
-  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast, kPastLength = 6 };
+  using namespace projecting_inputs;
   if (e.input(kPastLength)) e.refuse("past_sequence_length");
   const std::span<const int64_t> sizes = e.ints_attr("qkv_hidden_sizes");
   const Var inputs[] = {plus_any(matmul(e.input(kInput), e.input(kWeights)), e.input(kBias)), ints(sizes)};
@@ -144,7 +144,7 @@ void expand_projecting(Expansion& e) {
   for (Var& part : parts) part = to_heads(e, part, "num_heads");
   const Var past = e.input(kPast);
   attend_masked(e, parts[0], parts[1], parts[2], past ? pick(past, 0) : past, past ? pick(past, 1) : past,
-                e.input(kMask));
+                e.input(kKeyMask), e.input(kScoreBias));
   if (e.wants(1)) e.set(1, concat({unsqueeze(parts[1], {0}), unsqueeze(parts[2], {0})}));
 }
 
