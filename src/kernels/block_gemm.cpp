@@ -34,7 +34,7 @@ struct Groups {
 WEFT_INLINE f32x4 splat_float(const uint32_t* word) { return as<f32x4>(load_splat(word)); }
 
 // Eight steps of int8 by 4 bits cannot overflow the int16 that hold their sums.
-WEFT_INLINE void add_bytes(u32x4& sums, u32x4 a, u32x4 b) { sums = add_halves(sums, as<u32x4>(dot_byte_pairs(a, b))); }
+WEFT_INLINE void add_bytes(u32x4& sums, u32x4 a, u32x4 b) { pin(sums = add_halves(sums, as<u32x4>(dot_byte_pairs(a, b)))); }
 
 WEFT_INLINE u32x4 nibble_mask() {
   const uint32_t mask = 0x0f0f0f0f;
@@ -126,18 +126,23 @@ template <size_t kBits, bool kBytes>
   }
 }
 
-// As sum_tile, for steps of int8.
-WEFT_INLINE void sum_byte_tile(const uint32_t*& tile, const uint32_t*& panel, size_t steps,
-                               u32x4 (&sums)[kTileRows][2]) {
-  for (const uint32_t* end = panel + steps * kPanelColumns; panel != end; tile += kTileRows, panel += kPanelColumns) {
-    const u32x4 left = load_in_order(panel);
-    const u32x4 right = load_in_order(panel + 4);
-#pragma unroll
-    for (size_t row = 0; row < kTileRows; ++row) {
-      const u32x4 a = load_splat(tile + row);
-      add_bytes(sums[row][0], a, left);
-      add_bytes(sums[row][1], a, right);
+// The steps of half the largest group.
+template <bool kBytes>
+WEFT_INLINE void add_half_group(const uint32_t*& tile, const uint32_t*& panel, u32x4 (&sums)[kTileRows][2]) {
+  if constexpr (kBytes) {
+    WEFT_UNROLL for (size_t step = 0; step < kMaxGroup / 8; ++step) {
+      const u32x4 left = load_in_order(panel + step * kPanelColumns);
+      const u32x4 right = load_in_order(panel + step * kPanelColumns + 4);
+      WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
+        const u32x4 a = load_splat(tile + row);
+        add_bytes(sums[row][0], a, left);
+        add_bytes(sums[row][1], a, right);
+      }
+      pin(tile += kTileRows);
     }
+    pin(panel += kMaxGroup / 8 * kPanelColumns);
+  } else {
+    add_steps<kMaxGroup / 4>(tile, panel, sums);
   }
 }
 
@@ -145,29 +150,34 @@ WEFT_INLINE void sum_byte_tile(const uint32_t*& tile, const uint32_t*& panel, si
 template <bool kBytes>
 [[gnu::noinline]] void multiply_tile(const uint32_t* tile, const uint32_t* panel, const Groups& groups, float* target) {
   const size_t steps = groups.format.steps();
-#pragma unroll
-  for (size_t row = 0; row < kTileRows; ++row) {
+  const uint32_t* const end = panel + groups.count * (steps + 2) * kPanelColumns;
+  const bool whole = groups.format.group == kMaxGroup;
+  pin(target);
+  WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
     store(target + row * kChunkColumns, f32x4{});
     store(target + row * kChunkColumns + 4, f32x4{});
   }
-  for (size_t left = groups.count; left > 0; --left, tile += 3 * kTileRows, panel += 2 * kPanelColumns) {
+  while (panel != end) {
     u32x4 sums[kTileRows][2] = {};
-    kBytes ? sum_byte_tile(tile, panel, steps, sums) : sum_tile(tile, panel, steps, sums);
+    if constexpr (!kBytes) start_sums(tile, panel, steps, sums);
+    add_half_group<kBytes>(tile, panel, sums);
+    if (whole) add_half_group<kBytes>(tile, panel, sums);
     const f32x4 scales[2] = {load_as<f32x4>(panel + kPanelColumns), load_as<f32x4>(panel + kPanelColumns + 4)};
-#pragma unroll
-    for (size_t row = 0; row < kTileRows; ++row) {
-      const f32x4 scale = splat_float(tile + kTileRows + row);
-#pragma unroll
-      for (size_t half = 0; half < 2; ++half) {
+    pin(tile += kTileRows);
+    const uint32_t* row_sums = tile + kTileRows;
+    pin(row_sums);
+    WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
+      const f32x4 scale = splat_float(tile + row);
+      WEFT_UNROLL for (size_t half = 0; half < 2; ++half) {
         float* place = target + row * kChunkColumns + 4 * half;
-        f32x4 total = as<f32x4>(load_in_order(reinterpret_cast<const uint32_t*>(place)));
-        if constexpr (kBytes) {
-          total = madd(splat_float(tile + 2 * kTileRows + row), load_as<f32x4>(panel + 4 * half), total);
-        }
+        f32x4 total = load_in_order(place);
+        if constexpr (kBytes) total = madd(splat_float(row_sums + row), load_as<f32x4>(panel + 4 * half), total);
         const f32x4 sum = to_float(kBytes ? add_pairs(sums[row][half]) : as<i32x4>(sums[row][half]));
         store(place, madd(sum, scale * scales[half], total));
       }
     }
+    pin(tile = row_sums + kTileRows);
+    pin(panel += 2 * kPanelColumns);
   }
 }
 

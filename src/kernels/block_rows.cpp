@@ -53,7 +53,7 @@ template <size_t kGroup>
   largest = larger(largest, __builtin_shufflevector(largest, largest, 2, 3, 0, 1));
   largest = larger(largest, __builtin_shufflevector(largest, largest, 1, 0, 3, 2));
 
-  // sum_tile adds a weight to each int16.
+  // add_steps adds a weight to each int16.
   const float limit = format.bytes ? 127 : 32767 - 255;
   const f32x4 inverse = limit / as<f32x4>(largest);
   const f32x4 bias = opaque_splat(kRoundingBias);

@@ -26,7 +26,11 @@ void spread_centered(const PackedLevels& b, const ZeroPoints& zeros, size_t pane
 
 [[gnu::noinline]] void multiply_tile(const uint32_t* tile, const uint32_t* panel, size_t steps, uint32_t* target) {
   u32x4 sums[kTileRows][2];
-  sum_tile(tile, panel, steps, sums);
+  start_sums(tile, panel, steps, sums);
+  const uint32_t* const end = panel + steps * kPanelColumns;
+  const uint32_t* const rest = end - steps % 16 * kPanelColumns;
+  while (panel != rest) add_steps<16>(tile, panel, sums);
+  while (panel != end) add_steps<4>(tile, panel, sums);
 #pragma unroll
   for (size_t row = 0; row < kTileRows; ++row) {
     store(target + row * kChunkColumns, sums[row][0]);

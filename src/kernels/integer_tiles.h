@@ -70,41 +70,47 @@ WEFT_INLINE void add_word(const uint32_t* row, const uint32_t* words, simd::u32x
 // These two ready an even number of steps for it. Each writes its share of the last two terms as one more step.
 void finish_tile(uint32_t* tile, size_t steps);
 // Spreads `count` words of each column of a panel into steps[step][column], less the columns' zero points. The right
-// four columns are held as differences from the left four, which lets sum_tile fit 15 registers.
+// four columns are held as differences from the left four, which lets add_steps fit 15 registers.
 void spread_panel(const uint32_t* words, size_t count, size_t bits, simd::u32x4 left_zeros, simd::u32x4 right_zeros,
                   uint32_t* steps);
 
-// Multiplies a finished tile by a spread panel, and moves both pointers past their `steps`, of which there are some.
-WEFT_INLINE void sum_tile(const uint32_t*& tile, const uint32_t*& panel, size_t steps,
-                          simd::u32x4 (&sums)[kTileRows][2]) {
-  using namespace simd;
-  const uint32_t* end = panel + steps * kPanelColumns;
-#pragma unroll
-  for (size_t row = 0; row < kTileRows; ++row) {
-    const u32x4 term = load_splat(tile + steps * kTileRows + row);
-    sums[row][0] = term + load(end);
-    sums[row][1] = term + load(end + 4);
+// Starts the sums of a finished tile and a spread panel, from the terms that follow their `steps`.
+WEFT_INLINE void start_sums(const uint32_t* tile, const uint32_t* panel, size_t steps,
+                            simd::u32x4 (&sums)[kTileRows][2]) {
+  tile += steps * kTileRows;
+  panel += steps * kPanelColumns;
+  simd::pin(tile);
+  simd::pin(panel);
+  WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
+    const simd::u32x4 term = simd::load_splat(tile + row);
+    sums[row][0] = term + simd::load(panel);
+    sums[row][1] = term + simd::load(panel + 4);
   }
-  do {
-    const u32x4 left[2] = {load_in_order(panel), load_in_order(panel + kPanelColumns)};
-    const u32x4 to_right[2] = {load_in_order(panel + 4), load_in_order(panel + kPanelColumns + 4)};
-    // V8 spends an instruction or a register on each offset that a splat has, so both steps use the same four.
+}
+
+// Adds an even number of steps, and moves both pointers past them. A turn of a loop costs V8 as many instructions as
+// half a step, so callers take many at a time.
+template <size_t kSteps>
+WEFT_INLINE void add_steps(const uint32_t*& tile, const uint32_t*& panel, simd::u32x4 (&sums)[kTileRows][2]) {
+  using namespace simd;
+  WEFT_UNROLL for (size_t step = 0; step < kSteps; step += 2) {
+    const uint32_t* b = panel + step * kPanelColumns;
+    const u32x4 left[2] = {load_in_order(b), load_in_order(b + kPanelColumns)};
+    const u32x4 to_right[2] = {load_in_order(b + 4), load_in_order(b + kPanelColumns + 4)};
+    // V8 spends an instruction or a register on each offset that a splat has, so all steps use the same four.
     const uint32_t* second = tile + kTileRows;
     pin(second);
-#pragma unroll
-    for (size_t row = 0; row < kTileRows; ++row) {
+    WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
       u32x4 x = add_halves(load_splat(tile + row), left[1]);
       u32x4 y = add_halves(load_splat(second + row), left[0]);
       pin(x);
       pin(y);
-      sums[row][0] += dot_pairs(x, y);
-      pin(sums[row][0]);
-      sums[row][1] += dot_pairs(add_halves(x, to_right[1]), add_halves(y, to_right[0]));
-      pin(sums[row][1]);
+      pin(sums[row][0] += dot_pairs(x, y));
+      pin(sums[row][1] += dot_pairs(add_halves(x, to_right[1]), add_halves(y, to_right[0])));
     }
-    tile = second + kTileRows;
-    panel += 2 * kPanelColumns;
-  } while (panel != end);
+    pin(tile = second + kTileRows);
+  }
+  pin(panel += kSteps * kPanelColumns);
 }
 
 }  // namespace weft::kernels
