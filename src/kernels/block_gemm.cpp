@@ -34,56 +34,63 @@ struct Groups {
 WEFT_INLINE f32x4 splat_float(const uint32_t* word) { return as<f32x4>(load_splat(word)); }
 
 // Eight steps of int8 by 4 bits cannot overflow the int16 that hold their sums.
-WEFT_INLINE void add_bytes(u32x4& sums, u32x4 a, u32x4 b) { pin(sums = add_halves(sums, as<u32x4>(dot_byte_pairs(a, b)))); }
-
-WEFT_INLINE u32x4 nibble_mask() {
-  const uint32_t mask = 0x0f0f0f0f;
-  return load_splat(&mask);
-}
-
-template <size_t kBits, bool kBytes>
-WEFT_INLINE void add_packed_word(const uint32_t* row, const uint32_t* words, u32x4 mask, u32x4 (&sums)[2]) {
-  if constexpr (kBytes) {
-    const u32x4 even = load_splat(row);
-    const u32x4 odd = load_splat(row + 1);
-#pragma unroll
-    for (size_t half = 0; half < 2; ++half) {
-      const u32x4 levels = load_in_order(words + 4 * half);
-      add_bytes(sums[half], even, levels & mask);
-      add_bytes(sums[half], odd, levels >> 4 & mask);
-    }
-  } else {
-    add_word<kBits>(row, words, mask, sums);
+WEFT_INLINE void add_bytes(u32x4 (&sums)[2], u32x4 a, const u32x4 (&levels)[2]) {
+  WEFT_UNROLL for (size_t half = 0; half < 2; ++half) {
+    pin(sums[half] = add_halves(sums[half], as<u32x4>(dot_byte_pairs(a, levels[half]))));
   }
 }
 
-// One row by one panel, straight from the packed words. The zero points come off through the row's sums.
-template <size_t kBits, bool kBytes>
+// Half the largest group, straight from the packed words. Moves both pointers past it. `high` is for kTwoBytes.
+template <size_t kBits, Digits kDigits>
+WEFT_INLINE void add_packed(const uint32_t*& row, const uint32_t*& words, u32x4 mask, u32x4 (&sums)[2],
+                            u32x4 (&high)[2]) {
+  constexpr size_t kWords = kMaxGroup / 2 * kBits / 32;
+  WEFT_UNROLL for (size_t word = 0; word < kWords; ++word) {
+    if constexpr (kDigits == Digits::kInt16) {
+      add_word<kBits>(row, words + word * kPanelColumns, mask, sums);
+    } else {
+      const u32x4 packed[2] = {load_in_order(words + word * kPanelColumns),
+                               load_in_order(words + word * kPanelColumns + 4)};
+      WEFT_UNROLL for (size_t nibble = 0; nibble < 2; ++nibble) {
+        const u32x4 levels[2] = {packed[0] >> 4 * nibble & mask, packed[1] >> 4 * nibble & mask};
+        add_bytes(sums, load_splat(row + nibble), levels);
+        if constexpr (kDigits == Digits::kTwoBytes) add_bytes(high, load_splat(row + 2 + nibble), levels);
+      }
+    }
+    pin(row += kDigits == Digits::kInt8 ? 2 : 16 / kBits);
+  }
+  pin(words += kWords * kPanelColumns);
+}
+
+// One row by one panel. The zero points come off through the row's sums.
+template <size_t kBits, Digits kDigits>
 [[gnu::noinline]] void multiply_row(const uint32_t* row, const Panel& panel, const Groups& groups, float* target) {
-  constexpr size_t kWordSteps = kBytes ? 2 : 16 / kBits;
-  const u32x4 mask = kBytes ? nibble_mask() : field_mask(kBits);
-  const size_t steps = groups.format.steps();
+  const u32x4 mask = kDigits == Digits::kInt16 ? field_mask(kBits) : opaque_splat(0x0f0f0f0fU);
+  const u32x4 ones = opaque_splat(0x00010001U);
+  const u32x4 high_weight = ones << 8;
+  const bool whole = groups.format.group == kMaxGroup;
   const size_t per_block = groups.per_block;
   auto [words, scales, zeros, zero_step] = panel;
+  const uint32_t* const end = row + groups.count * groups.format.group_words();
   f32x4 totals[2] = {};
-  size_t in_block = 0;
-  for (size_t left = groups.count; left > 0; --left) {
-    u32x4 sums[2] = {};
-    for (const uint32_t* end = row + steps; row != end; row += kWordSteps, words += kPanelColumns) {
-      add_packed_word<kBits, kBytes>(row, words, mask, sums);
-    }
+  size_t in_block = per_block;
+  while (row != end) {
+    u32x4 sums[2] = {}, high[2] = {};
+    add_packed<kBits, kDigits>(row, words, mask, sums, high);
+    if (whole) add_packed<kBits, kDigits>(row, words, mask, sums, high);
     const f32x4 scale = splat_float(row + 1);
     const f32x4 row_sum = splat_float(row + 2);
-    row += 3;
-#pragma unroll
-    for (size_t half = 0; half < 2; ++half) {
-      const f32x4 sum = to_float(kBytes ? add_pairs(sums[half]) : as<i32x4>(sums[half]));
-      totals[half] = madd(sum * scale - load(zeros + 4 * half) * row_sum, load(scales + 4 * half), totals[half]);
+    pin(row += 3);
+    WEFT_UNROLL for (size_t half = 0; half < 2; ++half) {
+      u32x4 sum = kDigits == Digits::kInt16 ? sums[half] : dot_pairs(sums[half], ones);
+      if constexpr (kDigits == Digits::kTwoBytes) sum += dot_pairs(high[half], high_weight);
+      const f32x4 centered = madd(load(zeros + 4 * half), row_sum, to_float(as<i32x4>(sum)) * scale);
+      totals[half] = madd(centered, load(scales + 4 * half), totals[half]);
     }
-    if (++in_block == per_block) {
-      in_block = 0;
-      scales += kPanelColumns;
-      zeros += zero_step;
+    if (--in_block == 0) {
+      in_block = per_block;
+      pin(scales += kPanelColumns);
+      pin(zeros += zero_step);
     }
   }
   store(target, totals[0]);
@@ -91,14 +98,15 @@ template <size_t kBits, bool kBytes>
 }
 
 // Gives a panel the form of a row: each group has its steps, the terms of spread_panel, and its scales. Steps of int8
-// keep their zero points, so in place of the terms they have those, negated and scaled.
+// keep their zero points, so in place of the terms they have those, scaled.
 [[gnu::noinline]] void spread_groups(Panel panel, const Groups& groups, uint32_t* target) {
   const size_t words = groups.format.group * groups.format.bits / 32;
-  const u32x4 mask = nibble_mask();
+  const u32x4 mask = opaque_splat(0x0f0f0f0fU);
+  const bool bytes = groups.format.digits == Digits::kInt8;
   const f32x4 bias = opaque_splat(kRoundingBias);
   size_t in_block = 0;
   for (size_t left = groups.count; left > 0; --left, panel.words += words * kPanelColumns) {
-    if (groups.format.bytes) {
+    if (bytes) {
       for (size_t word = 0; word < words; ++word, target += 2 * kPanelColumns) {
 #pragma unroll
         for (size_t i = 0; i < kPanelColumns; i += 4) {
@@ -114,7 +122,7 @@ template <size_t kBits, bool kBytes>
     }
 #pragma unroll
     for (size_t i = 0; i < kPanelColumns; i += 4) {
-      if (groups.format.bytes) store(target + i, as<u32x4>(-load(panel.zeros + i) * load(panel.scales + i)));
+      if (bytes) store(target + i, as<u32x4>(load(panel.zeros + i) * load(panel.scales + i)));
       store(target + kPanelColumns + i, as<u32x4>(load(panel.scales + i)));
     }
     target += 2 * kPanelColumns;
@@ -131,13 +139,9 @@ template <bool kBytes>
 WEFT_INLINE void add_half_group(const uint32_t*& tile, const uint32_t*& panel, u32x4 (&sums)[kTileRows][2]) {
   if constexpr (kBytes) {
     WEFT_UNROLL for (size_t step = 0; step < kMaxGroup / 8; ++step) {
-      const u32x4 left = load_in_order(panel + step * kPanelColumns);
-      const u32x4 right = load_in_order(panel + step * kPanelColumns + 4);
-      WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
-        const u32x4 a = load_splat(tile + row);
-        add_bytes(sums[row][0], a, left);
-        add_bytes(sums[row][1], a, right);
-      }
+      const u32x4 levels[2] = {load_in_order(panel + step * kPanelColumns),
+                               load_in_order(panel + step * kPanelColumns + 4)};
+      WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) add_bytes(sums[row], load_splat(tile + row), levels);
       pin(tile += kTileRows);
     }
     pin(panel += kMaxGroup / 8 * kPanelColumns);
@@ -190,8 +194,7 @@ struct PlacedOutlier {
 // `counts` says how many of the outliers each row has.
 [[gnu::noinline]] void add_outliers(const PlacedOutlier* outlier, std::span<const uint32_t> counts, const Panel& panel,
                                     size_t bits, float* target) {
-  const uint32_t level_mask = (1U << bits) - 1;
-  const u32x4 mask = load_splat(&level_mask);
+  const u32x4 mask = opaque_splat((1U << bits) - 1);
   const auto [words, scales, zeros, zero_step] = panel;
   const uint32_t zero_mask = zero_step == 0 ? 0 : ~0U;
   for (const uint32_t count : counts) {
@@ -216,8 +219,8 @@ class BlockProduct {
   BlockProduct(const BlockGemm& problem, const BlockWeights& weights)
       : problem_(problem),
         weights_(weights),
-        groups_(divide(problem, weights)),
-        tiled_(problem.m >= kTileRows && (weights.whole_zeros || groups_.format.bytes)),
+        tiled_(problem.m >= kTileRows && (weights.whole_zeros || (problem.coarse && takes_bytes()))),
+        groups_(divide()),
         row_words_(round_up<size_t>(groups_.count * groups_.format.group_words(), 4)),
         block_rows_(rows_per_block(problem.m, row_words_ * sizeof(uint32_t))),
         blocks_(weights.levels.depth / weights.block_size),
@@ -238,11 +241,13 @@ class BlockProduct {
   }
 
  private:
-  static Groups divide(const BlockGemm& problem, const BlockWeights& weights) {
-    const size_t group = weights.block_size % 32 == 0 ? 32 : 16;
-    const size_t bits = weights.levels.bits;
-    const RowFormat format = {group, bits, kFastByteDot && problem.coarse && bits == 4};
-    return {format, ceil_div(problem.k, group), weights.block_size / group};
+  bool takes_bytes() const { return kFastByteDot && weights_.levels.bits == 4; }
+
+  Groups divide() const {
+    const size_t group = weights_.block_size % kMaxGroup == 0 ? kMaxGroup : kMaxGroup / 2;
+    Digits digits = Digits::kInt16;
+    if (takes_bytes() && (problem_.coarse || !tiled_)) digits = problem_.coarse ? Digits::kInt8 : Digits::kTwoBytes;
+    return {{group, weights_.levels.bits, digits}, ceil_div(problem_.k, group), weights_.block_size / group};
   }
 
   Panel panel(size_t column) const {
@@ -276,7 +281,7 @@ class BlockProduct {
       std::memset(target + row_words_, 0, (kTileRows - 1 - in_tile) * row_words_ * sizeof(uint32_t));
       uint32_t* tile = rounded(chunk, row - in_tile);
       interleave_rows(spread(chunk), row_words_, tile);
-      for (size_t i = 0; !format.bytes && i < groups_.count; ++i) {
+      for (size_t i = 0; format.digits == Digits::kInt16 && i < groups_.count; ++i) {
         finish_tile(tile + i * format.group_words() * kTileRows, format.steps());
       }
     }
@@ -284,10 +289,12 @@ class BlockProduct {
 
   [[gnu::noinline]] void multiply(const Chunk& chunk) const {
     const size_t bits = weights_.levels.bits;
-    auto* by_row = bits == 4 ? multiply_row<4, false> : bits == 8 ? multiply_row<8, false> : multiply_row<2, false>;
+    auto *by_row = bits == 4 ? multiply_row < 4, kFastByteDot ? Digits::kTwoBytes : Digits::kInt16 >
+        : bits == 8          ? multiply_row<8, Digits::kInt16>
+                             : multiply_row<2, Digits::kInt16>;
     auto* by_tile = multiply_tile<false>;
-    if (kFastByteDot && groups_.format.bytes) {
-      by_row = multiply_row<4, true>;
+    if (kFastByteDot && groups_.format.digits == Digits::kInt8) {
+      by_row = multiply_row<4, Digits::kInt8>;
       by_tile = multiply_tile<true>;
     }
     for (size_t column = 0; column < chunk.columns; column += kPanelColumns) {
@@ -323,8 +330,8 @@ class BlockProduct {
 
   const BlockGemm& problem_;
   const BlockWeights& weights_;
-  Groups groups_;
   bool tiled_;
+  Groups groups_;
   size_t row_words_;
   size_t block_rows_;
   size_t blocks_;

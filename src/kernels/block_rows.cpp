@@ -34,6 +34,12 @@ float outlier_threshold(const float* row, size_t k) {
 // Compares bits, by which NaN is the largest magnitude.
 WEFT_INLINE i32x4 larger(i32x4 a, i32x4 b) { return __builtin_elementwise_max(a, b); }
 
+// A low byte that reads as negative has borrowed from the high one.
+WEFT_INLINE u32x4 split_bytes(i16x8 elements) {
+  const auto v = as<i8x16>(elements + ((elements >> 7 & 1) << 8));
+  return as<u32x4>(__builtin_shufflevector(v, v, 0, 4, 8, 12, 2, 6, 10, 14, 1, 5, 9, 13, 3, 7, 11, 15));
+}
+
 // Returns a bit for each element that it left out.
 template <size_t kGroup>
 [[gnu::noinline]] uint32_t round_group(const float* x, float threshold, const RowFormat& format, uint32_t* words) {
@@ -54,7 +60,7 @@ template <size_t kGroup>
   largest = larger(largest, __builtin_shufflevector(largest, largest, 1, 0, 3, 2));
 
   // add_steps adds a weight to each int16.
-  const float limit = format.bytes ? 127 : 32767 - 255;
+  const float limit = format.digits == Digits::kInt8 ? 127 : 32767 - 255;
   const f32x4 inverse = limit / as<f32x4>(largest);
   const f32x4 bias = opaque_splat(kRoundingBias);
   i32x4 sums = {};
@@ -63,10 +69,13 @@ template <size_t kGroup>
     const i16x8 low = narrow(round_small(kept[i] * inverse, bias), round_small(kept[i + 1] * inverse, bias));
     const i16x8 high = narrow(round_small(kept[i + 2] * inverse, bias), round_small(kept[i + 3] * inverse, bias));
     sums += add_pairs(as<u32x4>(low)) + add_pairs(as<u32x4>(high));
-    if (format.bytes) {
-      // The low nibbles of a word of weights are its even elements.
+    // The low nibbles of a word of weights are its even elements.
+    if (format.digits == Digits::kInt8) {
       const i8x16 v = narrow(low, high);
       store(words + i, as<u32x4>(__builtin_shufflevector(v, v, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15)));
+    } else if (kFastByteDot && format.digits == Digits::kTwoBytes) {
+      store(words + 2 * i, split_bytes(low));
+      store(words + 2 * i + 4, split_bytes(high));
     } else {
       store(words + 2 * i, as<u32x4>(low));
       store(words + 2 * i + 4, as<u32x4>(high));
@@ -78,8 +87,8 @@ template <size_t kGroup>
   uint32_t* tail = words + format.steps();
   tail[0] = 0;
   tail[1] = std::bit_cast<uint32_t>(scale);
-  tail[2] = std::bit_cast<uint32_t>(sum_lanes(to_float(sums)) * scale);
-  if (!format.bytes) pair_up(reinterpret_cast<int16_t*>(words), kGroup, format.bits);
+  tail[2] = std::bit_cast<uint32_t>(-sum_lanes(to_float(sums)) * scale);
+  if (format.digits == Digits::kInt16) pair_up(reinterpret_cast<int16_t*>(words), kGroup, format.bits);
   return left_out;
 }
 

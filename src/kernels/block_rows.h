@@ -8,14 +8,22 @@ namespace weft::kernels {
 
 inline constexpr size_t kMaxGroup = 32;
 
+// What the elements of a row are rounded to. Bytes serve only 4-bit weights, whose nibbles are cheaper to unpack into
+// bytes than into int16.
+enum class Digits : uint8_t {
+  kInt16,
+  kInt8,
+  kTwoBytes,  // An int16 as 256 * high + low, both signed. Each eight elements have two steps of low, then two of high.
+};
+
 // A row becomes groups of words. Each has the steps of `group` elements (see kernels/integer_tiles.h), a word for
-// finish_tile, and two floats: the scale of the integers, and their sum times that scale.
+// finish_tile, and two floats: the scale of the integers, and their negated sum times that scale.
 struct RowFormat {
   size_t group;  // kMaxGroup, or half that.
   size_t bits;   // Of the weights, which decides the order of the elements.
-  bool bytes;    // int8 instead of int16. Only for 4-bit weights.
+  Digits digits;
 
-  size_t steps() const { return group / (bytes ? 4 : 2); }
+  size_t steps() const { return group / (digits == Digits::kInt8 ? 4 : 2); }
   size_t group_words() const { return steps() + 3; }
 };
 

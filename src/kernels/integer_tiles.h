@@ -39,10 +39,7 @@ void pair_up(int16_t* row, size_t count, size_t bits);
 void interleave_rows(const uint32_t* rows, size_t steps, uint32_t* tile);
 
 // The mask for `field`, in a form that stays in a register.
-WEFT_INLINE simd::u32x4 field_mask(size_t bits) {
-  const uint32_t mask = ((1U << bits) - 1) * 0x10001;
-  return simd::load_splat(&mask);
-}
+WEFT_INLINE simd::u32x4 field_mask(size_t bits) { return simd::opaque_splat(((1U << bits) - 1) * 0x10001); }
 
 // The index-th level of each 16-bit half of four words.
 template <size_t kBits>

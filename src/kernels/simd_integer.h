@@ -94,7 +94,10 @@ WEFT_INLINE i16x8 zip_high(i16x8 a, i16x8 b) { return __builtin_shufflevector(a,
 inline constexpr float kRoundingBias = 0x1.8p23f;
 
 // V8 rebuilds a literal vector at each use. It cannot see through this one.
-WEFT_INLINE f32x4 opaque_splat(float value) { return load_splat(&value); }
+template <class T>
+WEFT_INLINE Vector<T> opaque_splat(T value) {
+  return load_splat(&value);
+}
 
 // `bias` is a splat of kRoundingBias.
 WEFT_INLINE i32x4 round_small(f32x4 x, f32x4 bias) { return as<i32x4>(as<u32x4>(x + bias) - as<u32x4>(bias)); }
