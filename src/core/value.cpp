@@ -1,5 +1,8 @@
 #include "core/value.h"
 
+#include <cstring>
+#include <utility>
+
 #include "core/error.h"
 
 namespace weft {
@@ -33,6 +36,7 @@ Value& Value::operator=(Value&& other) noexcept {
   item_dtype_ = other.item_dtype_;
   tensor_ = std::move(other.tensor_);
   items_ = std::move(other.items_);
+  room_ = std::move(other.room_);
   return *this;
 }
 
@@ -73,12 +77,15 @@ void Value::require(ValueKind kind) const {
 
 const Tensor& Value::tensor() const {
   require(ValueKind::kTensor);
+  if (has_room()) leave_room();
   return tensor_;
 }
 
-Tensor& Value::tensor() {
+Tensor& Value::tensor() { return const_cast<Tensor&>(std::as_const(*this).tensor()); }
+
+const Shape& Value::shape() const {
   require(ValueKind::kTensor);
-  return tensor_;
+  return tensor_.shape();
 }
 
 std::span<const Value> Value::items() const {
@@ -105,6 +112,54 @@ std::vector<Value> Value::take_items() {
 
 void Value::reset() {
   if (kind_ != ValueKind::kNone) *this = Value();
+}
+
+struct Value::Room {
+  Tensor storage;
+  size_t taken;  // The most rows that any value has shown. Only a value with that many may take the next ones.
+
+  // The first `rows` of each matrix, in a new tensor whose matrices have `capacity`.
+  Tensor copy(size_t rows, size_t capacity) const {
+    Tensor target(storage.dtype(), with_rows(storage.shape(), capacity));
+    const size_t columns = storage.size(-1);
+    for (size_t from = 0, to = 0; to < target.count(); from += storage.size(-2) * columns, to += capacity * columns) {
+      std::memcpy(target.data<float>() + to, storage.data<float>() + from, rows * columns * sizeof(float));
+    }
+    return target;
+  }
+
+  static Shape with_rows(Shape shape, size_t rows) {
+    shape[shape.rank() - 2] = static_cast<Dim>(rows);
+    return shape;
+  }
+};
+
+Value Value::with_room(Tensor tensor) {
+  Value value = Tensor::placeholder(tensor.dtype(), tensor.shape());
+  const size_t rows = tensor.size(-2);
+  value.room_ = std::make_shared<Room>(std::move(tensor), rows);
+  return value;
+}
+
+const Tensor& Value::storage() const { return has_room() ? room_->storage : tensor(); }
+
+Value Value::extended(size_t rows) const {
+  const size_t kept = tensor_.size(-2);
+  // This refuses a size above the limits, so the sum below cannot wrap.
+  Value value = Tensor::placeholder(tensor_.dtype(), Room::with_rows(tensor_.shape(), rows));
+  if (room_->taken == kept && rows <= room_->storage.size(-2)) {
+    value.room_ = room_;
+    room_->taken = rows;
+  } else {
+    value.room_ = std::make_shared<Room>(room_->copy(kept, rows + rows / 4), rows);
+  }
+  return value;
+}
+
+void Value::leave_room() const {
+  const size_t rows = tensor_.size(-2);
+  tensor_ = rows == room_->storage.size(-2) ? room_->storage : room_->copy(rows, rows);
+  room_.reset();
 }
 
 }  // namespace weft

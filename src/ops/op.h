@@ -57,6 +57,8 @@ struct OpDef {
   // Bit i: output 0 may take over the memory of input i, if they agree in element count and width and nothing else
   // holds it. `run` must then cope with the two being the same memory.
   uint8_t in_place = 0;
+  // Bit i: input i is left in its room, if it has one (see Value::with_room). `infer` does not see its contents.
+  uint8_t roomy = 0;
   // Prepares constant inputs or attributes once, when a model is loaded.
   void (*pack)(PackContext&) = nullptr;
   // Instead of `run`, for an operator that runs subgraphs. It owns the inputs that it is given.
@@ -104,7 +106,7 @@ std::span<const OpDef* const> all_ops();
 // The attribute as given, or else the operator's default, or null.
 const Attribute* find_attribute(const OpDef& op, const Attributes& given, std::string_view name);
 
-// The position of `wanted` among words with spaces between, each read up to any "=", or -1.
+// The position of `wanted` among words with spaces or "/" between, each read up to any "=", or -1.
 int find_word(std::string_view words, std::string_view wanted);
 
 // Throws kInvalidModel for a wrong number of inputs or outputs, and kUnsupported for an attribute that the operator

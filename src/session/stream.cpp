@@ -37,6 +37,16 @@ Value zero_state(const Port& input, const Port& output, std::span<const Port> po
   return Tensor::zeros(type.dtype, shape);
 }
 
+bool has_more_rows(const Value& before, const Value& after) {
+  ValueType type = before.type();
+  const ValueType longer = after.type();
+  if (type.kind != ValueKind::kTensor || type.dtype != DType::kFloat32 || type.shape.rank() < 2 ||
+      longer.shape.rank() != type.shape.rank() || longer.shape.product() == 0)
+    return false;
+  Dim& rows = type.shape[type.shape.rank() - 2];
+  return std::exchange(rows, longer.shape.dim(-2)) < longer.shape.dim(-2) && type == longer;
+}
+
 }  // namespace
 
 size_t Stream::index_of(const std::string& input) const {
@@ -65,7 +75,10 @@ void Stream::set_initial(const std::string& input, Value value) {
 }
 
 void Stream::reset() {
-  for (Carried& carried : carried_) carried.current.reset();
+  for (Carried& carried : carried_) {
+    carried.current.reset();
+    carried.grows = false;
+  }
 }
 
 std::shared_ptr<Request> Stream::request(std::span<const std::string> feeds,
@@ -96,12 +109,17 @@ void Stream::supply(const Request& request, std::vector<Value>& feeds) const {
     const Carried& carried = carried_[index];
     const std::optional<Value>& state = carried.current ? carried.current : carried.initial;
     feeds.push_back(state ? *state : zero_state(carried.input, carried.output, request.feeds(), {feeds.data(), given}));
+    if (carried.grows && !feeds.back().has_room()) feeds.back() = Value::with_room(feeds.back().tensor());
   }
 }
 
 void Stream::collect(std::vector<Value>& outputs) {
   const size_t first = outputs.size() - carried_.size();
-  for (size_t i = 0; i < carried_.size(); ++i) carried_[i].current = std::move(outputs[first + i]);
+  for (size_t i = 0; i < carried_.size(); ++i) {
+    Carried& carried = carried_[i];
+    carried.grows = carried.current && has_more_rows(*carried.current, outputs[first + i]);
+    carried.current = std::move(outputs[first + i]);
+  }
   outputs.resize(first);
 }
 

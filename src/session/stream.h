@@ -35,6 +35,7 @@ class Stream {
   struct Carried {
     Port output, input;
     std::optional<Value> initial, current;
+    bool grows = false;  // The last run added rows to it, as to a key-value cache.
   };
 
   size_t index_of(const std::string& input) const;

@@ -107,14 +107,15 @@ void run_attention(RunContext& ctx) {
   const DType working = wide ? DType::kFloat64 : DType::kFloat32;
 
   Tensor operands[3] = {ctx.input(kQuery), ctx.input(kKey), ctx.input(kValue)};
-  const size_t past = ctx.has_input(kPastKey) ? ctx.input(kPastKey).size(2) : 0;
-  append_to_past(ctx, kPastKey, past, view_heads(ctx.input(kKey), kv_heads), kPresentKey, operands[kKey]);
+  const size_t past = past_length(ctx, kPastKey);
+  const size_t keys =
+      append_to_past(ctx, kPastKey, past, view_heads(ctx.input(kKey), kv_heads), kPresentKey, operands[kKey]).length;
   append_to_past(ctx, kPastValue, past, view_heads(ctx.input(kValue), kv_heads), kPresentValue, operands[kValue]);
   for (Tensor& operand : operands) operand = convert_fast(operand, working);
   Tensor y(working, ctx.output_type(kResult).shape);
-  kernels::Attention problem =
-      attention_problem(ctx, view_heads(operands[kQuery], q_heads), view_heads(operands[kKey], kv_heads),
-                        view_heads(operands[kValue], kv_heads), view_heads(y, q_heads));
+  kernels::Attention problem = attention_problem(ctx, view_heads(operands[kQuery], q_heads),
+                                                 view_heads(operands[kKey], kv_heads).slice_rows(0, keys),
+                                                 view_heads(operands[kValue], kv_heads), view_heads(y, q_heads));
   // Here a scale of zero means just that.
   problem.scale = attributes.get_float("scale", problem.scale);
   problem.causal = ctx.attr_flag("is_causal");
@@ -165,7 +166,8 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 7},
      .outputs = {1, 4},
      .attributes = "is_causal=0 kv_num_heads q_num_heads qk_matmul_output_mode=0 scale softcap=0.0 softmax_precision",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .roomy = 1 << kPastKey | 1 << kPastValue},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -73,11 +73,13 @@ struct Layout {
   Shape strides;
 
   Layout() = default;
-  Layout(const Tensor& tensor, std::span<const int64_t> permutation, size_t rank)
-      : data(const_cast<std::byte*>(tensor.data())), width(width_of(tensor.dtype())) {
+  Layout(const Value& value, std::span<const int64_t> permutation, size_t rank) {
+    const Tensor& tensor = value.storage();
+    data = const_cast<std::byte*>(tensor.data());
+    width = width_of(tensor.dtype());
     strides = Shape::filled(rank - tensor.rank(), 0);
     strides.append(permuted(tensor.shape().strides(), permutation).dims());
-    const Shape shape = permuted(tensor.shape(), permutation);
+    const Shape shape = permuted(value.shape(), permutation);
     for (size_t i = 0; i < shape.rank(); ++i) {
       if (shape[i] == 1) strides[rank - shape.rank() + i] = 0;
     }
@@ -103,7 +105,7 @@ void run_fused(RunContext& ctx) {
   const Layout y(result, unpermute.dims(), shape.rank());
   std::vector<Layout> inputs(ctx.input_count());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i] = {ctx.input(i), i < kFirstStep ? ctx.attr_ints(kPermutations[i]) : std::span<const int64_t>(),
+    inputs[i] = {ctx.input_value(i), i < kFirstStep ? ctx.attr_ints(kPermutations[i]) : std::span<const int64_t>(),
                  shape.rank()};
   }
   std::vector<ScoreStep> steps(inputs.size() - kFirstStep);
@@ -114,7 +116,7 @@ void run_fused(RunContext& ctx) {
   problem.queries = shape.size(-2);
   problem.value_size = shape.size(-1);
   problem.head_size = permuted(ctx.input(0).shape(), ctx.attr_ints("perm_q")).size(-1);
-  problem.keys = permuted(ctx.input(2).shape(), ctx.attr_ints("perm_v")).size(-2);
+  problem.keys = permuted(ctx.input_value(2).shape(), ctx.attr_ints("perm_v")).size(-2);
   const bool has_one_head = inputs[1].strides.dim(-3) == 0 && inputs[2].strides.dim(-3) == 0;
   problem.group = has_one_head ? problem.heads : static_cast<size_t>(ctx.attr_int("group"));
   problem.scale = ctx.attr_float("scale");
@@ -143,7 +145,8 @@ constexpr OpDef kOps[] = {
      .run = run_fused,
      .inputs = {3, kVariadic},
      .attributes = "fills group=1 perm_k perm_q perm_v perm_y scale=1.0 steps zero_nan=0",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .roomy = 0b110},
 };
 const OpRegistration kRegistered(kOps);
 

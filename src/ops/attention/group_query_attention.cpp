@@ -90,9 +90,17 @@ HeadView embed(RunContext& ctx, HeadView x, Input norm, const std::vector<int64_
   return view_heads(storage);
 }
 
-// Adds the new rows to each sequence's cache. A cache with room for them is updated in place if nothing else holds it.
+// Adds the new rows to each sequence's cache. One that is long enough already is updated in place if nothing else holds
+// it.
 HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::span<const kernels::KeySpan> spans,
                       size_t total, Tensor& storage) {
+  const size_t output = input == kPastKey ? kPresentKey : kPresentValue;
+  const size_t length = past_length(ctx, input);
+  const auto continues = [&](const kernels::KeySpan& span) { return span.first_query == static_cast<int64_t>(length); };
+  if (fresh.length != 0 && length + fresh.length == total && std::all_of(spans.begin(), spans.end(), continues) &&
+      ctx.has_input(input) && ctx.input_value(input).has_room()) {
+    return append_to_past(ctx, input, length, fresh, output, storage);
+  }
   const HeadView past = ctx.has_input(input) ? view_heads(ctx.input(input)) : HeadView{};
   const bool in_place = ctx.has_input(input) && past.length >= total && ctx.input(input).buffer().unique();
   storage = in_place ? ctx.input(input) : tensor_for(fresh, std::max(past.length, total));
@@ -102,6 +110,7 @@ HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::
     if (kept > past.length) reject("seqlens_k implies {} earlier tokens, but the past holds {}", kept, past.length);
     extend_cache(past.slice_batch(i, 1), kept, fresh.slice_batch(i, 1), present.slice_batch(i, 1));
   }
+  ctx.set_output(output, storage);
   return present.slice_rows(0, total);
 }
 
@@ -161,8 +170,6 @@ void run_group_query(RunContext& ctx) {
     problem.hidden_score = 0;
   }
   kernels::attend(problem);
-  ctx.set_output(kPresentKey, std::move(present_key));
-  ctx.set_output(kPresentValue, std::move(present_value));
 }
 
 constexpr OpDef kOps[] = {
@@ -174,7 +181,8 @@ constexpr OpDef kOps[] = {
      .attributes = "causal=1 do_rotary=0 k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads local_window_size=-1 "
                    "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .roomy = 1 << kPastKey | 1 << kPastValue},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -123,8 +123,19 @@ void extend_cache(const HeadView& past, size_t kept, const HeadView& fresh, cons
   }
 }
 
+size_t past_length(RunContext& ctx, size_t input) {
+  return ctx.has_input(input) ? ctx.input_value(input).shape().size(2) : 0;
+}
+
 HeadView append_to_past(RunContext& ctx, size_t input, size_t kept, const HeadView& fresh, size_t output,
                         Tensor& storage) {
+  if (ctx.has_input(input) && ctx.input_value(input).has_room() && kept == past_length(ctx, input)) {
+    Value present = ctx.input_value(input).extended(kept + fresh.length);
+    storage = present.storage();
+    copy_heads(fresh, view_heads(storage).slice_rows(kept, fresh.length));
+    ctx.set_output(output, std::move(present));
+    return view_heads(storage).slice_rows(0, kept + fresh.length);
+  }
   const HeadView past = ctx.has_input(input) ? view_heads(ctx.input(input)) : HeadView{};
   if (output < ctx.output_count()) {
     storage = ctx.output(output);

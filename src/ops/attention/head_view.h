@@ -43,8 +43,10 @@ size_t length_at(const Tensor& lengths, size_t index, int64_t min, int64_t max, 
 void copy_heads(const HeadView& from, const HeadView& to);
 // Writes `kept` rows of `past` and then all of `fresh` to `present`, which may be `past` itself, and clears the rest.
 void extend_cache(const HeadView& past, size_t kept, const HeadView& fresh, const HeadView& present);
+// The rows of the past at `input`, which is optional.
+size_t past_length(RunContext& ctx, size_t input);
 // Returns `fresh` after `kept` rows of the past at `input`, which is optional, and gives the same to `output` if there
-// is one. `storage` keeps the result alive.
+// is one. `storage` keeps the result alive, and may have more rows.
 HeadView append_to_past(RunContext& ctx, size_t input, size_t kept, const HeadView& fresh, size_t output,
                         Tensor& storage);
 

@@ -160,7 +160,7 @@ void run_multi_head(RunContext& ctx) {
     bias_offset += heads * view.size;
     if (i == kQuery) continue;
     const size_t cache = kPastKey + i - kKey;
-    past = past_rows(ctx, kSlotsOf<Input>, ctx.has_input(cache) ? ctx.input(cache).size(2) : 0, view.length);
+    past = past_rows(ctx, kSlotsOf<Input>, past_length(ctx, cache), view.length);
     view = append_to_past(ctx, cache, past, view, i, caches[i]);
   }
   attend_masked(ctx, kSlotsOf<Input>, views[kQuery], views[kKey], views[kValue], past);
@@ -263,7 +263,8 @@ constexpr OpDef kOps[] = {
      .inputs = {1, 10},
      .outputs = {1, 4},
      .attributes = "mask_filter_value=-10000.0 num_heads scale unidirectional=0",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .roomy = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue},
     {.name = "com.microsoft.Attention",
      .infer = infer_projecting,
      .run = run_projecting,

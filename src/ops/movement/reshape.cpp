@@ -29,7 +29,7 @@ void infer_shape(InferContext& ctx) {
 }
 
 void run_shape(RunContext& ctx) {
-  const Shape dims = reported_dims(ctx, ctx.input(0).shape());
+  const Shape dims = reported_dims(ctx, ctx.input_value(0).shape());
   kernels::copy_bytes(dims.begin(), ctx.output(0).data(), dims.rank() * sizeof(Dim));
 }
 
@@ -169,8 +169,8 @@ void infer_unsqueeze(InferContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Identity", .infer = infer_identity, .run = run_identity, .traits = kView | kAnyValues},
-    {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end"},
+    {.name = "Identity", .infer = infer_identity, .run = run_identity, .traits = kView | kAnyValues, .roomy = 1},
+    {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end", .roomy = 1},
     {.name = "Size", .infer = infer_size, .run = run_size},
     {.name = "Reshape",
      .infer = infer_reshape,

@@ -1,6 +1,8 @@
 // Cutting tensors and joining them.
 #include <algorithm>
 
+#include "core/checked.h"
+#include "kernels/copy.h"
 #include "ops/context.h"
 #include "ops/movement/int_list.h"
 #include "ops/movement/layout.h"
@@ -20,10 +22,28 @@ void infer_concat(InferContext& ctx) {
   ctx.set_output(0, dtype, shape);
 }
 
+// Appends to the first input where it lies.
+void concat_in_room(RunContext& ctx, const Shape& shape) {
+  size_t row = ctx.input_value(0).shape().size(-2);
+  Value result = ctx.input_value(0).extended(shape.size(-2));
+  Tensor storage = result.storage();
+  const size_t row_bytes = shape.size(-1) * sizeof(float);
+  const size_t matrices = to_size(shape.slice(0, shape.rank() - 2).product());
+  for (size_t i = 1; i < ctx.input_count(); ++i) {
+    const size_t bytes = ctx.input(i).size(-2) * row_bytes;
+    kernels::copy_rows(ctx.input(i).data(), bytes, storage.data() + row * row_bytes, storage.size(-2) * row_bytes,
+                       matrices, bytes);
+    row += ctx.input(i).size(-2);
+  }
+  ctx.set_output(0, std::move(result));
+}
+
 void run_concat(RunContext& ctx) {
   const Shape& shape = ctx.output_type(0).shape;
+  const size_t axis = resolve_axis(ctx.attr_int("axis"), shape.rank());
+  if (ctx.input_value(0).has_room() && axis + 2 == shape.rank()) return concat_in_room(ctx, shape);
   const auto part = [&](size_t i) -> const Tensor& { return ctx.input(i); };
-  ctx.set_output(0, concatenate(ctx.input_count(), part, shape, resolve_axis(ctx.attr_int("axis"), shape.rank())));
+  ctx.set_output(0, concatenate(ctx.input_count(), part, shape, axis));
 }
 
 // Every part but the last ones has the rounded-up share.
@@ -144,7 +164,12 @@ void run_slice(RunContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Concat", .infer = infer_concat, .run = run_concat, .inputs = {1, kVariadic}, .attributes = "axis"},
+    {.name = "Concat",
+     .infer = infer_concat,
+     .run = run_concat,
+     .inputs = {1, kVariadic},
+     .attributes = "axis",
+     .roomy = 1},
     {.name = "Split",
      .infer = infer_split,
      .run = run_split,
