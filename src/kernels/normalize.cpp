@@ -31,6 +31,23 @@ template <bool Squared>
   return sum_lanes((a + b) + (c + d));
 }
 
+// Up to four vectors of columns, each read by `read`.
+template <size_t kVectors, class Read>
+WEFT_INLINE void strip_moments(const float* x, size_t rows, size_t columns, Read read, f32x4* means, f32x4* squares) {
+  const auto sum = [&](const f32x4* origin, f32x4* totals, auto step) {
+    WEFT_UNROLL for (size_t i = 0; i < kVectors; ++i) totals[i] = f32x4{};
+    const float* row = x;
+    for (size_t left = rows; left > 0; --left, row += columns) {
+      WEFT_UNROLL for (size_t i = 0; i < kVectors; ++i) totals[i] = step(totals[i], read(row + 4 * i) - origin[i]);
+    }
+  };
+  f32x4 first[kVectors];
+  WEFT_UNROLL for (size_t i = 0; i < kVectors; ++i) first[i] = read(x + 4 * i);
+  sum(first, means, [](f32x4 total, f32x4 v) { return total + v; });
+  WEFT_UNROLL for (size_t i = 0; i < kVectors; ++i) means[i] = first[i] + means[i] / static_cast<float>(rows);
+  sum(means, squares, [](f32x4 total, f32x4 v) { return madd(v, v, total); });
+}
+
 template <bool Biased>
 [[gnu::noinline]] void scale_row(const float* x, float* y, size_t n, float mean, float factor, const float* scale,
                                  const float* bias) {
@@ -51,7 +68,7 @@ template <bool Biased>
 }  // namespace
 
 Moments moments(const float* x, size_t n) {
-  double mean = 0, squares = 0;
+  JoinedMoments joined;
   for (size_t done = 0; done < n; done += kPiece) {
     const float* piece = x + done;
     const size_t count = std::min(kPiece, n - done);
@@ -59,12 +76,9 @@ Moments moments(const float* x, size_t n) {
     const float piece_mean = piece[0] + sum_deviations<false>(piece, count, piece[0]) / static_cast<float>(count);
     const float piece_squares = sum_deviations<true>(piece, count, piece_mean);
     if (count == n) return {piece_mean, piece_squares / static_cast<float>(n)};
-    // Chan's rule for joining two samples.
-    const double gap = piece_mean - mean, share = static_cast<double>(count) / static_cast<double>(done + count);
-    squares += piece_squares + gap * gap * static_cast<double>(done) * share;
-    mean += gap * share;
+    joined.add(count, piece_mean, piece_squares);
   }
-  return {static_cast<float>(mean), static_cast<float>(squares / static_cast<double>(n))};
+  return joined.moments();
 }
 
 Moments moments_about_zero(const float* x, size_t n) {
@@ -72,6 +86,28 @@ Moments moments_about_zero(const float* x, size_t n) {
   for (size_t done = 0; done < n; done += kPiece)
     squares += sum_deviations<true>(x + done, std::min(kPiece, n - done), 0);
   return {0, static_cast<float>(squares / static_cast<double>(n))};
+}
+
+[[gnu::noinline]] void column_moments(const float* x, size_t rows, size_t columns, float* means, float* squares) {
+  size_t column = 0;
+  for (; column + 16 <= columns; column += 16) {
+    f32x4 mean[4], square[4];
+    strip_moments<4>(x + column, rows, columns, load<float>, mean, square);
+    WEFT_UNROLL for (size_t i = 0; i < 4; ++i) {
+      store(means + column + 4 * i, mean[i]);
+      store(squares + column + 4 * i, square[i]);
+    }
+  }
+  for (; column < columns; column += 4) {
+    const size_t count = std::min<size_t>(columns - column, 4);
+    const auto read = [=](const float* p) { return count == 4 ? load(p) : load_partial(p, count); };
+    f32x4 mean, square;
+    strip_moments<1>(x + column, rows, columns, read, &mean, &square);
+    for (size_t i = 0; i < count; ++i) {
+      means[column + i] = mean[i];
+      squares[column + i] = square[i];
+    }
+  }
 }
 
 void normalize_row(const float* x, float* y, size_t n, float mean, float factor, const float* scale,

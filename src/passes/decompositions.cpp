@@ -92,6 +92,48 @@ bool to_matmul(Match& m) {
          m.replace("Add", {emit_typed(m.graph, "MatMul", {m["x"], m["w"]}), m["bias"]});
 }
 
+bool is_filled_with(const Tensor& tensor, double value) {
+  for (size_t i = 0; i < tensor.count(); ++i) {
+    if (tensor.real_at(i) != value) return false;
+  }
+  return true;
+}
+
+// PyTorch's form: an InstanceNormalization of [batch, groups, rest], and then a scale and a bias for each channel.
+bool to_group_normalization(Match& m) {
+  const Shape &x = m.shape("x"), &grouped = m.shape("grouped");
+  if (!is_single_or_half(m) || x.rank() < 3 || grouped.rank() != 3 || !dims_equal(grouped[0], x[0])) return false;
+  const Dim channels = x[1], groups = grouped[1];
+  if (channels <= 0 || groups <= 0 || channels % groups != 0 || !shapes_equal(x, m.shape("restored"))) return false;
+  if (!is_filled_with(*m.constant("ones"), 1) || !is_filled_with(*m.constant("zeros"), 0)) return false;
+  const auto first = 1 - static_cast<int64_t>(x.rank());
+  for (const char* name : {"scale", "bias"}) {
+    const Shape& shape = m.shape(name);
+    if (shape.rank() + 1 < x.rank() || shape.rank() > x.rank() || shape.dim(first) != channels ||
+        shape.product() != channels)
+      return false;
+  }
+  const auto flat = [&](const char* name) { return m.graph.add_constant(m.constant(name)->view({channels})); };
+  const Attributes attributes =
+      Attributes().set_int("num_groups", groups).set_float("epsilon", float_attribute(m.node("norm"), "epsilon"));
+  return m.replace("GroupNormalization", {m["x"], flat("scale"), flat("bias")}, attributes);
+}
+
+// [batch, groups, channels in each, ...] with its second and third axes exchanged.
+bool to_shuffle(Match& m) {
+  const Shape& x = m.shape("x");
+  Shape split = m.shape("split");
+  Shape order = permutation_of(m.graph, m.node("swap"));
+  if (x.rank() < 3 || split.rank() != x.rank() + 1 || order.rank() != split.rank()) return false;
+  std::swap(order[1], order[2]);
+  const Dim groups = split[1];
+  split[2] = mul_dims(groups, split[2]);
+  split.erase(1);
+  return groups > 0 && x[1] > 0 && std::is_sorted(order.begin(), order.end()) && shapes_equal(split, x) &&
+         shapes_equal(x, type_of(m.graph, m.root().output()).shape) &&
+         m.replace("weft.ShuffleChannels", {m["x"]}, Attributes().set_int("groups", groups));
+}
+
 #define HALF_OF(a, b) "Mul(" a ", " b ", 0.5) | Div(Mul(" a ", " b "), 2) | Mul(" a ", Div(" b ", 2))"
 #define CUBIC_TERM "Mul(0.044715, Pow(x, 3) | Mul(x, x, x)) | Mul(x, Mul(0.044715, x, x))"
 #define TANH_ARGUMENT "Mul(~0.79788456, Add(x, " CUBIC_TERM ")) | Mul(~0.79788456, x, Add(1, Mul(0.044715, x, x)))"
@@ -111,6 +153,9 @@ constexpr Fusion kDecompositions[] = {
     // TensorFlow's form: x * gain + (bias - mean * gain).
     {"Add(Mul(x, gain=Mul(" RSQRT(VARIANCE(CENTRED)) ", scale)), Sub(bias, Mul(mean, gain)))", to_normalization},
     {"Mul?(" NORMALIZED("x", "x") ", scale)", to_normalization},
+    {"Add(Mul(restored=Reshape(norm=InstanceNormalization(grouped=Reshape(x, _), #ones, #zeros), _), #scale), #bias)",
+     to_group_normalization},
+    {"Reshape(swap=Transpose(split=Reshape(x, _)), _)", to_shuffle},
     {"Mul(x, Sigmoid(x | Mul(x, $alpha)))",
      [](Match& m) {
        return to_unary(m, "Swish", Attributes().set_float("alpha", static_cast<float>(m.scalar("alpha", 1))));

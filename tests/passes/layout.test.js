@@ -16,6 +16,15 @@ const transposes = async (...args) => (await optimized(...args)).filter((type) =
 const batchNorm = (x, channels) =>
   op.BatchNormalization(x, weight(channels), weight(channels), weight(channels), positive(channels));
 
+const shuffle = (x, split, perm = [0, 2, 1, 3, 4]) =>
+  op.Reshape(op.Transpose(op.Reshape(x, split), { perm }), op.Shape(x));
+
+function groupNorm(x, groups, channels, { one = 1, scale = [channels, 1, 1] } = {}) {
+  const [ones, zeros] = [one, 0].map((value) => tensorOf(Array(groups).fill(value)));
+  const normalized = op.InstanceNormalization(op.Reshape(x, [0, groups, -1]), ones, zeros, { epsilon: 0.01 });
+  return Add(Mul(op.Reshape(normalized, op.Shape(x)), weight(...scale)), weight(1, channels, 1, 1));
+}
+
 /** How many Transposes remain around `between`, which turns 4 channels into `channels`. One at each end is the least. */
 const around = (between, channels = 4, inputs = {}, options = {}) =>
   transposes(Conv(between(first()), weight(3, channels, 1, 1)), { ...IMAGE, ...inputs }, { scale: 2e-5, ...options });
@@ -69,12 +78,40 @@ describe('the layout carries through', () => {
       (a) => op.Sub(op[type](a, [1]), op[type](a, [-1, 2])),
     ]),
     ['BatchNormalization', (a) => op.Tanh(batchNorm(a, 4))],
+    ['InstanceNormalization', (a) => op.InstanceNormalization(a, weight(4), weight(4), { epsilon: 0.01 })],
+    ['GroupNormalization', (a) => op.GroupNormalization(a, weight(4), weight(4), { num_groups: 2 })],
+    ["PyTorch's GroupNorm", (a) => groupNorm(a, 2, 4)],
+    ['a shuffle of channels', (a) => shuffle(a, [2, 2, 2, 5, 6])],
+    ['a Reshape of the pixels', (a) => op.Reshape(Softmax(op.Reshape(a, [0, 0, -1])), [-1, 4, 10, 3])],
+    ['a Reshape that copies a size', (a) => op.Reshape(op.Tanh(op.Reshape(a, [0, 0, 0, 2, 3])), [0, 4, 0, -1])],
+    [
+      'a layer on a sequence of patches',
+      (a) => {
+        const patches = op.Transpose(op.Reshape(a, [0, 0, -1]), { perm: [0, 2, 1] });
+        const mixed = op.Transpose(op.LayerNormalization(patches, weight(4)), { perm: [0, 2, 1] });
+        return Pad(op.Reshape(mixed, [2, 4, 5, 6]), [0, 0, 1, 0, 0, 0, 0, 1]);
+      },
+    ],
     ['ConvTranspose', (a) => ConvTranspose(a, weight(4, 4, 2, 3), { strides: [2, 2] })],
   ])('%s', async (_, between, channels = 4) => expect(await around(between, channels)).toBe(2));
 
   test('Shape', async () => {
     const resized = (a) => Resize(MaxPool(a, { kernel_shape: [2, 2] }), null, null, op.Shape(a));
     expect(await around(resized, 4, { x: ['n', 3, 'h', 'w'] }, { sizes: { n: 2, h: 5, w: 6 } })).toBe(2);
+  });
+
+  test.each([
+    [3, 3],
+    [6, 3],
+    [20, 5],
+    [39, 3],
+  ])('the normalisation of %d channels in %d groups, on a large image far from zero', async (channels, groups) => {
+    const shifted = Conv('x', weight(channels, 3, 1, 1), tensorOf(Array(channels).fill(100)));
+    const result = Conv(
+      shuffle(groupNorm(shifted, groups, channels), [0, groups, channels / groups, 23, 31]),
+      weight(2, channels, 1, 1),
+    );
+    expect(await transposes(result, { x: ['n', 3, 23, 31] }, { scale: 5e-5 })).toBe(2);
   });
 
   test.each([[[2, 3]], [[1]], [[0, 2, 3]], [[1, -1]]])(
@@ -110,6 +147,14 @@ describe('the layout ends at', () => {
       'a MaxPool with indices',
       (a) => Add(named(['most', 'at'], MaxPool(a, { kernel_shape: [2, 2] })), op.Cast('at', { to: 1 })),
     ],
+    [
+      'a Reshape that mixes channels with pixels',
+      (a) => op.Reshape(op.Tanh(op.Reshape(a, [2, 2, 10, 6])), [2, 4, 5, 6]),
+    ],
+    ['an exchange of channels with rows', (a) => shuffle(a, [2, 2, 2, 5, 6], [0, 1, 3, 2, 4])],
+    ['a shuffle of rows as well', (a) => shuffle(a, [2, 2, 10, 1, 6])],
+    ['a GroupNorm with a scale of its own', (a) => groupNorm(a, 2, 4, { one: 2 })],
+    ['a GroupNorm that is scaled by row', (a) => groupNorm(a, 2, 4, { scale: [5, 1] })],
     ['a Slice whose axes are fed', (a) => Slice(a, [1], [4], 'axes')],
     ['a reduction whose axes are fed', (a) => Add(a, ReduceMean(a, 'axes'))],
   ])('%s', async (_, between) => {
@@ -169,6 +214,9 @@ function randomNetwork(draw) {
     same((a) => draw.pick([MaxPool, op.AveragePool])(a, { kernel_shape: [3, 3], pads })),
     same((a) => Softmax(a, { axis: draw.int(-4, 3) })),
     same((a, c) => batchNorm(a, c)),
+    same((a, c) => (c % 2 ? groupNorm(a, 1, c) : shuffle(a, [batch, 2, c / 2, ...size]))),
+    same((a) => op.Reshape(Softmax(op.Reshape(a, [0, 0, -1]), { axis: draw.int(0, 2) }), op.Shape(a))),
+    same((a) => op.Transpose(op.LpNormalization(op.Transpose(a, { perm: [0, 2, 3, 1] })), { perm: [0, 3, 1, 2] })),
     same((a) => op.Reshape(op.Tanh(op.Flatten(a)), op.Shape(a))),
     same((a) => Slice(Pad(a, [0, 0, 1, 0, 0, 0, 0, 0]), [0], [-1], [2])),
     (from, other = draw.pick(layers)) => ({

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/checked.h"
 #include "core/parallel.h"
 #include "kernels/binary.h"
 #include "kernels/normalize.h"
@@ -26,17 +27,17 @@ void infer_per_channel(InferContext& ctx, Dim channels) {
   infer_like_input(ctx);
 }
 
-void infer_instance_norm(InferContext& ctx) {
+void infer_normalized(InferContext& ctx, Dim channels, TypeSet allowed) {
   ctx.require_rank(0, 2, kMaxRank);
-  ctx.require_same_type(0, 3, kFloatTypes);
-  infer_per_channel(ctx, ctx.shape(0).dim(1));
+  ctx.require_same_type(0, 3, allowed);
+  infer_per_channel(ctx, channels);
 }
 
-void infer_group_norm(InferContext& ctx) {
-  const Dim groups = ctx.attr_int("num_groups"), channels = ctx.shape(0).dim(1);
+void infer_groups(InferContext& ctx, Dim channels, TypeSet allowed) {
+  const Dim groups = ctx.attr_int("num_groups");
   if (groups < 1) reject("num_groups must be positive, not {}", groups);
   if (is_known(channels) && channels % groups != 0) reject("{} channels do not split into {} groups", channels, groups);
-  infer_instance_norm(ctx);
+  infer_normalized(ctx, channels, allowed);
 }
 
 void normalize_groups_from_parts(RunContext& ctx, Dim groups) {
@@ -68,6 +69,46 @@ void normalize_groups(RunContext& ctx, Dim group_count) {
       }
     }
   });
+}
+
+// The same for [batch, ..., channels]. Pieces of an image have a fixed size, so threads change no result.
+void normalize_groups_last(RunContext& ctx) {
+  constexpr size_t kPiecePixels = 256;
+  const Tensor& input = ctx.input(0);
+  const size_t batch = input.size(0), channels = input.size(-1), pixels = input.count() / batch / channels;
+  const size_t pieces = ceil_div(pixels, kPiecePixels);
+  const auto pixels_in = [&](size_t piece) { return std::min(kPiecePixels, pixels - piece * kPiecePixels); };
+  const Buffer buffer = Buffer::of<float>(int64_t{2} * batch * pieces * channels);
+  float *means = buffer.data<float>(), *squares = means + batch * pieces * channels;
+  parallel_for(batch * pieces, pixels_in(0) * channels, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      const float* x = input.data<float>() + (i / pieces * pixels + i % pieces * kPiecePixels) * channels;
+      kernels::column_moments(x, pixels_in(i % pieces), channels, means + i * channels, squares + i * channels);
+    }
+  });
+
+  Shape per_channel = Shape::filled(input.rank(), 1);
+  per_channel[0] = input.shape()[0];
+  per_channel[input.rank() - 1] = input.shape().dim(-1);
+  Tensor mean(DType::kFloat32, per_channel), gain(DType::kFloat32, per_channel);
+  const size_t width = channels / static_cast<size_t>(ctx.attr_int("num_groups"));
+  const float* scale = ctx.input(1).data<float>();
+  const float epsilon = ctx.attr_float("epsilon");
+  for (size_t first = 0; first < batch * channels; first += width) {
+    const size_t channel = first % channels;
+    kernels::JoinedMoments joined;
+    for (size_t piece = 0; piece < pieces; ++piece) {
+      const size_t start = (first / channels * pieces + piece) * channels + channel;
+      for (size_t i = start; i < start + width; ++i) joined.add(pixels_in(piece), means[i], squares[i]);
+    }
+    const kernels::Moments group = joined.moments();
+    for (size_t i = 0; i < width; ++i) {
+      mean.data<float>()[first + i] = group.mean;
+      gain.data<float>()[first + i] = scale[channel + i] / std::sqrt(group.variance + epsilon);
+    }
+  }
+  const Tensor* const inputs[] = {&input, &mean, &gain, &ctx.input(2)};
+  map_tensors(kernels::shift_and_scale_floats, inputs, ctx.output(0));
 }
 
 int64_t channel_axis(const OpContext& ctx, const Shape& x) {
@@ -182,18 +223,24 @@ void run_lrn(RunContext& ctx) {
 
 constexpr OpDef kOps[] = {
     {.name = "InstanceNormalization",
-     .infer = infer_instance_norm,
+     .infer = [](InferContext& ctx) { infer_normalized(ctx, ctx.shape(0).dim(1), kFloatTypes); },
      .run = [](RunContext& ctx) { normalize_groups(ctx, ctx.input(0).shape()[1]); },
      .inputs = {3},
      .attributes = "epsilon=1e-5",
      .widen = kWidenHalves,
      .in_place = 1},
     {.name = "GroupNormalization",
-     .infer = infer_group_norm,
+     .infer = [](InferContext& ctx) { infer_groups(ctx, ctx.shape(0).dim(1), kFloatTypes); },
      .run = [](RunContext& ctx) { normalize_groups(ctx, ctx.attr_int("num_groups")); },
      .inputs = {3},
      .attributes = "epsilon=1e-5 num_groups stash_type=1",
      .widen = kWidenHalves,
+     .in_place = 1},
+    {.name = "weft.GroupNormalization",
+     .infer = [](InferContext& ctx) { infer_groups(ctx, ctx.shape(0).dim(-1), types(DType::kFloat32)); },
+     .run = normalize_groups_last,
+     .inputs = {3},
+     .attributes = "epsilon=1e-5 num_groups stash_type=1",
      .in_place = 1},
     {.name = "BatchNormalization",
      .infer = infer_batch_norm,
