@@ -29,12 +29,16 @@ struct Run {
   float low, high;
 };
 
-// Pixels by 4 * Vectors channels at a time, from `channel` on. Returns the first channel that is left.
-template <size_t Pixels, size_t Vectors>
+// Pixels by 4 * Vectors channels at a time, from `channel` on. Returns the first channel that is left. Where
+// each Width taps lie side by side, and pixels Stride apart, an input is loaded once for all the pixels that read it.
+template <size_t Pixels, size_t Vectors, size_t Width = 1, size_t Stride = 1>
 [[gnu::noinline]] size_t filter_channels(const Run& run, size_t pixel, size_t channel) {
-  const size_t stride = run.pixel_stride;
-  const Tap* const end = run.taps + run.tap_count;
-  for (; channel + 4 * Vectors <= run.channels; channel += 4 * Vectors) {
+  constexpr size_t kColumns = (Pixels - 1) * Stride + Width;
+  const size_t stride = run.pixel_stride, channels = run.channels;
+  const size_t step = Width == 1 ? stride : channels;
+  const Tap* const taps = run.taps;
+  const Tap* const end = taps + run.tap_count;
+  for (; channel + 4 * Vectors <= channels; channel += 4 * Vectors) {
     f32x4 sums[Pixels][Vectors];
     WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) {
       const f32x4 bias = run.bias != nullptr ? load(run.bias + channel + 4 * j) : f32x4{};
@@ -42,32 +46,37 @@ template <size_t Pixels, size_t Vectors>
     }
     const float* const input = run.x + pixel * stride + channel;
     const float* const filter = run.weights + channel;
-    for (const Tap* tap = run.taps; tap != end; ++tap) {
+    for (const Tap* tap = taps; tap != end; tap += Width) {
       const float* x = input + tap->input;
       const float* w = filter + tap->weight;
       pin(x);
-      pin(w);
-      f32x4 weights[Vectors];
-      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(w + 4 * j);
-      WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] =
-            madd(load_in_order(x + 4 * j), weights[j], sums[i][j]);
-        if (i + 1 < Pixels) pin(x += stride);
+      f32x4 weights[Width][Vectors];
+      WEFT_UNROLL for (size_t k = 0; k < Width; ++k, w += channels) {
+        pin(w);
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[k][j] = load_in_order(w + 4 * j);
+      }
+      WEFT_UNROLL for (size_t column = 0; column < kColumns; ++column) {
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) {
+          const f32x4 v = load_in_order(x + 4 * j);
+          WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
+            if (column - i * Stride < Width) pin(sums[i][j] = madd(v, weights[column - i * Stride][j], sums[i][j]));
+          }
+        }
+        if (column + 1 < kColumns) pin(x += step);
       }
     }
-    const size_t at = pixel * run.channels + channel;
+    const size_t at = pixel * channels + channel;
     if (run.residual != nullptr) {
       WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] +=
-            load(run.residual + at + i * run.channels + 4 * j);
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] += load(run.residual + at + i * channels + 4 * j);
       }
     }
     const f32x4 low = load_splat(&run.low);
     const f32x4 high = load_splat(&run.high);
     float* y = run.y + at;
-    const size_t channels = run.channels;
-    WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i) {
-      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) store(y + i * channels + 4 * j, clamp(sums[i][j], low, high));
+    WEFT_UNROLL for (size_t i = 0; i < Pixels; ++i, y += channels) {
+      pin(y);
+      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) store(y + 4 * j, clamp(sums[i][j], low, high));
     }
   }
   return channel;
@@ -85,10 +94,21 @@ template <size_t Pixels, size_t Vectors>
   store_partial(run.y + at, clamp(sum, splat(run.low), splat(run.high)), count);
 }
 
-void filter_run(const Run& run) {
+using FourPixels = size_t (*)(const Run&, size_t pixel, size_t channel);
+
+// Only pixels that see the filter's whole width come four at a time.
+FourPixels choose_kernel(const Convolution& conv) {
+  const Dim width = conv.dilations.dim(-1) == 1 ? conv.kernel.dim(-1) : 1, stride = conv.strides.dim(-1);
+  if (width == 3 && stride <= 2) return stride == 1 ? filter_channels<4, 2, 3> : filter_channels<4, 2, 3, 2>;
+  if (width == 5 && stride == 1) return filter_channels<4, 1, 5>;
+  if (width == 7 && stride == 1) return filter_channels<4, 1, 7>;
+  return filter_channels<4, 2>;
+}
+
+void filter_run(const Run& run, FourPixels four) {
   for (size_t pixel = 0; pixel < run.pixels;) {
     const size_t count = run.pixels - pixel >= 4 ? 4 : 1;
-    const size_t done = count == 4 ? filter_channels<4, 2>(run, pixel, 0) : filter_channels<1, 4>(run, pixel, 0);
+    const size_t done = count == 4 ? four(run, pixel, 0) : filter_channels<1, 4>(run, pixel, 0);
     for (const size_t end = pixel + count; pixel < end; ++pixel) {
       const size_t channel = done + 4 <= run.channels ? filter_channels<1, 1>(run, pixel, done) : done;
       if (channel < run.channels) filter_last_channels(run, pixel, channel);
@@ -133,6 +153,7 @@ void filter_row(const Convolution& conv, Run& run, size_t row, Dim x, Dim end, T
   const Dim stride = conv.strides[last_axis];
   const Dim dilation = conv.dilations[last_axis];
   const Dim kernel = conv.kernel[last_axis];
+  const FourPixels four = choose_kernel(conv);
   while (x < end) {
     const Dim origin = x * stride - conv.pads_begin[last_axis];
     const Dim first = origin < 0 ? ceil_div(-origin, dilation) : 0;
@@ -149,7 +170,7 @@ void filter_row(const Convolution& conv, Run& run, size_t row, Dim x, Dim end, T
     run.pixels = static_cast<size_t>(std::min(pixels, end - x));
     run.y = conv.y + at;
     if (conv.epilogue.residual != nullptr) run.residual = conv.epilogue.residual + at;
-    filter_run(run);
+    filter_run(run, four);
     x += static_cast<Dim>(run.pixels);
   }
 }

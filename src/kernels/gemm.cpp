@@ -9,9 +9,7 @@
 namespace weft::kernels {
 namespace {
 
-// A panel of B over this much of K stays in the first-level cache while the rows of a block pass by.
-constexpr size_t kMostDepth = 512;
-// The part of A that a block reads over that depth stays in the second-level cache while the panels pass by.
+// The part of A that a block reads over kMostDepth stays in the second-level cache while the panels pass by.
 constexpr size_t kBlockFloats = 64 * 1024;
 constexpr size_t kMostRows = 42 * kRowMultiple;
 constexpr size_t kFewRows = 64;
@@ -41,7 +39,7 @@ void fill_without_product(const Gemm& p, const Block& block, const size_t* c_off
   }
 }
 
-void multiply_panels(const Gemm& p, const Block& block, Strip& strip, size_t first_k, bool add_residual) {
+void multiply_panels(const Gemm& p, const Block& block, Strip& strip, size_t first_k, bool add_residual, bool narrow) {
   for (size_t panel = block.first_panel; panel < block.end_panel;) {
     const size_t column = panel_start(panel, p.n);
     const bool wide = block.rows == 1 && panel + kWidePanels <= block.end_panel &&
@@ -52,7 +50,7 @@ void multiply_panels(const Gemm& p, const Block& block, Strip& strip, size_t fir
     strip.c = p.c + column;
     strip.bias = p.epilogue.bias != nullptr ? p.epilogue.bias + column : kNoBias;
     strip.residual = add_residual ? p.epilogue.residual + column : nullptr;
-    multiply_strip(strip);
+    narrow ? multiply_narrow(strip) : multiply_strip(strip);
   }
 }
 
@@ -70,7 +68,8 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
   const bool starts_from_c = p.epilogue.residual == p.c && p.k > kMostDepth;
   if (p.k == 0 || (starts_from_c && p.epilogue.bias != nullptr)) fill_without_product(p, block, c_offsets);
   // With few rows the time goes to fetching B, which is quickest in long runs.
-  const size_t depth = block.rows <= kFewRows ? kBlockFloats / block.rows : kMostDepth;
+  const bool narrow = is_narrow(p.n, length);
+  const size_t depth = block.rows <= kFewRows && !narrow ? kBlockFloats / block.rows : kMostDepth;
   const size_t most_length = p.k == 0 ? 0 : even_part(length, depth, 1);
   const size_t most_pieces = p.k == 0 ? 0 : even_part(rows.pieces.size(), std::max<size_t>(depth / length, 1), 1);
 
@@ -89,7 +88,7 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
     strip.accumulate = k > 0 || starts_from_c;
     const size_t next = k + strip.piece_count * strip.piece_length;
     strip.clamp = clamps && next == p.k;
-    multiply_panels(p, block, strip, k, next == p.k && p.epilogue.residual != nullptr && !starts_from_c);
+    multiply_panels(p, block, strip, k, next == p.k && p.epilogue.residual != nullptr && !starts_from_c, narrow);
     k = next;
   }
 

@@ -41,12 +41,24 @@ WEFT_INLINE void add_products(const float* (&a)[Rows / Panels], const float* (&b
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
 template <size_t Rows, size_t Vectors, size_t Panels = 1>
-[[gnu::noinline]] size_t multiply_tiles(const Strip& s, size_t first) {
+[[gnu::noinline]] size_t multiply_tiles(const Strip& strip, size_t first) {
+  // Only the tiles that do most of the work are worth the code of a longer loop.
+  constexpr size_t kBatches = Rows * Vectors >= 8 ? 2 : 1;
+  // Stores cannot change a copy, so its fields are read once.
+  const Strip s = strip;
+  size_t length = s.piece_length * 4 * Vectors;
+  size_t batched = length - s.piece_length % (kBatches * kUnrolled) * 4 * Vectors;
+  pin(length);
+  pin(batched);
   for (; first + Rows <= s.rows; first += Rows) {
+    const size_t* c_offsets = s.c_offsets + first;
+    const size_t* a_offsets = s.a_offsets + first;
+    pin(c_offsets);
+    pin(a_offsets);
     f32x4 sums[Rows][Vectors];
     if (s.accumulate) {
       WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-        const float* c = s.c + s.c_offsets[first + i];
+        const float* c = s.c + c_offsets[i];
         WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = load(c + 4 * j);
       }
     } else {
@@ -57,31 +69,33 @@ template <size_t Rows, size_t Vectors, size_t Panels = 1>
 
     const float* b[Panels];
     WEFT_UNROLL for (size_t i = 0; i < Panels; ++i) b[i] = s.b + i * s.panel_stride;
-    size_t piece = 0;
+    const size_t* piece = s.pieces;
     do {
       const float* a[Rows / Panels];
-      WEFT_UNROLL for (size_t i = 0; i < Rows / Panels; ++i) a[i] = s.a + s.pieces[piece] + s.a_offsets[first + i];
-      const float* const b_end = b[0] + s.piece_length * 4 * Vectors;
-      const float* const b_rest = b_end - s.piece_length % kUnrolled * 4 * Vectors;
-      while (b[0] != b_rest) add_products<kUnrolled>(a, b, sums);
+      WEFT_UNROLL for (size_t i = 0; i < Rows / Panels; ++i) a[i] = s.a + *piece + a_offsets[i];
+      const float* const b_end = b[0] + length;
+      const float* const b_rest = b[0] + batched;
+      while (b[0] != b_rest) {
+        WEFT_UNROLL for (size_t i = 0; i < kBatches; ++i) add_products<kUnrolled>(a, b, sums);
+      }
       while (b[0] != b_end) add_products<1>(a, b, sums);
-    } while (++piece < s.piece_count);
+    } while (++piece != s.pieces + s.piece_count);
 
     if (s.residual != nullptr) {
       WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-        const float* residual = s.residual + s.c_offsets[first + i];
+        const float* residual = s.residual + c_offsets[i];
         WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] += load(residual + 4 * j);
       }
     }
     if (s.clamp) {
-      const f32x4 low = load_splat(&s.low);
-      const f32x4 high = load_splat(&s.high);
+      const f32x4 low = load_splat(&strip.low);
+      const f32x4 high = load_splat(&strip.high);
       WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
         WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) sums[i][j] = clamp(sums[i][j], low, high);
       }
     }
     WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-      float* c = s.c + s.c_offsets[first + i];
+      float* c = s.c + c_offsets[i];
       WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) store(c + 4 * j, sums[i][j]);
     }
   }

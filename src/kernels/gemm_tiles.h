@@ -15,6 +15,9 @@ constexpr size_t panel_start(size_t panel, size_t n) {
   return column >= n ? n : (panel > 0 && n - column <= 4 ? column - 4 : column);
 }
 
+// A panel of B over this much of K stays in the first-level cache while the rows of a block pass by.
+inline constexpr size_t kMostDepth = 512;
+
 // Blocks of rows are multiples of this, so that only the last has a partial tile.
 inline constexpr size_t kRowMultiple = 6;
 
@@ -41,6 +44,11 @@ struct Strip {
 };
 
 void multiply_strip(const Strip& strip);
+
+// Fewer columns than a vector has lanes would waste the rest, so these strips put values of k in the lanes instead.
+// Their sums depend on how K is cut into strips, each of which may cover kMostDepth.
+constexpr bool is_narrow(size_t n, size_t piece_length) { return n < 4 && piece_length >= 16; }
+void multiply_narrow(const Strip& strip);
 
 // The sums of a tile must fit in registers: 3x12 in the 16 of x86, and 6x12 in the 32 of ARM, which needs that many to
 // keep four multipliers busy. Both give the same bits.
