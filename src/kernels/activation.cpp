@@ -26,7 +26,7 @@ void leaky_relu_loop(const float* x, float* y, size_t count, float alpha, float)
 }
 
 void sigmoid_loop(const float* x, float* y, size_t count, float, float) {
-  map(x, y, count, [](f32x4 v) { return sigmoid(v); });
+  map_several(x, y, count, [](auto v) { return sigmoid(v); });
 }
 
 void tanh_loop(const float* x, float* y, size_t count, float, float) {
@@ -45,15 +45,15 @@ void hard_swish_loop(const float* x, float* y, size_t count, float alpha, float 
 
 void swish_loop(const float* x, float* y, size_t count, float alpha, float) {
   const f32x4 factor = splat(-alpha);
-  map(x, y, count, [=](f32x4 v) { return over_one_plus_exp(v, v * factor); });
+  map_several(x, y, count, [=](auto v) { return over_one_plus_exp(v, v * factor); });
 }
 
 void gelu_loop(const float* x, float* y, size_t count, float, float) {
-  map(x, y, count, [](f32x4 v) { return gelu(v); });
+  map_several(x, y, count, [](auto v) { return gelu(v); });
 }
 
 void gelu_tanh_loop(const float* x, float* y, size_t count, float, float) {
-  map(x, y, count, [](f32x4 v) { return gelu_tanh(v); });
+  map_several(x, y, count, [](auto v) { return gelu_tanh(v); });
 }
 
 // In the order of Activation::Kind.

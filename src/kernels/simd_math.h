@@ -2,10 +2,10 @@
 
 #include <limits>
 
-#include "kernels/simd.h"
+#include "kernels/simd_several.h"
 
-// Transcendental functions on four floats. Each keeps NaN and is right at the infinities. The polynomials are minimax
-// fits over the ranges that their comments give.
+// Transcendental functions on four floats, or on Several vectors. Each keeps NaN and is right at the infinities. The
+// polynomials are minimax fits over the ranges that their comments give.
 namespace weft::simd {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -20,8 +20,8 @@ WEFT_INLINE f32x4 constant() {
 }
 
 // The coefficients start with the constant term.
-template <float First, float... Rest>
-WEFT_INLINE f32x4 polynomial(f32x4 x) {
+template <float First, float... Rest, class V>
+WEFT_INLINE auto polynomial(V x) {
   if constexpr (sizeof...(Rest) == 0) {
     return constant<First>();
   } else {
@@ -30,44 +30,50 @@ WEFT_INLINE f32x4 polynomial(f32x4 x) {
 }
 
 // e^x = mantissa * 2^n, where the low bits of `exponent` hold n + 127.
+template <class V>
 struct SplitExp {
-  f32x4 mantissa;
-  u32x4 exponent;
+  V mantissa, exponent;
 };
 
-WEFT_INLINE SplitExp split_exp(f32x4 x) {
+template <class V>
+WEFT_INLINE SplitExp<V> split_exp(V x) {
   // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
   const f32x4 magic = constant<0x1.8p23f + 127>();
-  const f32x4 shifted = madd(x, constant<1.44269502f>(), magic);
-  const f32x4 n = shifted - magic;
+  const V shifted = madd(x, constant<1.44269502f>(), magic);
+  const V n = shifted - magic;
   // ln 2 comes in two parts, so that the first product is exact. Then |r| <= ln(2) / 2.
-  const f32x4 r = madd(n, constant<-1.42860677e-6f>(), madd(n, constant<-0x1.62e4p-1f>(), x));
-  return {polynomial<1.0f, 0.9999997f, 0.49999148f, 0.16667637f, 0.041898128f, 0.0082902955f>(r), as<u32x4>(shifted)};
+  const V r = madd(n, constant<-1.42860677e-6f>(), madd(n, constant<-0x1.62e4p-1f>(), x));
+  return {polynomial<1.0f, 0.9999997f, 0.49999148f, 0.16667637f, 0.041898128f, 0.0082902955f>(r), shifted};
 }
 
 // The fast exponential, for x <= 88.3; from there to 89 it gives infinity. It gives exactly zero below -87.7, which
 // spares masked softmax inputs the processor's slow subnormal path.
-WEFT_INLINE f32x4 exp_bounded(f32x4 x) {
+template <class V>
+WEFT_INLINE V exp_bounded(V x) {
   const auto [mantissa, exponent] = split_exp(max(x, constant<-88.0f>()));
-  return mantissa * as<f32x4>(exponent << 23);
+  return mantissa * each([](f32x4 bits) { return as<f32x4>(as<u32x4>(bits) << 23); }, exponent);
 }
 
 // For any x, with gradual underflow.
 WEFT_INLINE f32x4 exp(f32x4 x) {
   const auto [mantissa, exponent] = split_exp(clamp(x, constant<-104.0f>(), constant<89.0f>()));
   // 2^n may not be a float itself, so it is applied in two halves.
-  const u32x4 both = exponent + as<u32x4>(constant<0x1.8p23f + 127>());
+  const u32x4 both = as<u32x4>(exponent) + as<u32x4>(constant<0x1.8p23f + 127>());
   const u32x4 half = both >> 1;
   return mantissa * as<f32x4>(half << 23) * as<f32x4>((both - half) << 23);
 }
 
 // numerator / (1 + e^x), which is numerator * sigmoid(-x).
-WEFT_INLINE f32x4 over_one_plus_exp(f32x4 numerator, f32x4 x) {
+template <class N, class V>
+WEFT_INLINE V over_one_plus_exp(N numerator, V x) {
   return numerator / (exp_bounded(min(x, constant<89.0f>())) + constant<1.0f>());
 }
 
 // Never outside [0, 1].
-WEFT_INLINE f32x4 sigmoid(f32x4 x) { return over_one_plus_exp(constant<1.0f>(), -x); }
+template <class V>
+WEFT_INLINE V sigmoid(V x) {
+  return over_one_plus_exp(constant<1.0f>(), f32x4{} - x);
+}
 
 // The fit covers |x| <= 9, and is past 1 by the point where x is clamped.
 WEFT_INLINE f32x4 tanh(f32x4 x) {
@@ -90,17 +96,19 @@ WEFT_INLINE f32x4 erf(f32x4 x) {
 
 // gelu(x) = max(x, 0) - |x| Q(|x|), where Q is the normal distribution's tail. Q^(-1/8) is close to a polynomial, so
 // this needs no exponential and, unlike 1 + erf, does not cancel for negative x. The absolute error is below 2e-7.
-WEFT_INLINE f32x4 gelu(f32x4 x) {
-  const f32x4 magnitude = min(max(x, f32x4{} - x), constant<64.0f>());
-  f32x4 p = polynomial<1.0905077f, 0.10875976f, 0.04883702f, 0.009383071f, 0.0010525453f, 0.00013263349f,
-                       0.000102295766f, -1.7478564e-05f, 3.1377092e-06f>(magnitude);
-  p *= p;
-  p *= p;
+template <class V>
+WEFT_INLINE V gelu(V x) {
+  const V magnitude = min(max(x, f32x4{} - x), constant<64.0f>());
+  V p = polynomial<1.0905077f, 0.10875976f, 0.04883702f, 0.009383071f, 0.0010525453f, 0.00013263349f, 0.000102295766f,
+                   -1.7478564e-05f, 3.1377092e-06f>(magnitude);
+  p = p * p;
+  p = p * p;
   return max(x, f32x4{}) - magnitude / (p * p);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
-WEFT_INLINE f32x4 gelu_tanh(f32x4 x) {
+template <class V>
+WEFT_INLINE V gelu_tanh(V x) {
   return over_one_plus_exp(x, x * polynomial<-1.59576912f, -0.0713548163f>(x * x));
 }
 
@@ -124,6 +132,18 @@ template <class F>
 WEFT_INLINE void map(const float* x, float* y, size_t count, F f) {
   for (; count >= 4; count -= 4, x += 4, y += 4) store(y, f(load(x)));
   if (count != 0) store_partial(y, f(load_partial(x, count)), count);
+}
+
+// The same for an `f` that is one long chain of steps. It must also take Several.
+template <class F>
+WEFT_INLINE void map_several(const float* x, float* y, size_t count, F f) {
+  constexpr size_t kStep = 4 * kSeveral;
+  for (; count >= kStep; count -= kStep, x += kStep, y += kStep) {
+    pin(x);
+    pin(y);
+    store(y, f(load_several(x)));
+  }
+  map(x, y, count, f);
 }
 
 // The same for an `f` so cheap that the loop's own instructions would count.

@@ -16,6 +16,13 @@ constexpr size_t kColumnBlock = 64;
 [[gnu::noinline]] float exp_and_sum_piece(const float* x, float* y, size_t n, float shift) {
   const f32x4 offset = splat(shift);
   f32x4 sum = {};
+  for (; n >= 4 * kSeveral; n -= 4 * kSeveral, x += 4 * kSeveral, y += 4 * kSeveral) {
+    pin(x);
+    pin(y);
+    const Several e = exp_bounded(load_several(x) - offset);
+    store(y, e);
+    WEFT_UNROLL for (const f32x4 v : e.parts) sum += v;
+  }
   for (; n >= 4; n -= 4, x += 4, y += 4) {
     const f32x4 e = exp_bounded(load(x) - offset);
     store(y, e);

@@ -100,6 +100,19 @@ describe.each(['Conv', 'ConvTranspose'])('%s', (op) => {
 });
 
 describe('Conv', () => {
+  test.each([1, 2, 3])('to %i channels, from many', async (outputs) => {
+    for (const [channels, size] of [
+      [6, 3],
+      [17, 1],
+      [7, 7],
+      [32, 9],
+      [201, 3],
+    ]) {
+      const shapes = [[2, channels, 9, 10], [outputs, channels, size, size], [outputs]];
+      await checkOp('Conv', tensors(shapes), { pads: [1, 2, 0, 1] }, { ...WEIGHTS, scale: 1e-5 });
+    }
+  });
+
   test.each([
     [3, 1, 1],
     [3, 2, 1],
