@@ -1,7 +1,5 @@
 #include "kernels/activation.h"
 
-#include <cstring>
-
 #include "kernels/simd_math.h"
 
 namespace weft::kernels {
@@ -12,7 +10,8 @@ using namespace simd;
 using Loop = void(const float* x, float* y, size_t count, float alpha, float beta);
 
 void copy_loop(const float* x, float* y, size_t count, float, float) {
-  if (x != y && count != 0) std::memcpy(y, x, count * sizeof(float));
+  // memcpy would call out of the module, which costs more than copying a short row.
+  if (x != y) map_unrolled(x, y, count, [](f32x4 v) { return v; });
 }
 
 void clamp_loop(const float* x, float* y, size_t count, float alpha, float beta) {
