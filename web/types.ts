@@ -30,6 +30,8 @@ export interface LoadOptions {
   retries?: number;
   /** The milliseconds of silence after which a download has stalled. By default 30,000. */
   stallTimeout?: number;
+  /** The SHA-256 of the model's file in hex, or a list with those of its external data too. Any other file is refused. */
+  sha256?: string | readonly string[];
   /** The files that an ONNX model's weights refer to, by location. Those not given are looked for beside the model. */
   externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
   /** Sizes for symbolic dimensions. */

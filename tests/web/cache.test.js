@@ -124,6 +124,25 @@ inEachPlace((place) => {
     expect(await paths()).toEqual(['/m.onnx', '/w.bin']);
   });
 
+  test('with sha256, a changed weight is refused, and never cached or served', async () => {
+    const [model, data] = [modelWithData('w.bin'), dataOf(3)];
+    const pinned = { sha256: [sha256(model), sha256(data).toUpperCase()] };
+    await start({ '/m.onnx': model, '/w.bin': data });
+    server.faults = [undefined, { flip: 3 }];
+    expect(await load('/m.onnx', pinned)).toMatchObject({
+      code: 'io',
+      message: expect.stringMatching(/w\.bin is damaged/),
+    });
+    expect(await paths()).toEqual([]);
+    server.faults = [undefined, { flip: 3 }];
+    expect(await answer()).not.toBe(3);
+    expect(await answer('/m.onnx', pinned)).toBe(3);
+    server.down = true;
+    expect(await answer()).toBe(3);
+    expect(await answer('/m.onnx', { sha256: sha256(model) })).toMatch(/w\.bin/);
+    expect((await load('/m.onnx', { sha256: 'abc' })).code).toBe('invalid-input');
+  });
+
   test('never runs a new model on its old weights', async () => {
     await start({ '/m.onnx': modelWithData('w.bin'), '/w.bin': dataOf(3) }, { validator: 'none' });
     await load();

@@ -1,6 +1,7 @@
 import { describe, invalid, WeftError } from '../error.js';
 import { discard, download, isOutage, Outage, request, siblingOf, stallLimit } from '../files/download.js';
 import type { ModelFile } from '../files/file.js';
+import { checkHash, trustedHashes } from '../files/hash.js';
 import { isSameVersion, versionOf } from '../files/version.js';
 import type { Host } from '../hosts/host.js';
 import { checkRecord } from '../options.js';
@@ -86,6 +87,7 @@ export class LoadCache {
       const entry = await this.#store.get(url);
       if (!entry) return undefined;
       this.#opened.push(entry.file);
+      await checkHash(entry.file, url, trustedHashes(this.#options));
       return entry.label.url === url && entry.label.digest === (await digestOf(entry.file)) ? entry : undefined;
     } catch {
       return undefined;

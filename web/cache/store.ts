@@ -1,5 +1,6 @@
 import { wrapError } from '../error.js';
 import type { ModelFile } from '../files/file.js';
+import { sha256 } from '../files/hash.js';
 import type { Version } from '../files/version.js';
 
 /** Kept as JSON with each file. Later releases must read it, so fields may be added but never changed. */
@@ -38,14 +39,6 @@ export function* blocksOf(file: ModelFile): Generator<Uint8Array<ArrayBuffer>> {
     file.read(offset, block);
     yield block;
   }
-}
-
-export async function sha256(content: string | Uint8Array<ArrayBuffer>): Promise<string> {
-  const hash = await crypto.subtle.digest(
-    'SHA-256',
-    typeof content === 'string' ? new TextEncoder().encode(content) : content,
-  );
-  return Array.from(new Uint8Array(hash), (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 
 /** The hash of the blocks' hashes, since Web Crypto cannot hash a file piece by piece. */

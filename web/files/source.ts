@@ -3,6 +3,7 @@ import type { Host } from '../hosts/host.js';
 import type { LoadOptions, ModelSource } from '../types.js';
 import { download, readResponse } from './download.js';
 import { fileOfChunks, type ModelFile } from './file.js';
+import { checkHash, trustedHashes } from './hash.js';
 
 /** A file that is already open, as a source. */
 export function sourceOfFile(file: ModelFile): ModelSource {
@@ -47,7 +48,7 @@ async function openUrl(url: string, options: LoadOptions, openCached?: CachedOpe
   return openCached && /^https?:/i.test(url) ? openCached(url) : (await download(url, options)).file;
 }
 
-export async function openSource(
+async function openUnchecked(
   host: Host,
   source: ModelSource,
   options: LoadOptions,
@@ -72,5 +73,23 @@ export async function openSource(
       return (await readResponse(source as Response, options)).file;
     default:
       throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob, a Response or a Graph`);
+  }
+}
+
+export async function openSource(
+  host: Host,
+  source: ModelSource,
+  options: LoadOptions,
+  openCached?: CachedOpener,
+): Promise<ModelFile> {
+  const trusted = trustedHashes(options);
+  const file = await openUnchecked(host, source, options, openCached);
+  try {
+    const isNamed = ['String', 'URL'].includes(classOf(source)) && !String(source).startsWith('data:');
+    await checkHash(file, isNamed ? String(source) : 'the file', trusted);
+    return file;
+  } catch (error) {
+    file.close?.();
+    throw error;
   }
 }

@@ -2,7 +2,8 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { blocksOf, type Entry, parseLabel, readableLabels, type Store, sha256 } from '../cache/store.js';
+import { blocksOf, type Entry, parseLabel, readableLabels, type Store } from '../cache/store.js';
+import { sha256 } from '../files/hash.js';
 import { openLocalFile } from './node-files.js';
 import { writeLocalFile } from './node-write.js';
 

@@ -20,7 +20,7 @@ import type { Entry } from './sites.js';
 import { isBranch, isTensorLike, type Leaf } from './structure.js';
 import { leafValue } from './tracing.js';
 
-export type ImportOptions = Pick<LoadOptions, 'externalData' | 'signal' | 'onProgress' | 'cache'>;
+export type ImportOptions = Pick<LoadOptions, 'externalData' | 'signal' | 'onProgress' | 'cache' | 'sha256'>;
 
 export type Weights = Readonly<Record<string, Leaf>>;
 export type FunctionFeeds = Readonly<Record<string, Leaf | Feed>>;
