@@ -16,6 +16,7 @@ using Text = std::string_view;
 constexpr size_t kNowhere = Text::npos;
 constexpr Text kSpace = " \t\v\f";
 constexpr Text kBreaks("\r\n\0", 3);
+constexpr Text kHexDigits = "0123456789ABCDEF";
 constexpr Text kByteOrderMark = "\xef\xbb\xbf";
 
 enum Figure : uint8_t { kForward, kBackward, kActivation, kParameters, kFigures };
@@ -107,6 +108,40 @@ void read_figures(Text text, CostNode& node) {
   }
 }
 
+// An id that a line cannot hold as it is stands in double quotes, with "%" and two hexadecimal digits for some bytes.
+std::string write_id(Text id) {
+  const bool is_plain = !id.empty() && id == trim(id) && id.find_first_of(kBreaks) == kNowhere &&
+                        separators(id).empty() && !id.contains("compute_time=") && !id.starts_with('"') &&
+                        !id.starts_with(kByteOrderMark);
+  if (is_plain) return std::string(id);
+  std::string text = "\"";
+  for (const char c : id) {
+    const auto byte = static_cast<uint8_t>(c);
+    if (byte > ' ' && c != '%' && c != '=') {
+      text += c;
+    } else {
+      text += {'%', kHexDigits[byte / 16], kHexDigits[byte % 16]};
+    }
+  }
+  return text + '"';
+}
+
+std::string read_id(Text field) {
+  Text text = trim(field);
+  if (text.size() < 2 || !text.starts_with('"') || !text.ends_with('"')) return std::string(text);
+  text = text.substr(1, text.size() - 2);
+  std::string id;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto digit = [&](size_t offset) {
+      return at + offset < text.size() ? kHexDigits.find(text[at + offset]) : kNowhere;
+    };
+    const bool is_escape = text[at] == '%' && digit(1) != kNowhere && digit(2) != kNowhere;
+    id += is_escape ? static_cast<char>(16 * digit(1) + digit(2)) : text[at];
+    if (is_escape) at += 2;
+  }
+  return id;
+}
+
 // The description may hold separators of its own, so the fields after it are found from the end.
 CostNode read_node(Text line, std::vector<size_t> marks) {
   CostNode node;
@@ -119,7 +154,7 @@ CostNode read_node(Text line, std::vector<size_t> marks) {
     marks.pop_back();
   }
   if (marks.size() < 2 || marks[0] == 0) refuse("expected a node as ID -- DESCRIPTION -- FIGURES");
-  node.id = trim(line.substr(0, marks[0]));
+  node.id = read_id(line.substr(0, marks[0]));
   node.description = trim(line.substr(marks[0] + 2, marks.back() - marks[0] - 2));
   read_figures(trim(line.substr(marks.back() + 2)), node);
   return node;
@@ -166,7 +201,7 @@ class Reader {
     const std::vector<size_t> marks = separators(line);
     if (marks.empty()) refuse("{} is neither a node nor an edge: expected fields separated by \" -- \"", excerpt(line));
     if (marks.size() == 1 && !line.contains("compute_time=")) {
-      edges_.push_back({trim(line.substr(0, marks[0])), trim(line.substr(marks[0] + 2)), line_});
+      edges_.push_back({line.substr(0, marks[0]), line.substr(marks[0] + 2), line_});
       return;
     }
     CostNode node = read_node(line, marks);
@@ -175,8 +210,9 @@ class Reader {
     graph_.nodes.push_back(std::move(node));
   }
 
-  uint32_t find(Text id) const {
-    const auto found = ids_.find(std::string(id));
+  uint32_t find(Text field) const {
+    const std::string id = read_id(field);
+    const auto found = ids_.find(id);
     if (found == ids_.end()) refuse("the edge names an unknown node, {}", excerpt(id));
     return found->second.node;
   }
@@ -197,11 +233,6 @@ std::string write_number(double value) {
 }
 
 std::string write_node(const CostNode& node) {
-  const Text id = node.id;
-  if (id.empty() || id != trim(id) || id.find_first_of(kBreaks) != kNowhere || !separators(id).empty() ||
-      id.contains("compute_time=") || id.starts_with(kByteOrderMark)) {
-    refuse("the id {} cannot be written: expected one line, without \" -- \" or space at either end", excerpt(id));
-  }
   std::string description = node.description;
   std::replace_if(description.begin(), description.end(), [](char c) { return kBreaks.contains(c); }, ' ');
   std::string outputs;
@@ -209,7 +240,7 @@ std::string write_node(const CostNode& node) {
   const std::string figures[] = {write_number(node.forward_ms), write_number(node.backward_ms),
                                  node.lists_outputs ? "[" + outputs + "]" : outputs,
                                  write_number(node.parameter_bytes)};
-  std::string line = format("{} -- {} --", id, trim(description));
+  std::string line = format("{} -- {} --", write_id(node.id), trim(description));
   for (int figure = 0; figure < kFigures; ++figure)
     line += format("{} {}={}", figure > 0 ? "," : "", kFigureNames[figure], figures[figure]);
   return node.stage ? format("{} -- stage_id={}\n", line, *node.stage) : line + '\n';
@@ -223,7 +254,7 @@ std::string write_profile(const CostGraph& graph) {
   std::string text;
   for (const CostNode& node : graph.nodes) text += write_node(node);
   for (const Edge& edge : graph.edges)
-    text += format("\t{} -- {}\n", graph.nodes[edge.from].id, graph.nodes[edge.to].id);
+    text += format("\t{} -- {}\n", write_id(graph.nodes[edge.from].id), write_id(graph.nodes[edge.to].id));
   return text;
 }
 

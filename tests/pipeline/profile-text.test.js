@@ -48,10 +48,15 @@ test('writes what it read, and loses no digit', async () => {
   expect(await parseProfile(formatProfile(graph))).toEqual(graph);
 });
 
-test('writes a description on one line, and refuses an id that would read back as another', async () => {
+test('writes a description on one line', async () => {
   const text = formatProfile({ nodes: [costNode('a', 1, { description: 'x\n\ta -- a' })], edges: [] });
   expect((await parseProfile(text)).edges).toEqual([]);
-  await expect(formatProfile({ nodes: [costNode('a -- b')], edges: [] })).rejects.toThrow('cannot be written');
+});
+
+test('any id reads back as it was', async () => {
+  const ids = ['a -- b', 'a\r\nb', '', ' a', '--', '"a"', '"', 'a', '%20 ', '\0', '\ufeffé', 'compute_time=1'];
+  const graph = { nodes: ids.map((id) => costNode(id, 1)), edges: ids.slice(1).map((id, i) => [ids[i], id]) };
+  expect(await parseProfile(formatProfile(graph))).toEqual(graph);
 });
 
 test.each([
