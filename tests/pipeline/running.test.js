@@ -180,6 +180,8 @@ test('the death of a worker fails every run, by the name of its stage', async ()
 
 test.each([
   [[], {}, 'invalid-input', /stages is an Array/],
+  [[counter], { depth: 1e9 }, 'invalid-input', /depth is .* to 1024/],
+  [[counter], { replicas: [1e6] }, 'invalid-input', /replicas is .* to 1024/],
   [[counter], { depth: 0 }, 'invalid-input', /depth is 0/],
   [[counter], { replicas: [1, 1] }, 'invalid-input', /a count for each of 1 stages/],
   [[counter], { outputs: ['z'] }, 'invalid-input', /no stage gives "z"/],

@@ -5,11 +5,12 @@ import type { Graph } from '../graph/graph.js';
 import type { Host } from '../hosts/host.js';
 import { externalFiles } from '../load.js';
 import { Model } from '../model.js';
-import { checkInteger, checkNames, checkRecord } from '../options.js';
+import { checkNames, checkRecord } from '../options.js';
 import { loadBackend } from '../place.js';
 import { costGraphOf } from '../profile/costs.js';
 import type { LoadOptions, ModelSource } from '../types.js';
 import type { Workers } from '../worker/protocol.js';
+import { checkCount } from './check.js';
 import type { Assignment, CostGraph } from './types.js';
 
 /** How another engine cuts the same stage out of the same file. */
@@ -44,7 +45,7 @@ function requestsOf(given: Assignment): StageRequest[] {
   return stages.map(({ replicas = 1 }, index) => ({
     plan,
     index,
-    replicas: checkInteger(replicas, `stages[${index}].replicas`, 1),
+    replicas: checkCount(replicas, `stages[${index}].replicas`),
   }));
 }
 

@@ -12,6 +12,7 @@ import { Connection } from '../worker/connection.js';
 import type { Workers } from '../worker/protocol.js';
 import type { Wiring } from '../worker/relay.js';
 import { loadInWorker, type RemoteModel } from '../worker/remote.js';
+import { checkCount } from './check.js';
 import { blameStage, Pipeline, type PipelineOptions } from './pipeline.js';
 import { recipes } from './split.js';
 
@@ -127,7 +128,7 @@ export async function startPipeline(
       `replicas is ${describe(counts)}: expected an array with a count for each of ${stages.length} stages`,
     );
   }
-  checkInteger(depth, 'depth', 1);
+  checkCount(depth, 'depth');
   if (seed !== undefined) checkInteger(seed, 'seed', 0);
   if (outputs !== undefined) checkNames(outputs, 'outputs');
   checkSignal(signal);
@@ -151,7 +152,7 @@ export async function startPipeline(
       return recipe ? model.stage(recipe.request).finally(() => model.dispose()) : model;
     };
     const first = await startReplica(0);
-    const count = checkInteger(counts?.[index] ?? noteOf(first.description)?.replicas ?? 1, 'replicas', 1);
+    const count = checkCount(counts?.[index] ?? noteOf(first.description)?.replicas ?? 1, 'replicas');
     return [first, ...(await Promise.all(Array.from({ length: count - 1 }, (_, i) => startReplica(i + 1))))];
   };
 
