@@ -1,5 +1,5 @@
 import { load, tensor } from 'weftnn';
-import { cond, fromGraph, hold, ops, scope, stopGradient, trace, whileLoop } from 'weftnn/ops';
+import { cond, fromGraph, hold, infer, ops, scope, stopGradient, trace, whileLoop } from 'weftnn/ops';
 import { traceCall } from '../../dist/ops/tracing.js';
 import { expectClose } from '../support/compare.js';
 import { loadNative } from '../support/native.js';
@@ -10,8 +10,14 @@ const random = rng(3);
 
 beforeAll(() => start({ threads: 2 }));
 
+const unsized = (f) => trace(f, { signature: [f32('rows', null)] })(tensor([[3, 6, 9]]));
+
 test.each([
   [() => trace((x, count) => (count > 1 ? ops.neg(x) : x))(1, 2), /not a JavaScript number: use ops, cond/],
+  [() => unsized((x) => ops.div(x, x.shape[0] * 2)), /the size "rows" is not known/],
+  [() => unsized((x) => ops.div(x, x.shape[1] + 1)), /the size of axis 1 is not known/],
+  [() => unsized((x) => (x.shape[1] > 1 ? ops.neg(x) : x)), /is not known/],
+  [() => unsized((x) => tensor(new Float32Array(x.shape[1]))), /is not known/],
   [() => trace(sum, { signatures: [] }), /trace has no option "signatures"/],
   [() => whileLoop(() => false, ops.neg, 1, { maxIteration: 1 }), /whileLoop has no option "maxIteration"/],
 ])('a slip that would change the result is refused (%#)', (slip, message) => {
@@ -19,6 +25,18 @@ test.each([
 });
 
 describe('trace', () => {
+  test('lets operators take a size that is not known', () => {
+    const y = unsized((x) => {
+      expect(`${x.shape}`).toBe('rows,?');
+      expect(infer('Relu', [{ dtype: x.dtype, shape: x.shape }]).outputs[0].shape).toEqual(['rows', null]);
+      return ops.reshape(ops.div(x, x.shape[1]), [x.shape[1], x.shape[0]]);
+    });
+    expect([y.shape, list(y)]).toEqual([
+      [3, 1],
+      [1, 2, 3],
+    ]);
+  });
+
   test('takes and gives structures, and traces once for each structure and shape', () => {
     const f = trace(({ a, b }, [c], negate) => ({
       y: [ops.add(ops.mul(a, b), negate ? ops.neg(c) : c)],

@@ -10,6 +10,7 @@ import { Handle, popHandles, pushOperand, scope } from './handle.js';
 import { isAttributes, isLiteral, readAttributes, takesSizes, typeLiteral } from './literals.js';
 import { Recent } from './recent.js';
 import type { Entry } from './sites.js';
+import { UnknownSize } from './size.js';
 import { activeTrace, disposeTraced, traceFlat } from './tracing.js';
 import type { Attributes, Operand, Operator } from './types.js';
 
@@ -83,8 +84,13 @@ function runNow(
   }
 }
 
+function readSize(handle: Handle, axis: number, entry: Entry): Handle {
+  return applyOperator('Shape', [handle], { start: axis, end: axis + 1 }, entry)[0];
+}
+
 /** One entry of a list of sizes, which may be a handle or the name of a symbolic dimension. */
 function sizeOf(item: unknown, entry: Entry): Operand {
+  if (item instanceof UnknownSize) return readSize(item.of, item.axis, entry);
   if (typeof item === 'number' || typeof item === 'bigint') return typeLiteral('ConstantOfShape', [item], 0);
   if (typeof item === 'object' && item !== null) {
     const [integers] = applyOperator('Cast', [item as Operand], { to: 'int64' }, entry);
@@ -93,17 +99,30 @@ function sizeOf(item: unknown, entry: Entry): Operand {
   for (let trace = activeTrace(); trace && typeof item === 'string'; trace = trace.parent) {
     for (const input of trace.inputs) {
       const start = input.kind ? -1 : (input.type.shape?.indexOf(item) ?? -1);
-      if (start >= 0) return applyOperator('Shape', [input], { start, end: start + 1 }, entry)[0];
+      if (start >= 0) return readSize(input, start, entry);
     }
   }
   throw invalid(`a size is ${describe(item)}: expected a number, a symbol of the signature, or a part of ops.shape()`);
 }
 
-/** The operator that makes one value of an array that holds more than numbers, if it is such an array. */
-function joinerOf(op: string, input: Operand, index: number): string | undefined {
-  if (!Array.isArray(input)) return undefined;
-  if (!takesSizes(op, index)) return isLiteral(input) ? undefined : 'SequenceConstruct';
-  return input.some((item) => typeof item === 'string' || typeof item === 'object') ? 'Concat' : undefined;
+/** Whether it takes operators to make one value of it: an unknown size, or an array that holds more than numbers. */
+function isComposite(op: string, input: Operand, index: number): boolean {
+  if (!Array.isArray(input)) return input instanceof UnknownSize;
+  if (!takesSizes(op, index)) return !isLiteral(input);
+  return input.some((item) => typeof item === 'string' || typeof item === 'object');
+}
+
+function compose(op: string, operands: readonly Operand[], index: number, entry: Entry): Operand {
+  const input = operands[index];
+  if (takesSizes(op, index)) {
+    const sizes = Array.from<unknown>(Array.isArray(input) ? input : [input]).map((item) => sizeOf(item, entry));
+    return applyOperator('Concat', sizes, { axis: 0 }, entry)[0];
+  }
+  if (Array.isArray(input)) return applyOperator('SequenceConstruct', input, undefined, entry)[0];
+  // It gets the type that a number would.
+  const withNumber = operands.map((operand, i) => (i === index ? 0 : operand));
+  const [size] = applyOperator('Squeeze', [sizeOf(input, entry)], undefined, entry);
+  return applyOperator('Cast', [size], { to: typeLiteral(op, withNumber, index).dtype }, entry)[0];
 }
 
 /** @internal `entry` is the public function that the user called. */
@@ -113,19 +132,10 @@ export function applyOperator(
   attributes: Attributes | undefined,
   entry: Entry,
 ): Handle[] {
-  if (operands.some((input, i) => joinerOf(op, input, i))) {
-    const join = (input: Operand, i: number): Operand => {
-      const joiner = joinerOf(op, input, i);
-      const items = input as Operand[];
-      if (joiner !== 'Concat') return joiner ? applyOperator(joiner, items, undefined, entry)[0] : input;
-      return applyOperator(
-        joiner,
-        items.map((item) => sizeOf(item, entry)),
-        { axis: 0 },
-        entry,
-      )[0];
-    };
-    return scope(() => applyOperator(op, operands.map(join), attributes, entry));
+  if (operands.some((input, i) => isComposite(op, input, i))) {
+    const plain = (input: Operand, i: number): Operand =>
+      isComposite(op, input, i) ? compose(op, operands, i, entry) : input;
+    return scope(() => applyOperator(op, operands.map(plain), attributes, entry));
   }
   const inputs = operands.map((input, i) => {
     if (input instanceof Handle) return input;

@@ -10,6 +10,7 @@ import { decodeType } from '../runtime/types.js';
 import { KIND, mailboxShape, popValue, pushValue } from '../runtime/values.js';
 import type { Feed, Tensor, Value } from '../tensor.js';
 import { ask, checkEngine, context } from './context.js';
+import { UnknownSize } from './size.js';
 import type { Trace } from './tracing.js';
 
 /** The handles made in each open scope, the innermost last. */
@@ -20,7 +21,7 @@ const forgotten = new FinalizationRegistry<[Engine, number]>(([engine, id]) => e
 
 /**
  * A value in the engine, which never changes. While a function is traced, it stands for a value to come: that has a
- * type but no elements, and a size that is not known is a symbol or null.
+ * type but no elements, and a size that is not known can be given to operators, but throws if used as a number.
  */
 export class Handle {
   readonly dtype: DType;
@@ -36,7 +37,10 @@ export class Handle {
   /** @internal `id` is that of an object of the engine or, with `trace`, of a value in its graph. */
   constructor(id: number, type: ValueType, trace?: Trace) {
     this.dtype = type.dtype as DType;
-    this.shape = Object.freeze(type.shape) as readonly number[];
+    const sizes = trace
+      ? type.shape?.map((size, axis) => (typeof size === 'number' ? size : new UnknownSize(this, axis, size)))
+      : type.shape;
+    this.shape = Object.freeze(sizes) as readonly number[];
     if (type.kind) this.kind = type.kind;
     this.#type = type;
     this.#engine = context().engine;

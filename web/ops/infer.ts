@@ -5,6 +5,7 @@ import { applyOperator } from './apply.js';
 import { ask } from './context.js';
 import { Handle } from './handle.js';
 import { isAttributes } from './literals.js';
+import { plainType } from './size.js';
 import { Trace } from './tracing.js';
 import type { Attributes, Operand } from './types.js';
 
@@ -33,7 +34,7 @@ export function infer(op: string, inputs: readonly (ValueType | Operand)[], attr
   const results = trace.record(() => {
     const operands = checkList(inputs, 'inputs').map((input) => {
       if (input instanceof Handle) return input.trace ? trace.addInput(input.type) : input;
-      return isAttributes(input) ? trace.addInput(input as ValueType) : (input as Operand);
+      return isAttributes(input) ? trace.addInput(plainType(input as ValueType)) : (input as Operand);
     });
     return applyOperator(op, operands, attributes, infer);
   });

@@ -6,6 +6,7 @@ import { checkList } from '../options.js';
 import { encodeType } from '../runtime/types.js';
 import { tensor } from '../tensor.js';
 import { isLiteral } from './literals.js';
+import { plainType } from './size.js';
 import { describePath, flatten, flattenAs, type Leaf, leafPaths, type Path, type Structure } from './structure.js';
 import { literal, typeOfLeaf } from './tracing.js';
 
@@ -49,7 +50,7 @@ export class Signature {
       return true;
     };
     const { leaves, structure } = flatten<TensorSpec>(checkList(args, 'signature'), 'signature', isSpec);
-    this.specs = leaves.map((spec) => ({ ...spec, shape: encodeType(spec).shape }));
+    this.specs = leaves.map((spec) => ({ ...spec, shape: encodeType(plainType(spec)).shape }));
     this.structure = structure as Structure[];
     this.#what = `${name}: arguments`;
     this.#labels = leafPaths(structure).map((path) => describePath(this.#what, path));
