@@ -163,6 +163,7 @@ async function buildModel(reading: Reading, source: ModelSource | Graph): Promis
     source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(reading, starting, source);
   try {
     await starting;
+    signal?.throwIfAborted();
     const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
     return new LocalModel({ host, engine, handle, files: held });
   } finally {

@@ -1,5 +1,6 @@
 // What a model must do on any host, in the worker or not. This file runs in Node and in browsers, so it imports nothing.
-// A check gets the package's exports, `open(name, options?)` to load one of models.js, and `url(name)` of its file.
+// A check gets the package's exports, those of weftnn/pipeline as `stages`, `open(name, options?)` to load one of
+// models.js, and `url(name)` of its file.
 
 const show = (value) =>
   JSON.stringify(value, (_, item) => {
@@ -117,6 +118,21 @@ export const CHECKS = {
     const controller = new AbortController();
     const loading = open('sample', { signal: controller.signal, onProgress: () => controller.abort('enough') });
     same(await failure(loading), 'enough');
+  },
+
+  async 'a planned pipeline of two stages'({ open, stages: { partition, pipeline, split } }) {
+    const model = await open('scale', { optimize: false });
+    const profile = await model.profile({ x: floats(1, 2, 3) }, { runs: 1 });
+    const parts = await split(model, partition(profile, { stages: 2, mode: 'inference' }));
+    const running = await pipeline(parts).finally(() => Promise.all(parts.map((part) => part.dispose())));
+    try {
+      const results = [];
+      for await (const { y } of running.map([1, 2].map((n) => ({ x: floats(n, n, n) })))) results.push(y);
+      same(results, [floats(-2, -3, -4), floats(-4, -6, -8)]);
+      same((await failure(running.run({ x: steps(1) }))).stage, 0);
+    } finally {
+      await running.dispose();
+    }
   },
 
   async 'plan, partialRun and inner values'({ open }) {
@@ -239,7 +255,7 @@ export const CHECKS = {
 };
 
 /** Runs a check with these load options, and disposes of what it loaded. */
-export async function runCheck(check, { weftnn, url, options, sharesMemory }) {
+export async function runCheck(check, { weftnn, stages, url, options, sharesMemory }) {
   const models = [];
   const open = async (source, more) => {
     const model = await weftnn.load(typeof source === 'string' ? url(source) : source, { ...options, ...more });
@@ -247,7 +263,7 @@ export async function runCheck(check, { weftnn, url, options, sharesMemory }) {
     return model;
   };
   try {
-    await check({ ...weftnn, open, url, sharesMemory });
+    await check({ ...weftnn, stages, open, url, sharesMemory });
   } finally {
     await Promise.all(models.map((model) => model.dispose()));
   }

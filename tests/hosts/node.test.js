@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import * as weftnn from 'weftnn';
+import * as stages from 'weftnn/pipeline';
 import { root } from '../../scripts/process.mjs';
 import { serve } from '../support/browser.js';
 import { CHECKS, runCheck } from './checks.js';
@@ -25,7 +26,7 @@ afterAll(() => {
 describe.each([true, false])('with worker: %s', (worker) => {
   const url = (name) => `${server.url}/models/${name}`;
   test.each(Object.entries(CHECKS))('%s', (_, check) =>
-    runCheck(check, { weftnn, url, options: { worker, threads: 2 }, sharesMemory: worker }),
+    runCheck(check, { weftnn, stages, url, options: { worker, threads: 2 }, sharesMemory: worker }),
   );
 });
 
@@ -37,6 +38,25 @@ describe('the worker', () => {
     expect(() => model.runSync({ x })).toThrow(/runSync .* worker: false/);
     await model.dispose();
     await expect(load(MODELS.scale, { worker: 'yes' })).rejects.toMatchObject({ code: 'invalid-input' });
+  });
+
+  test('an abort after the file is read rejects before the worker answers, and its model is freed', async () => {
+    const held = await load(MODELS.scale, { worker: true });
+    const { liveBytes } = await memory();
+    const controller = new AbortController();
+    const events = [];
+    // The worker reports the whole file, and then loads it without a pause.
+    const onProgress = ({ loaded, total }) => {
+      if (loaded !== total) return;
+      controller.abort('late');
+      setImmediate(() => events.push('next task'));
+    };
+    const options = { worker: true, signal: controller.signal, onProgress };
+    await load(`${server.url}/models/sample`, options).catch((reason) => events.push(reason));
+    expect(events).toEqual(['late']);
+    await (await load(`${server.url}/models/sample`, { worker: true })).dispose();
+    expect((await memory()).liveBytes).toBe(liveBytes);
+    await held.dispose();
   });
 
   test('saves to a path and loads from it', async () => {

@@ -1,5 +1,6 @@
 // Runs in a browser: every check, then the models in /cases. It posts what it saw, so no driver is needed.
 import * as weftnn from '/dist/index.js';
+import * as stages from '/dist/pipeline/index.js';
 import { CHECKS, runCheck } from './checks.js';
 import { pack, unpack } from './wire.js';
 
@@ -30,6 +31,6 @@ await fetch('/checks');
 
 for (const [name, check] of Object.entries(CHECKS)) {
   const sharesMemory = report.isolated && report.canShare;
-  await runCheck(check, { weftnn, url, options, sharesMemory }).catch((error) => fail(name, error));
+  await runCheck(check, { weftnn, stages, url, options, sharesMemory }).catch((error) => fail(name, error));
 }
 await fetch('/report', { method: 'POST', body: pack(report) });

@@ -3,10 +3,12 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { npmTool } from '../../scripts/format.mjs';
 import { ISOLATION } from '../support/browser.js';
-import { pageWith, START, useApp } from '../support/bundled-app.js';
+import { pageWith, STAGES, START, useApp } from '../support/bundled-app.js';
 
 const app = useApp();
-const MAIN = `import { load, tensor } from 'weftnn';${START}\nstart();`;
+const MAIN = `import { load, tensor } from 'weftnn';
+  import { estimateCosts, partition, pipeline, split } from 'weftnn/pipeline';${START}${STAGES}
+  start();`;
 const eachIsolation = (name, body) => test.each([false, true])(`${name}, with isolation %s`, body);
 
 describe('Vite', () => {
@@ -57,7 +59,7 @@ describe('esbuild', () => {
 eachIsolation('a script tag imports it from another origin', async (isolated) => {
   const cdn = await app.serveFolder('node_modules/weftnn', { headers: { 'Access-Control-Allow-Origin': '*' } });
   try {
-    const script = MAIN.replace('weftnn', `${cdn.url}/dist/index.js`);
+    const script = MAIN.replace(/'weftnn(.*)'/g, `'${cdn.url}/dist$1/index.js'`);
     app.write({ 'tag/index.html': pageWith(`<script type="module">${script}</script>`) });
     await app.check(await app.serveFolder('tag', { isolated }), isolated);
   } finally {

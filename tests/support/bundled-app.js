@@ -20,15 +20,22 @@ const BUNDLERS = {
 
 /** Defines `start`, for a module that has imported `load` and `tensor`. */
 export const START = `
-async function run(options) {
+async function runOnSample(model) {
   const x = await (await fetch('/x.json')).json();
-  const model = await load('/model.onnx', options);
   const { y } = await model.run({ x: tensor(Float32Array.from(x.data), x.shape) });
   return { ...y, data: Array.from(y.data) };
 }
 function start() {
-  globalThis.runModel = run;
+  globalThis.runModel = async (options) => runOnSample(await load('/model.onnx', options));
 }`;
+
+/** Defines `runStages`, for a module that has also imported `estimateCosts`, `partition`, `pipeline` and `split`. */
+export const STAGES = `
+globalThis.runStages = async () => {
+  const plan = await partition(estimateCosts('/model.onnx'), { stages: 1, mode: 'inference' });
+  const running = await pipeline(split('/model.onnx', plan));
+  return runOnSample(running).finally(() => running.dispose());
+};`;
 
 export const pageWith = (script) => `<!doctype html><link rel="icon" href="data:,">${script}`;
 
@@ -113,6 +120,9 @@ async function checkPage(browser, url, isolated, worker) {
     expect(binaries.size).toBe(1);
     // The engine has a worker, and with isolation one more for its second thread.
     expect(page.workers()).toHaveLength(worker ? 1 + Number(isolated) : 0);
+    if (!worker || !(await page.evaluate('Boolean(globalThis.runStages)'))) return;
+    expectCloseToScale(await page.evaluate('runStages()'), expected.y, 1e-5);
+    expect([errors, binaries.has('planner.wasm')]).toEqual([[], true]);
   } finally {
     await context.close();
   }
