@@ -180,7 +180,7 @@ std::string edit(const Call& call, std::string_view method) {
 
 // From a session's portable graph, or empty for zero.
 int32_t open_graph(int32_t session, const std::string& name) {
-  Model model = session == 0 ? Model() : get<Session>(session).portable();
+  Model model = session == 0 ? Model() : get<Session>(session).exported();
   if (session == 0) model.graph.name = name;
   detach_constants(model.graph);
   return add_editor(std::move(model));

@@ -3,7 +3,9 @@
 #include "bridge.h"
 #include "formats/writer.h"
 #include "json_text.h"
+#include "passes/calls.h"
 #include "passes/narrow_weights.h"
+#include "passes/passes.h"
 #include "session/session.h"
 
 // Writing models.
@@ -25,7 +27,7 @@ class HostSink final : public ByteSink {
 };
 
 // A copy that still shares the session's weights, packed as they may be.
-int32_t portable_model(int32_t session) { return add(std::make_shared<Model>(get<Session>(session).portable())); }
+int32_t portable_model(int32_t session) { return add(std::make_shared<Model>(get<Session>(session).exported())); }
 
 // Returns a [name, dtype, count, max error, relative error] for each weight.
 std::string narrow_model(int32_t model, const std::string& dtype) {
@@ -39,7 +41,13 @@ std::string narrow_model(int32_t model, const std::string& dtype) {
 
 void save_model(int32_t model, const std::string& format, emscripten::val write) {
   HostSink sink(std::move(write));
-  write_model(get<Model>(model), format_from_name(format), sink);
+  Model& saved = get<Model>(model);
+  // No other runtime knows these operators.
+  if (format_from_name(format) == Format::kOnnx && has_calls(saved.graph)) {
+    inline_calls(saved.graph);
+    infer_types(saved.graph);
+  }
+  write_model(saved, format_from_name(format), sink);
 }
 
 }  // namespace

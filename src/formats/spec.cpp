@@ -15,7 +15,7 @@ std::string_view domain_of(std::string_view op) {
 }
 
 void require_portable(std::string_view op) {
-  if (op.starts_with("weft.") || op.starts_with("weftnn.")) {
+  if (op.starts_with("weft.")) {
     fail(ErrorCode::kUnsupported, "operator {} is internal to the engine, and cannot be part of a model file", op);
   }
 }

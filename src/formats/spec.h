@@ -77,7 +77,7 @@ struct ModelSpec {
 // "Relu", "com.microsoft.Gelu".
 std::string qualified_op(std::string_view domain, std::string_view type);
 std::string_view domain_of(std::string_view op);
-// Throws kUnsupported for an operator of the engine's own domains, whose meaning may change in any release.
+// Throws kUnsupported for an operator of the `weft` domain, whose meaning may change in any release.
 void require_portable(std::string_view op);
 // Throws kLimit past kMaxNesting.
 void check_nesting(size_t depth);

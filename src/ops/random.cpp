@@ -2,18 +2,30 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <memory>
 
 #include "ops/invoke.h"
 
 namespace weft {
 namespace {
 
-// A node with a seed draws the same numbers on every run. Any other branches off the model's stream.
+// A node with a seed has a stream of its own, which goes on from run to run as it does in onnxruntime.
+struct SeededStream final : Packed {
+  explicit SeededStream(const Attribute& seed)
+      : random(std::bit_cast<uint64_t>(seed.kind() == AttributeKind::kInt ? static_cast<double>(seed.as_int())
+                                                                          : seed.as_float())) {}
+  mutable Random random;
+};
+
+void pack_seed(PackContext& ctx) {
+  if (const Attribute* seed = ctx.attributes().find("seed")) ctx.set_packed(std::make_unique<SeededStream>(*seed));
+}
+
+// Branches off the node's stream, or else the model's. An eager call has no node, and starts from the seed.
 Random generator(RunContext& ctx) {
+  if (const auto* own = ctx.packed<SeededStream>()) return Random(own->random.next());
   const Attribute* seed = ctx.attributes().find("seed");
-  if (seed == nullptr) return Random(ctx.random().next());
-  const double value = seed->kind() == AttributeKind::kInt ? static_cast<double>(seed->as_int()) : seed->as_float();
-  return Random(Random(std::bit_cast<uint64_t>(value)).next());
+  return Random(seed != nullptr ? SeededStream(*seed).random.next() : ctx.random().next());
 }
 
 DType requested_dtype(const InferContext& ctx, TypeSet allowed) {
@@ -133,7 +145,13 @@ void run_dropout(RunContext& ctx) {
 
 constexpr OpDef random_op(const char* name, void (*infer)(InferContext&), void (*run)(RunContext&), uint16_t inputs,
                           const char* attributes) {
-  return {.name = name, .infer = infer, .run = run, .inputs = {inputs}, .attributes = attributes, .traits = kRandom};
+  return {.name = name,
+          .infer = infer,
+          .run = run,
+          .inputs = {inputs},
+          .attributes = attributes,
+          .traits = kRandom,
+          .pack = pack_seed};
 }
 
 constexpr OpDef kOps[] = {
@@ -147,14 +165,16 @@ constexpr OpDef kOps[] = {
      .run = run_multinomial,
      .attributes = "dtype=6 sample_size=1 seed",
      .widen = kWidenFloats,
-     .traits = kRandom},
+     .traits = kRandom,
+     .pack = pack_seed},
     {.name = "Dropout",
      .infer = infer_dropout,
      .run = run_dropout,
      .inputs = {1, 3},
      .outputs = {1, 2},
      .attributes = "seed",
-     .traits = kRandom},
+     .traits = kRandom,
+     .pack = pack_seed},
 };
 const OpRegistration kRegistered(kOps);
 

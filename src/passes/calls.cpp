@@ -28,15 +28,9 @@ void move_waiters(Graph& graph, ValueId from, ValueId to) {
   }
 }
 
-void inline_own_calls(Graph& graph) {
+bool has_own_calls(const Graph& graph) {
   const std::vector<NodeId> nodes = graph.node_ids();
-  const auto is_ours = [&](NodeId id) { return graph.node(id).op.starts_with("weftnn."); };
-  if (std::none_of(nodes.begin(), nodes.end(), is_ours)) return;
-  expand_in_order(graph, [&](NodeId id) {
-    const Node& node = graph.node(id);
-    if (node.op == kStopGradientOp) replace_op(graph, id, "Identity", node.inputs);
-    return node.op == kCallOp ? inline_call(graph, id) : std::vector<NodeId>();
-  });
+  return std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return graph.node(id).op.starts_with("weftnn."); });
 }
 
 }  // namespace
@@ -70,7 +64,29 @@ void expand_in_order(Graph& graph, FunctionRef<std::vector<NodeId>(NodeId)> expa
   }
 }
 
-void inline_calls(Graph& graph) { edit_each_graph(graph, &inline_own_calls); }
+bool has_calls(const Graph& graph) {
+  bool found = false;
+  for_each_graph(graph, [&](const Graph& each) { found |= has_own_calls(each); });
+  return found;
+}
+
+void inline_calls(Graph& graph, bool keep_gradients) {
+  edit_each_graph(graph, [&](Graph& each) {
+    if (!has_own_calls(each)) return;
+    expand_in_order(each, [&](NodeId id) {
+      const Node& node = each.node(id);
+      if (node.op == kStopGradientOp && !keep_gradients) replace_op(each, id, "Identity", node.inputs);
+      const bool inlines = node.op == kCallOp && !(keep_gradients && node.attributes.has("vjp"));
+      return inlines ? inline_call(each, id) : std::vector<NodeId>();
+    });
+  });
+}
+
+void drop_seeds(Graph& graph) {
+  edit_each_graph(graph, [](Graph& each) {
+    for (const NodeId id : each.node_ids()) each.edit_attributes(id).erase("seed");
+  });
+}
 
 bool may_draw(const Graph& graph, const Node& node) {
   bool draws = false;

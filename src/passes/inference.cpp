@@ -125,6 +125,18 @@ void infer_nodes(Graph& graph, size_t depth) {
   }
 }
 
+// A call may come from a file, and is inlined whether or not it would run.
+Graph& body_of_call(Graph& graph, NodeId id) {
+  const Node& call = graph.node(id);
+  Attribute* body = graph.edit_attributes(id).find("body");
+  if (body == nullptr || body->as_graph().inputs().size() != call.inputs.size() ||
+      body->as_graph().outputs().size() < call.outputs.size() ||
+      std::find(call.inputs.begin(), call.inputs.end(), kNoId) != call.inputs.end()) {
+    fail(ErrorCode::kInvalidModel, "the body of {} does not fit it", describe_node(graph, call));
+  }
+  return body->edit_graph();
+}
+
 }  // namespace
 
 // The tensors of a sequence need not agree in a dimension that is not known, so only a tensor's get symbols.
@@ -150,12 +162,15 @@ void infer_subgraphs(Graph& graph, NodeId id, size_t depth) {
   if (node.op != kCallOp) {
     return edit_subgraphs(graph, id, [&](Graph& subgraph) { infer_subgraph(graph, node, subgraph, depth + 1); });
   }
-  // A body runs whenever its call does, so it is no deeper. A custom gradient rule keeps the types it was traced with.
-  Graph& body = graph.edit_attributes(id).find("body")->edit_graph();
+  Graph& body = body_of_call(graph, id);
   for (size_t i = 0; i < body.inputs().size(); ++i)
     body.set_type(body.inputs()[i].value, type_of(graph, node.input(i)));
   try {
-    infer_nodes(body, depth);
+    edit_subgraphs(graph, id, [&](Graph& subgraph) {
+      type_captures(graph, node, subgraph);
+      // A body runs whenever its call does, so it is no deeper. A rule's inputs keep the types that they have.
+      infer_nodes(subgraph, &subgraph == &body ? depth : depth + 1);
+    });
   } catch (Error& error) {
     error.node = format("{}/{}", node.name, error.node);
     throw;

@@ -11,14 +11,14 @@ namespace {
 constexpr const char* kGiveAllOutputs =
     "TopK/Unique/LSTM/GRU/RNN/DynamicQuantizeLinear/StringSplit/CausalConvWithState/LinearAttention";
 
-const OpDef& eager_op(std::string_view name) {
-  // Outside a trace there is no gradient to stop.
-  if (name == kStopGradientOp) name = "Identity";
-  require_portable(name);
-  return require_op(name);
-}
-
 }  // namespace
+
+const OpDef& eager_op(std::string_view name) {
+  if (name == kCallOp) fail(ErrorCode::kUnsupported, "operator {} is internal to traced functions", name);
+  require_portable(name);
+  // Outside a trace there is no gradient to stop.
+  return require_op(name == kStopGradientOp ? "Identity" : name);
+}
 
 EagerOperator::EagerOperator(std::string_view name, Attributes attributes, size_t outputs)
     : op_(eager_op(name)), attributes_(std::move(attributes)), outputs_(outputs) {}

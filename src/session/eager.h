@@ -34,4 +34,7 @@ class EagerOperator {
 // only an extra, such as Dropout's mask. `second` is the shape of input 1, which lists the parts of a Split.
 size_t usual_output_count(const OpDef& op, const Attributes& attributes, const Shape& second);
 
+// What runs when a user names this operator. Throws kUnsupported for one that only the engine may use.
+const OpDef& eager_op(std::string_view name);
+
 }  // namespace weft

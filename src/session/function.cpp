@@ -63,10 +63,11 @@ bool same_constant(const Constant* a, const Constant* b) {
 
 Function::Function(const Graph& graph) : body_(subgraph_attribute("body", graph)) {}
 
-Session& Function::session(size_t threads) {
+Session& Function::session(size_t threads, bool own_seeds) {
   if (session_) return *session_;
   Model model = {.graph = graph()};
   inline_calls(model.graph);
+  if (!own_seeds) drop_seeds(model.graph);
   detach_constants(model.graph);
   auto session = std::make_unique<Session>(std::move(model), LoadOptions{.threads = threads});
   plan_ = session->program().plan(values_of(session->graph().inputs()), values_of(session->graph().outputs()));
@@ -108,7 +109,7 @@ Model Function::portable(std::span<const std::string> names) const {
   for (const Port& port : inputs) copy.set_name(port.value, port.name);
   copy.set_inputs(std::move(inputs));
   copy.set_outputs(std::move(outputs));
-  inline_calls(copy);
+  inline_calls(copy, true);
   detach_constants(copy);
   sink_constants(copy);
   infer_types(copy);

@@ -21,15 +21,15 @@ class Function {
   // Shares the graph, so a caller keeps it alive.
   const Attribute& body() const { return body_; }
 
-  // Optimises it, if this is the first need.
-  Session& session(size_t threads);
+  // Optimises it, if this is the first need. Without `own_seeds`, every draw then comes from the run's stream.
+  Session& session(size_t threads, bool own_seeds = true);
 
   // `before_last_use` is told of each input just before the operator that last reads it. A caller that lets go of its
   // own reference then, and no earlier, allows work in place and yet keeps that input if an earlier operator fails.
   std::vector<Value> run(std::span<Value> inputs, EagerState& state, FunctionRef<void(size_t input)> before_last_use);
 
-  // Folded and cleaned, in ONNX's vocabulary, with weights of its own. `names` are those of the inputs and then of the
-  // outputs.
+  // Folded and cleaned, with weights of its own, and with only those calls that have a gradient rule. `names` are those
+  // of the inputs and then of the outputs.
   Model portable(std::span<const std::string> names) const;
 
  private:

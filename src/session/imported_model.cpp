@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
+#include "ops/attention/inputs.h"
 #include "ops/traits.h"
+#include "passes/calls.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "session/request.h"
@@ -12,17 +14,19 @@
 namespace weft {
 namespace {
 
-// From input `first` on, these operators take settings or statistics, which no gradient step should move.
+// From input `first` to `last`, these operators take settings or statistics, which no gradient step should move.
 struct Settings {
   const char* ops;
   size_t first;
+  size_t last = SIZE_MAX;
 };
 constexpr Settings kSettings[] = {
     {"Range/NonMaxSuppression", 0},
     {"Resize/Dropout/Clip/Pow/OneHot/Pad/QuantizeLinear/DequantizeLinear/RotaryEmbedding", 1},
     {"com.microsoft.RotaryEmbedding", 2},
     {"BatchNormalization", 3},
-    {"com.microsoft.GroupQueryAttention", 7},
+    {"com.microsoft.GroupQueryAttention", group_query_inputs::kCos, group_query_inputs::kSin},
+    {"com.microsoft.GroupQueryAttention", group_query_inputs::kBias, group_query_inputs::kBias},
 };
 
 // Exporters give equal tensors, such as a fresh layer's variance, one value and an Identity for each other name.
@@ -40,7 +44,9 @@ bool is_setting(const Graph& graph, ValueId weight) {
       }
       const auto position =
           static_cast<size_t>(std::find(node.inputs.begin(), node.inputs.end(), id) - node.inputs.begin());
-      const auto applies = [&](const Settings& row) { return position >= row.first && is_one_of(node.op, row.ops); };
+      const auto applies = [&](const Settings& row) {
+        return position >= row.first && position <= row.last && is_one_of(node.op, row.ops);
+      };
       if (std::none_of(std::begin(kSettings), std::end(kSettings), applies)) return false;
       is_read = true;
     }
@@ -144,6 +150,8 @@ const ImportedModel::Weight& ImportedModel::find(const std::string& name) const 
 
 Graph ImportedModel::bind(std::span<const std::string> names) const {
   Graph bound = graph();
+  // The file's seeds would start again with each gradient that is compiled, and repeat a mask.
+  drop_seeds(bound);
   NameIndex positions;
   for (size_t i = 0; i < names.size(); ++i) positions[names[i]] = static_cast<int32_t>(i);
   std::vector<Port> inputs(names.size());

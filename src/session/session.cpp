@@ -101,9 +101,15 @@ Session::Session(Model model, const LoadOptions& options)
       state_{Random(options.seed)} {
   Graph& graph = portable_.graph;
   require_supported(graph);
-  inline_calls(graph);
   fix_dimensions(graph, options.dims);
   for (const std::string& name : options.keep) keep_value(name);
+  if (has_calls(graph)) {
+    sink_constants(graph);
+    // This also refuses a malformed call.
+    infer_types(graph);
+    with_calls_ = std::make_unique<Model>(portable_);
+    inline_calls(graph);
+  }
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     if (graph.has_value(id)) original_names_.push_back(graph.value(id).name);
   }

@@ -38,6 +38,8 @@ class Session {
 
   // What gets saved: folded and cleaned, but not fused. It shares its weights with the graph that runs.
   const Model& portable() const { return portable_; }
+  // What is saved and edited: the portable model, or the one that was given if that says how to differentiate it.
+  const Model& exported() const { return with_calls_ ? *with_calls_ : portable_; }
   // The graph that runs. Its ports' declared types are as exact as inference could make them.
   const Graph& graph() const { return graph_; }
   Program& program() { return *program_; }
@@ -66,6 +68,7 @@ class Session {
   Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
 
   Model portable_;
+  std::unique_ptr<Model> with_calls_;
   Graph graph_;
   std::unique_ptr<Program> program_;
   std::vector<std::string> original_names_;

@@ -62,7 +62,7 @@ const Node& Tracer::add_node(Node node, size_t outputs, bool are_traced) {
     fail(ErrorCode::kLimit, "the function has more than {} nodes", kMaxNodes);
   }
   if (!are_traced) {
-    if (node.op != kStopGradientOp) require_portable(node.op);
+    eager_op(node.op);
     check_subgraphs(node);
   } else if (node.op == kCallOp) {
     are_traced = fits_exactly(graph_, node);

@@ -60,6 +60,8 @@ std::vector<Value> Trainer::step(Function& graph, std::vector<Value> batch, doub
   const ThreadLimit limit(threads);
   for (Value& value : values(0, roles_.size())) batch.push_back(std::move(value));
   EagerState state = {.threads = threads, .run = {Random(*tensors_[tensors_.size() - kRandom].data<uint64_t>())}};
+  // A node's own stream would be in no checkpoint, and would move on in a step that fails.
+  graph.session(threads, false);
   std::vector<Value> values = graph.run(batch, state, [](size_t) {});
 
   const std::span<Value> results = std::span(values).subspan(1, roles_.size());

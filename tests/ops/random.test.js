@@ -1,4 +1,4 @@
-import { expectClose } from '../support/compare.js';
+import { loadNative } from '../support/native.js';
 import { float, model, node, tensorOf, valuesOf } from '../support/onnx.js';
 import { loadWeft } from '../support/oracle.js';
 import { runOperator } from '../support/wide.js';
@@ -39,15 +39,25 @@ test('Multinomial follows unnormalised log-probabilities', async () => {
   expect(Math.abs(mean(values, (x) => x === 2) - 0.75)).toBeLessThan(0.01);
 });
 
-test('only a node with a seed repeats itself, and equal nodes are not merged', async () => {
-  const nodes = ['a', 'b', 'seeded'].map((name) =>
-    node('RandomNormal', [], [name], { shape: [5], seed: name === 'seeded' ? 1.5 : undefined }),
+test('a seed fixes a series of draws, as in onnxruntime, and equal nodes are not merged', async () => {
+  const outputs = ['a', 'b', 'seeded', 'twin'];
+  const nodes = outputs.map((name) =>
+    node('RandomNormal', [], [name], { shape: [5], seed: name.length > 1 ? 1.5 : undefined }),
   );
-  const loaded = await loadWeft(model({ nodes, outputs: ['a', 'b', 'seeded'] }));
-  const [first, second] = [await loaded.run({}), await loaded.run({})];
-  await loaded.dispose();
-  expectClose(second.seeded, first.seeded, { rtol: 0, atol: 0 });
-  expect(new Set([first.a, first.b, second.a].map(({ data }) => data.join())).size).toBe(3);
+  /** For each output of two runs of two loads, the first that is equal to it. */
+  const repeats = async (open) => {
+    const draws = [];
+    for (let i = 0; i < 2; i++) {
+      const loaded = await open(model({ nodes, outputs, opset: 21 }));
+      for (const results of [await loaded.run({}), await loaded.run({})]) {
+        draws.push(...outputs.map((name) => results[name].data.join()));
+      }
+      await loaded.dispose();
+    }
+    return draws.map((numbers) => draws.indexOf(numbers));
+  };
+  // onnxruntime has one seed for the process, and weftnn by default one for each load.
+  expect(await repeats((bytes) => loadWeft(bytes, { seed: 1 }))).toEqual(await repeats(loadNative));
 });
 
 test.each([

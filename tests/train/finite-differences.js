@@ -75,12 +75,14 @@ function numericGradients({ loss, variables }, step) {
   });
 }
 
-function checkSecondDerivatives({ curvedLoss, variables }, { dtype, step, tolerance }, random) {
+function checkSecondDerivatives({ curvedLoss, variables, attributes }, { dtype, step, tolerance }, random) {
   const directions = variables.map(({ shape }) => random.tensor(shape, dtype));
   const slopes = trace((point) => grad(curvedLoss)(point));
   const along = (point) => total(slopes(point).map((slope, i) => ops.mul(slope, directions[i])));
   const actual = read(() => grad(along)(variables));
-  const flat = (point) => read(() => slopes(point)).flatMap(({ data }) => [...data]);
+  // Only a function's first call draws the same mask as an eager one.
+  const flat = (point) =>
+    read(() => (attributes.seed ? grad(curvedLoss) : slopes)(point)).flatMap(({ data }) => [...data]);
   const changes = difference(flat, variables, directions, step);
   const expected = variables.map(({ shape }) => tensorOf(changes.splice(0, elementCount(shape)), shape, 'float64'));
   slopes.dispose();

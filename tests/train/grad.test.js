@@ -1,12 +1,39 @@
 import { memory, tensor } from 'weftnn';
-import { apply, hold, init, ops, scope, trace } from 'weftnn/ops';
-import { customVjp, grad, stopGradient, valueAndGrad, vjp } from 'weftnn/train';
+import { apply, fromGraph, hold, init, ops, scope, trace } from 'weftnn/ops';
+import { customVjp, grad, sgd, stopGradient, trainer, valueAndGrad, vjp } from 'weftnn/train';
 import { list, sum } from '../eager/support.js';
 
 beforeAll(() => init({ threads: 1 }));
 
 const cube = (x) => sum(ops.mul(x, ops.mul(x, x)));
 const x = tensor([1, 2, 3]);
+
+describe('a Dropout with a seed', () => {
+  const ones = tensor(new Float32Array(64).fill(1));
+  const drop = (y) => sum(ops.dropout(y, 0.5, true, { seed: 1 }));
+  const distinct = (draw) => new Set([draw(), draw(), draw()].map(String)).size;
+
+  test('draws another mask in each call of a gradient', () => {
+    const gradient = grad(drop);
+    expect(distinct(() => list(gradient(ones)))).toBe(3);
+  });
+
+  test('does so in an imported model, even if each step compiles its gradient', () => {
+    const model = fromGraph(trace(drop).graph({ args: [ones] }));
+    expect(distinct(() => list(grad((y) => model(y).output)(ones)))).toBe(3);
+  });
+
+  test('lets a trainer resume exactly', async () => {
+    const training = trainer(drop, ones, sgd({ learningRate: 1 }));
+    training.step();
+    const saved = await training.save();
+    const twoSteps = () => [training.step(), training.step(), list(training.params)];
+    const expected = twoSteps();
+    training.restore(saved);
+    expect(twoSteps()).toEqual(expected);
+    expect(new Set(expected[2]).size).toBe(4);
+  });
+});
 
 describe('grad', () => {
   test('sees a plain tensor that is refilled between two uses', () => {

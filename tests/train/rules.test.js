@@ -3,7 +3,7 @@ import { grad } from 'weftnn/train';
 import { publicOperators } from '../../scripts/operator-docs.mjs';
 import { tensorOf } from '../support/dtypes.js';
 import { FAMILIES, testCases } from './cases/index.js';
-import { bools, float32s, int, ints } from './cases/inputs.js';
+import { bools, float32s, int, int32s, ints } from './cases/inputs.js';
 
 // These take subgraphs, and have test files of their own.
 const CONTROL_FLOW = ['If', 'Loop', 'Scan'];
@@ -70,4 +70,48 @@ test.each([
   [/BitCast: it reinterprets/, 'BitCast', [image], { to: 6 }],
 ])('refuses: %s', (message, ...call) => {
   expect(() => gradientOf(...call)).toThrow(message);
+});
+
+test('a product of scattered zeros has derivatives of every order', () => {
+  // Their product is a * b * c * d, whose derivative by all four is 1.
+  const product = (...factors) => {
+    const updates = ops.concat(...factors.map((factor) => ops.reshape(factor, [1])), { axis: 0 });
+    return ops.scatterElements([1], [0, 0, 0, 0], updates, { reduction: 'mul' });
+  };
+  const derivative = [0, 1, 2].reduce((f, argnums) => grad(f, { argnums }), product);
+  expect(scope(() => [derivative(0, 0, 0, 7).read().data[0], derivative(0, 0, 0, 0).read().data[0]])).toEqual([7, 0]);
+});
+
+const zeros = (...shape) => float32s(new Float32Array(shape.reduce((a, b) => a * b)), shape);
+const embedding = (ids) => [int32s([ids], [1, 1]), null, zeros(2, 2), zeros(2, 2), null, zeros(2), zeros(2)];
+const lstm = (length) => [zeros(2, 1, 1), zeros(1, 4, 1), zeros(1, 4, 1), null, int32s([length])];
+const heads = zeros(1, 1, 2, 2);
+const token = zeros(1, 1, 2);
+const GROUPED = { num_heads: 1, kv_num_heads: 1 };
+const grouped = (last, total, ...rest) => [
+  token,
+  token,
+  token,
+  heads,
+  heads,
+  int32s([last]),
+  int(total, 'int32'),
+  ...rest,
+];
+
+test.each([
+  [/no negative id/, 'com.microsoft.EmbedLayerNormalization', embedding(-1), {}, 2],
+  [/sequence_lens/, 'LSTM', lstm(3), {}],
+  [/sequence_lens/, 'LSTM', lstm(-1), {}],
+  [/no negative target/, 'NegativeLogLikelihoodLoss', [zeros(1, 2), ints([-1])], {}],
+  [/batch_indices/, 'RoiAlign', [image, float32s([0, 0, 1, 1], [1, 4]), ints([-1])], {}],
+  [/nonpad_kv_seqlen/, 'Attention', [heads, heads, heads, null, null, null, ints([3])], {}],
+  [/no negative position/, 'RotaryEmbedding', [heads, zeros(2, 1), zeros(2, 1), ints([0, -1], [1, 2])], {}],
+  [/mask/, 'com.microsoft.MultiHeadAttention', [token, token, token, null, int32s([1, 1, 1])], { num_heads: 1 }],
+  [/seqlens_k/, 'com.microsoft.GroupQueryAttention', grouped(2, 2), GROUPED],
+  [/earlier tokens/, 'com.microsoft.GroupQueryAttention', grouped(3, 4), GROUPED],
+  [/bias/, 'com.microsoft.GroupQueryAttention', grouped(2, 3, null, null, null, zeros(1, 1, 1, 2)), GROUPED],
+])('a gradient refuses what its operator refuses: %s', (message, op, inputs, attributes, index = 0) => {
+  expect(() => apply(op, inputs, attributes)).toThrow();
+  expect(() => gradientOf(op, inputs, attributes, index)).toThrow(message);
 });

@@ -53,7 +53,8 @@ class Variables {
   constructor(structure: Structure, leaves: readonly Leaf[], what: string) {
     this.structure = structure;
     this.names = leafPaths(structure).map((path) => describePath(what, path));
-    const repeated = this.names.find((name, i) => this.names.indexOf(name) !== i);
+    const seen = new Set<string>();
+    const repeated = this.names.find((name) => seen.size === seen.add(name).size);
     if (repeated) throw invalid(`two tensors are called ${repeated}, so a checkpoint could not tell them apart`);
     this.types = leaves.map((leaf, i) => typeOfLeaf(leaf, this.names[i]));
   }

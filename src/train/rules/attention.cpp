@@ -78,7 +78,8 @@ void expand_attention(Expansion& e) {
     }
   }
   if (e.input(kKeyLengths)) {
-    const Var lengths = per_sequence(e.input(kKeyLengths));
+    Var lengths = per_sequence(e.input(kKeyLengths));
+    lengths = provided(lengths, between(lengths, integer(0), size_of(k, 2)), "nonpad_kv_seqlen within the keys");
     visible = tokens_of(k) < lengths;
     offset = lengths - size_of(q, 2);
   }
@@ -97,7 +98,9 @@ Var bias_from_mask(const RuleContext& rule, Var mask, Var k) {
     visible = (mask.rank() == 2 ? unsqueeze(mask, {1, 2}) : unsqueeze(mask, {1})) > 0;
   } else {
     // Where each sequence ends, and then perhaps where each starts.
-    const Var batch = size_of(k, 0), has_starts = equal(size_of(mask, 0), batch * 2);
+    const Var batch = size_of(k, 0), count = size_of(mask, 0), has_starts = equal(count, batch * 2);
+    const Var fits = op("Or", has_starts, op("Or", equal(count, batch), equal(count, batch * 3 + 2)));
+    mask = provided(mask, fits, "a mask that fits the batch");
     const Var starts = where(has_starts, gather(mask, iota(batch) + where(has_starts, batch)));
     visible = both(tokens_of(k) < per_sequence(gather(mask, iota(batch))), tokens_of(k) + 1 > per_sequence(starts));
   }
@@ -150,6 +153,7 @@ void expand_projecting(Expansion& e) {
 
 // `tables` is the first of two inputs, whose rows are chosen by `positions`, [batch, tokens], if those are given.
 Var rotate(const RuleContext& rule, Var x, size_t tables, Var positions, bool interleaved) {
+  if (positions) positions = not_negative(positions, "position");
   const auto table = [&](size_t i) {
     const Var rows = unsqueeze(widen(positions ? gather(rule.input(i), positions) : rule.input(i)), {1});
     return interleaved ? unsqueeze(rows, {-1}) : rows;
@@ -192,8 +196,11 @@ void expand_group_query(Expansion& e) {
 
   // The sequences of a first prompt start together. Later tokens are each sequence's last.
   const Var total = flatten(cast(e.input(kTotalLength), DType::kInt64)), is_prompt = equal(total, size_of(q, 2));
-  const Var lengths = per_sequence(e.input(kLastKeys)) + 1,
-            first = where(is_prompt, integer(0), lengths - size_of(q, 2));
+  Var lengths = per_sequence(e.input(kLastKeys)) + 1;
+  const Var shortest = where(is_prompt, integer(0), size_of(q, 2));
+  lengths = provided(lengths, between(lengths, shortest, total), "seqlens_k within total_sequence_length");
+  if (e.input(kBias)) lengths = provided(lengths, lengths < size_of(e.input(kBias), -1) + 1, "a bias for every key");
+  const Var first = where(is_prompt, integer(0), lengths - size_of(q, 2));
   Var positions = reshape(first, ints({-1, 1})) + tokens_of(q);
   if (e.input(kPositions)) {
     const Var ids = cast(e.input(kPositions), DType::kInt64);
@@ -204,7 +211,9 @@ void expand_group_query(Expansion& e) {
       parts[i] = op("RMSNormalization", {parts[i], widen(scale)}, {{"epsilon", e.float_attr("qk_norm_epsilon")}});
     if (flag(e, "do_rotary")) parts[i] = rotate(e, parts[i], kCos, positions, flag(e, "rotary_interleaved"));
   }
-  const Var kept = where(size_of(k, 2) > 0, first, lengths);
+  Var kept = where(size_of(k, 2) > 0, first, lengths);
+  const Var past = e.input(kPastKey) ? size_of(e.input(kPastKey), 2) : integer(0);
+  kept = provided(kept, kept < past + 1, "a past that holds the earlier tokens");
   for (const size_t i : {kKey, kValue}) {
     Var cache = e.input(i + 2) ? widen(e.input(i + 2)) : slice(parts[i], 2, ints({0}), ints({0}));
     cache = extend(cache, ints({2}), op("Max", total - size_of(cache, 2), integer(0)));

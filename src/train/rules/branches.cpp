@@ -84,14 +84,16 @@ void call_vjp(Backward& g) {
   for (size_t i = 0; i < 2 * outputs; ++i) given.push_back(i < outputs ? g.output(i) : g.dy(i - outputs));
   while (given.size() < count) given.push_back(g.input(inputs + given.size() - count));
   Replay replay(rule);
+  bind_captures(replay, BuilderScope::current(), node, rule);
   for (size_t i = 0; i < count; ++i) replay.bind(rule.inputs()[i].value, given[i]);
   Ids wanted;
   for (const Port& port : rule.outputs()) wanted.push_back(port.value);
   const Vars gradients = replay.compute(wanted);
-  for (size_t i = 0; i < inputs; ++i) {
+  const Ids in_body = Paths(g, body, 0).operands;
+  for (size_t i = 0; i < in_body.size(); ++i) {
     if (i < gradients.size()) {
       g.set(i, gradients[i]);
-    } else if (g.needs(i) && is_used(body, body.inputs()[i].value)) {
+    } else if (g.needs(i) && is_used(body, in_body[i])) {
       g.refuse("a value that a function with a custom rule closes over: pass it as an argument");
     }
     g.set_zero(i);

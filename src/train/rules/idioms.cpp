@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "train/builder_scope.h"
 
 namespace weft::train {
 
@@ -83,10 +84,25 @@ Var identity_matrix(Var size, Var like) {
 Var equal(Var a, Var b) { return op("Equal", a, b); }
 Var equal(Var a, double b) { return equal(a, scalar(a, b)); }
 Var both(Var a, Var b) { return a && b ? op("And", a, b) : a ? a : b; }
+Var between(Var x, Var least, Var most) { return op("Not", op("Or", x<least, x> most)); }
 Var one_if_zero(Var x) { return where(equal(x, 0), scalar(x, 1), x); }
 Var plus_any(Var x, Var addend) { return x && addend ? x + addend : x ? x : addend; }
 Var reduce_mean(Var x, Var axes) { return op("ReduceMean", {x, axes}, {{"noop_with_empty_axes", 1}}); }
 Var widen(Var x) { return is_in(x.dtype(), kHalfTypes) ? cast(x, DType::kFloat32) : x; }
+
+Var provided(Var list, Var holds, const char* expected) {
+  const Var failures = reduce_sum(cast(op("Not", holds), DType::kInt64), {}, false);
+  std::string& name = BuilderScope::current().name;
+  const std::string own = std::exchange(name, format("{}/expected {}", name, expected));
+  // No operator asserts, but Gather refuses every index but 0 here.
+  const Var zero = gather(ints({0}), failures);
+  name = own;
+  return cast(list, DType::kInt64) + zero;
+}
+
+Var not_negative(Var list, const char* name) {
+  return provided(list, list > -1, format("no negative {}", name).c_str());
+}
 
 Var norm_gradient(const RuleContext& rule, Var dy, Var y, FunctionRef<Var(Var)> spread) {
   const double p = rule.node().attributes.get_float("p", 2);

@@ -42,12 +42,20 @@ Var identity_matrix(Var size, Var like);
 
 Var equal(Var a, Var b);
 Var equal(Var a, double b);
-Var both(Var a, Var b);  // Either may be omitted, and then counts as true.
+Var both(Var a, Var b);                   // Either may be omitted, and then counts as true.
+Var between(Var x, Var least, Var most);  // Both included.
 Var one_if_zero(Var x);
 Var plus_any(Var x, Var addend);   // Either may be omitted.
 Var reduce_mean(Var x, Var axes);  // Keeps the axes.
 // Halves become float32, for sums and counts that they cannot hold. Accepts an omitted input.
 Var widen(Var x);
+
+// `list` as int64, if `holds` is true throughout. Otherwise the run fails, at a node named after `expected`. An
+// operator that is expanded, or whose result no gradient reads, does not run, so its rule repeats its checks of
+// elements.
+Var provided(Var list, Var holds, const char* expected);
+// Indices that may not count from the end, as Gather's may.
+Var not_negative(Var list, const char* name);
 
 // The gradient of input 0 through the norms `y` of order `p`, an attribute or else 2. A norm of zero passes nothing on.
 // `spread` gives each element the sum over the norms that it is part of.

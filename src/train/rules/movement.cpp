@@ -109,6 +109,28 @@ void overwrite_vjp(Backward& g, size_t updates) {
   if (g.needs(updates)) g.set(updates, trace_copies(g, updates, 0));
 }
 
+// For each factor, the product of the others that have its key. Dividing would go wrong at zeros, so this sorts by key,
+// and multiplies what lies on either side in steps of doubling length.
+Var product_of_others(Var factors, Var keys) {
+  const Var count = flatten(count_of(factors)), places = iota(count), inputs[] = {flatten(keys), count};
+  const Vars sorted = op_outputs("TopK", inputs, 2, {{"largest", 0}});
+  const auto neighbours = [&](Var values, Var distance) {
+    const Var wanted = places + distance, place = op("Min", op("Max", wanted, integer(0)), count - 1);
+    const Var shares_key = both(equal(place, wanted), equal(gather(sorted[0], place), sorted[0]));
+    return reshape_like(where(shares_key, gather(values, place), scalar(values, 1)), values);
+  };
+  const Var powers = op("Pow", integer(2), iota(integer(31)));
+  const Var distances = slice(powers, 0, ints({0}), reduce_sum(cast(powers < count, DType::kInt64), {}, true));
+  const auto side = [&](int64_t direction) {
+    const Var nearest = neighbours(gather(flatten(factors), sorted[1]), integer(direction));
+    const Var steps = distances * integer(direction);
+    return scan({&nearest, 1}, {&steps, 1}, false,
+                [&](std::span<const Var> step) -> Vars { return {step[0] * neighbours(step[0], step[1])}; })[0];
+  };
+  const Var before = side(-1);
+  return scatter_flat(before * side(1), sorted[1], factors);
+}
+
 void scatter_vjp(Backward& g) {
   const std::string_view reduction = g.string_attr("reduction");
   if (reduction == "none") return overwrite_vjp(g, 2);
@@ -124,14 +146,9 @@ void scatter_vjp(Backward& g) {
     g.set(0, dy);
     g.set(2, read(dy));
   } else if (reduction == "mul") {
-    // A factor of zero cannot be divided out. It gets the product of the others. If one of those is zero too, it stays
-    // a factor, for the sake of second derivatives.
-    const Var is_zero = equal(updates, 0), factors = one_if_zero(updates);
-    const auto total = [&](Var values) { return read(combine(zeros_like(x), values, "add")); };
-    const Var zeros = total(cast_like(is_zero, x)), rest = read(dy * combine(x, factors, "mul"));
-    const Var with_one_more = where(equal(zeros, 2), rest * (total(where(is_zero, updates)) - updates));
+    const Var others = product_of_others(widen(updates), read(reshape_like(iota(count_of(x)), x)));
     g.set(0, combine(dy, updates, "mul"));
-    g.set(2, where(is_zero, where(equal(zeros, 1), rest, with_one_more), read(dy * y) / factors));
+    g.set(2, widen(read(dy * x)) * others);
   } else {
     const Var stays = cast_like(equal(x, y), x), wins = cast_like(equal(updates, read(y)), x);
     const Var share = dy / combine(stays, wins, "add");

@@ -111,9 +111,9 @@ void expand_skip_norm(Expansion& e) {
 void expand_embedding_norm(Expansion& e) {
   enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
   const Var ids = e.input(kIds), mask = e.input(kMask);
-  const Var positions = e.input(kPositionIds) ? e.input(kPositionIds) : iota(size_of(ids, 1));
-  Var sum = gather(e.input(kWords), ids) + gather(e.input(kPositions), positions);
-  if (e.input(kSegments)) sum = sum + gather(e.input(kSegments), e.input(kSegmentIds));
+  const auto rows = [&](Input table, Var chosen) { return gather(e.input(table), not_negative(chosen, "id")); };
+  Var sum = rows(kWords, ids) + rows(kPositions, e.input(kPositionIds) ? e.input(kPositionIds) : iota(size_of(ids, 1)));
+  if (e.input(kSegments)) sum = sum + rows(kSegments, e.input(kSegmentIds));
   e.set(0, op("LayerNormalization", {sum, e.input(kScale), e.input(kBias)}, {{"epsilon", e.float_attr("epsilon")}}));
   e.set(1, reduce_sum(cast(mask ? equal(mask, 1) : zeros_like(ids), DType::kInt32), ints({1}), false));
   e.set(2, sum);

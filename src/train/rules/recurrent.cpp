@@ -93,7 +93,11 @@ void expand_recurrent(Expansion& e) {
   const std::vector<GateFunction> functions =
       read_gate_functions(OpContext(require_op(e.node().op), e.node().attributes), directions);
   const Var x = time_first(widen(e.input(kX)));
-  const Var lengths = e.input(kLengths) ? unsqueeze(cast(e.input(kLengths), DType::kInt64), {1}) : Var();
+  Var lengths = e.input(kLengths);
+  if (lengths) {
+    lengths = unsqueeze(cast(lengths, DType::kInt64), {1});
+    lengths = provided(lengths, between(lengths, integer(0), size_of(x, 0)), "sequence_lens within the sequence");
+  }
 
   Vars outputs[3];
   for (size_t i = 0; i < directions; ++i) {

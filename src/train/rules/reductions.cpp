@@ -80,7 +80,7 @@ void loss_vjp(Backward& g) {
   const Attribute* ignored = g.attr("ignore_index");
   const Var counts = ignored != nullptr ? op("Not", equal(targets, integer(ignored->as_int()))) : Var();
   const auto counted = [&](Var x) { return counts ? where(counts, x) : expand_like(x, targets); };
-  targets = counted(targets);
+  targets = not_negative(counted(targets), "target");
 
   const Var weight = counted(weights ? cast_like(gather(weights, targets), logs) : scalar(logs, 1));
   Var dy = widen(g.dy());

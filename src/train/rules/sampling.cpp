@@ -155,7 +155,8 @@ void expand_roi_align(Expansion& e) {
   const auto as_points = [&](Var list) { return unsqueeze(flatten(expand_like(list, weight)), {0}); };
   // The batch is one more axis of a single image.
   Sampler sampler(unsqueeze(move_axis(x, 1, 0), {0}), false, kBorder);
-  const Var images = unsqueeze(cast(e.input(2), DType::kInt64), {1, 2, 3, 4});
+  Var images = unsqueeze(cast(e.input(2), DType::kInt64), {1, 2, 3, 4});
+  images = provided(images, between(images, integer(0), size_of(x, 0) - 1), "batch_indices within the batch");
   sampler.add_taps(unsqueeze(as_points(images), {2}), unsqueeze(as_points(weight), {2}));
   for (const Var list : positions) sampler.add_axis(as_points(list));
   const Var samples = reshape(sampler.read(), {size_of(x, 1), regions, shape_of(weight, 1)});

@@ -49,6 +49,8 @@ export const MOVEMENT = [
     ['ScatterND', [[3, 2], ints([2, 0, 2], [3, 1]), [3, 2]], { reduction }],
   ]),
   ['ScatterND', [[3], ints([0, 0, 1, 1], [4, 1]), at([0, 2, 0, 0])], { reduction: 'mul' }],
+  ['ScatterND', [[2], ints([1, 0, 1, 1, -1, 1, 0, 1, 1], [9, 1]), at([2, 3, 0, 1, -1, 0.5, 0, 2, 1])], { reduction: 'mul' }],
+  ['ScatterND', [[2], ints([], [0, 1]), [0]], { reduction: 'mul' }],
   ['ScatterND', [at([1, 2]), ints([0, 1, 1], [3, 1]), at([1, 3, 3])], { reduction: 'max' }, CORNER],
   ['TensorScatter', [[2, 4, 2], [2, 2, 2]]],
   ['TensorScatter', [[2, 4, 2], [2, 2, 2], ints([3, 1])], { mode: 'circular' }],
