@@ -18,6 +18,7 @@ test.each([
   [() => unsized((x) => ops.div(x, x.shape[1] + 1)), /the size of axis 1 is not known/],
   [() => unsized((x) => (x.shape[1] > 1 ? ops.neg(x) : x)), /is not known/],
   [() => unsized((x) => tensor(new Float32Array(x.shape[1]))), /is not known/],
+  [() => trace((layer) => layer.w)(new (class Layer {})()), /is an instance of a class/],
   [() => trace(sum, { signatures: [] }), /trace has no option "signatures"/],
   [() => whileLoop(() => false, ops.neg, 1, { maxIteration: 1 }), /whileLoop has no option "maxIteration"/],
 ])('a slip that would change the result is refused (%#)', (slip, message) => {

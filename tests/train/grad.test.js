@@ -63,6 +63,15 @@ describe('grad', () => {
     ]);
   });
 
+  test("passes a class's instance on as it is", () => {
+    class Settings {
+      get gain() {
+        return 2;
+      }
+    }
+    expect(list(grad((y, { gain = 1 }) => sum(ops.mul(y, gain)))(x, new Settings()))).toEqual([2, 2, 2]);
+  });
+
   test('passes extras on', () => {
     const f = (x) => [cube(x), { best: ops.argMax(x) }];
     const [gradient, extras] = grad(f, { hasAux: true })(x);

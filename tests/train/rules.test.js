@@ -38,6 +38,7 @@ test.each([
   ['HardSwish', [row(-3, 0, 3)], {}, [0, 0.5, 1]],
   ['Sqrt', [row(0, 4)], {}, [Infinity, 0.25]],
   ['ReduceMax', [row(2, 2, 1, 2, 2)], {}, [0.25, 0.25, 0, 0.25, 0.25]],
+  ['ReduceLogSumExp', [row(-1e9, -1e9)], {}, [0.5, 0.5]],
   ['MaxPool', [row(1, 1, 0, 2)], { kernel_shape: [2] }, [1, 1, 0, 1]],
   ['MaxPool', [row(1, 2)], { kernel_shape: [1], pads: [1, 0] }, [1, 1]],
   ['Unique', [row(1, 2, 1)], {}, [1, 1, 0]],

@@ -231,3 +231,20 @@ test('a loss refuses targets of another shape when only a run can tell', () => {
   expect([...loss(y, tensor([[1], [4]])).read().data]).toEqual([2]);
   expect(() => loss(y, tensor([[1, 4]]))).toThrow(/Concat.*\[1, 2, 1].*\[1, 1, 2]/);
 });
+
+test('a loss refuses integer predictions, and labels whose open sizes turn out to be transposed', () => {
+  expect(() => meanSquaredError(tensorOf([1], [1], 'int32'), tensor([1.5]))).toThrow('expected floats');
+  const signature = [
+    { dtype: 'float32', shape: [null, null, 2] },
+    { dtype: 'int64', shape: [null, null] },
+  ];
+  const traced = trace((logits, labels) => crossEntropy(logits, labels), { signature });
+  const logits = [
+    [
+      [0, 0],
+      [0, 0],
+    ],
+  ];
+  expect(traced(logits, [[0, 1]]).read().data[0]).toBeCloseTo(Math.LN2);
+  expect(() => traced(logits, [[0], [1]])).toThrow(/\[1, 1, 2\] and \[1, 2, 1\]/);
+});

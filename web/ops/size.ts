@@ -28,7 +28,7 @@ export class UnknownSize {
 
   /** Keeps it from being taken for attributes, or for a structure of tensors. */
   get [Symbol.toStringTag](): string {
-    return 'UnknownSize';
+    return 'SymbolicSize';
   }
 
   valueOf(): never {

@@ -29,9 +29,12 @@ function isLeaf(value: unknown): value is Leaf {
   return value instanceof Handle || typeof value === 'number' || typeof value === 'bigint' || isTensorLike(value);
 }
 
-/** @internal */
+/** @internal An array or a plain object, of any realm. A copy of a class's instance would lose its getters and methods. */
 export function isBranch(value: unknown): value is Record<string, unknown> {
-  return Array.isArray(value) || (classOf(value) === 'Object' && !(value instanceof Handle));
+  if (Array.isArray(value)) return true;
+  if (classOf(value) !== 'Object') return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
 /** @internal `what[0].weights`, for messages. */
@@ -58,7 +61,8 @@ export function flatten<L = Leaf>(
     if (item === null || item === undefined || typeof item === 'boolean' || typeof item === 'string') return item;
     if (Array.isArray(item)) return Array.from(item, child);
     if (!isBranch(item)) {
-      throw invalid(`${describePath(what, path)} is ${describe(item)}: expected a tensor, an array or a plain object`);
+      const given = classOf(item) === 'Object' ? 'an instance of a class' : describe(item);
+      throw invalid(`${describePath(what, path)} is ${given}: expected a tensor, an array or a plain object`);
     }
     const copy = { ...item } as Record<string, Structure>;
     for (const key of Object.keys(item).sort()) copy[key] = child(item[key], key);

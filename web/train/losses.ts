@@ -8,6 +8,7 @@ import { describeType, mayBeSameShape } from '../ops/signature.js';
 import { literal, typeOfLeaf } from '../ops/tracing.js';
 import { checkChoice, checkKeys } from '../options.js';
 import { type NestedArray, type TensorLike, tensor } from '../tensor.js';
+import { isFloat } from './derive.js';
 import { checkPositive, checkShare } from './optimizers.js';
 
 type Input = Handle | TensorLike;
@@ -44,6 +45,8 @@ function reduce(losses: Handle, reduction: string): Handle {
 /** Broadcasting would turn targets [n] for predictions [n, 1] into n * n losses, and train on without a word. */
 function checkTargets(owner: string, predictions: Input, targets: Input, lessAxes = 0): void {
   const given = typeOfLeaf(predictions, `${owner}: its first argument`);
+  if (given.dtype && !isFloat(given))
+    throw invalid(`${owner}: its first argument is ${describeType(given)}: expected floats`);
   const { shape } = typeOfLeaf(targets, `${owner}: its second argument`);
   const expected = given.shape?.slice(0, given.shape.length - lessAxes);
   if (mayBeSameShape(expected, shape)) return;
@@ -51,12 +54,22 @@ function checkTargets(owner: string, predictions: Input, targets: Input, lessAxe
   throw invalid(`${owner}: the targets for ${describeType(given)} are ${describeType(targets)}: expected ${wanted}`);
 }
 
+const isStatic = ({ shape }: Input): boolean => shape?.every((size) => typeof size === 'number');
+
 /** The targets, in the type of the predictions. Sizes that a trace does not know are compared when it runs. */
 function alignedTargets(predictions: Input, targets: Input): Handle {
   const cast = ops.castLike(targets, predictions);
-  if ([predictions, targets].every(({ shape }) => shape?.every((size) => typeof size === 'number'))) return cast;
+  if (isStatic(predictions) && isStatic(targets)) return cast;
   const pair = [stopGradient(predictions), cast].map((each) => ops.unsqueeze(each, 0));
   return ops.gather(ops.concat(pair[0], pair[1], { axis: 0 }), 1);
+}
+
+/** The same for labels, which the loss would take in any shape once they are flat. */
+function alignedLabels(logits: Input, labels: Input): Handle {
+  const cast = ops.cast(labels, { to: 'int64' });
+  const isFlat = logits.shape?.length === 2 && labels.shape?.length === 1;
+  if (isFlat || (isStatic(logits) && isStatic(labels))) return cast;
+  return alignedTargets(ops.expand(0n, ops.shape(logits, { end: -1 })), cast);
 }
 
 function checkWeights(logits: Input, weights: Input | readonly number[]): void {
@@ -141,7 +154,7 @@ export function crossEntropy(logits: Input, targets: Input | NestedArray, option
       return reduce(smoothed(ops.neg(sums), classMeans), reduction);
     }
 
-    const labels = ops.cast(wanted, { to: 'int64' });
+    const labels = alignedLabels(logits, wanted);
     const rows = ops.flatten(logs, { axis: -1 });
     const pick = (scores: Handle, how: string): Handle =>
       ops.negativeLogLikelihoodLoss(scores, ops.reshape(labels, -1), weights, {

@@ -19,12 +19,22 @@ void mean_vjp(Backward& g) {
   g.set(0, expand_like(dy / cast_like(count_of(x) / one_if_zero(count_of(g.output())), dy), x));
 }
 
+// The sums over the node's axes, which are kept.
+Var sums_of(const Backward& g, Var x) {
+  return is_global_pool(g) ? reduce_sum(x, ints(axis_range(2, x.rank()).dims()), true)
+                           : op_as_node(g, "ReduceSum", {x, g.input(1)}, {{"keepdims", 1}});
+}
+
+// The shares add up to 1 only if the result is exact, and a large one has lost its logarithm to rounding.
+void log_sum_exp_vjp(Backward& g) {
+  const Var shares = op("Exp", widen(g.input()) - widen(y_of(g)));
+  g.set(0, shares * (widen(dy_of(g)) / sums_of(g, shares)));
+}
+
 // Tied elements share equally.
 void extremum_vjp(Backward& g) {
   const Var x = g.input(), dy = widen(dy_of(g)), wins = cast_like(equal(x, y_of(g)), dy);
-  const Var winners = is_global_pool(g) ? reduce_sum(wins, ints(axis_range(2, x.rank()).dims()), true)
-                                        : op_as_node(g, "ReduceSum", {wins, g.input(1)}, {{"keepdims", 1}});
-  g.set(0, wins * (dy / winners));
+  g.set(0, wins * (dy / sums_of(g, wins)));
 }
 
 void norm_vjp(Backward& g) {
@@ -105,7 +115,7 @@ constexpr GradientRule kRules[] = {
     {"ReduceL1", [](Backward& g) { g.set(0, op("Sign", g.input()) * dy_of(g)); }},
     {"ReduceL2 GlobalLpPool", norm_vjp},
     {"ReduceLogSum", [](Backward& g) { g.set(0, expand_like(dy_of(g) / op("Exp", y_of(g)), g.input())); }},
-    {"ReduceLogSumExp", [](Backward& g) { g.set(0, dy_of(g) * op("Exp", g.input() - y_of(g))); }},
+    {"ReduceLogSumExp", log_sum_exp_vjp},
     {"CumSum", cumulative_sum_vjp},
     {"CumProd", cumulative_product_vjp},
     {"Softmax", softmax_vjp},
