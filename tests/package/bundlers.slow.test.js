@@ -26,7 +26,11 @@ describe('Vite', () => {
   });
 
   describe('build', () => {
-    beforeAll(async () => expect(await app.tool('vite', ['build', '--outDir', 'vite', '--logLevel', 'warn'])).toBe(''));
+    beforeAll(async () => {
+      const output = await app.tool('vite', ['build', '--outDir', 'vite', '--logLevel', 'warn']);
+      // On a busy machine it reports how long its own plugins took.
+      expect(output.replace(/\[PLUGIN_TIMINGS\].*?Learn more at \S+\s*/s, '')).toBe('');
+    });
     eachIsolation('runs', async (isolated) => app.check(await app.serveFolder('vite', { isolated }), isolated));
   });
 });

@@ -122,7 +122,8 @@ async function checkPage(browser, url, isolated, worker) {
     expect(page.workers()).toHaveLength(worker ? 1 + Number(isolated) : 0);
     if (!worker || !(await page.evaluate('Boolean(globalThis.runStages)'))) return;
     expectCloseToScale(await page.evaluate('runStages()'), expected.y, 1e-5);
-    expect([errors, binaries.has('planner.wasm')]).toEqual([[], true]);
+    // The second is the planner, which a bundler may have renamed.
+    expect([errors, binaries.size]).toEqual([[], 2]);
   } finally {
     await context.close();
   }
