@@ -19,7 +19,7 @@ std::string id_list(std::span<const int32_t> ids) {
   return list + ']';
 }
 
-// As web/pipeline/costs.ts reads them.
+// As web/profile/costs.ts reads them.
 std::string cost_units(int32_t handle) {
   const Session& session = get<Session>(handle);
   std::string list = "[";
