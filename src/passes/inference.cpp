@@ -14,6 +14,8 @@ namespace {
 
 // Proving the types of loop-carried values may infer a body three times, which multiplies with each level of nesting.
 constexpr size_t kMaxDepthForGuesses = 3;
+// Keeps inference linear in a long chain.
+constexpr size_t kMostStepsToMerge = 16;
 
 void forget_dims(ValueType& type) { std::fill(type.shape.begin(), type.shape.end(), kUnknownDim); }
 
@@ -60,6 +62,34 @@ void forget_inner_symbols(const Graph& graph, const Node& node, std::span<ValueT
       if (is_symbol(dim) && !std::binary_search(outer.begin(), outer.end(), dim)) dim = kUnknownDim;
     }
   }
+}
+
+// The shape whose axes a Reshape or a Flatten merged into the first axis of `id`, or else one with no axes. If any of
+// its sizes is 0, then so is the merged one.
+Shape shape_before_merge(const Graph& graph, ValueId id) {
+  const Dim merged = type_of(graph, id).shape.dim(0);
+  for (size_t steps = 0; steps < kMostStepsToMerge && is_symbol(merged); ++steps) {
+    const Node* node = graph.producer(id);
+    if (node == nullptr || graph.value(id).kept) break;
+    const Shape& after = graph.value(id).type.shape;
+    id = node->input(0);
+    const Shape& before = type_of(graph, id).shape;
+    if (before.dim(0) == merged) continue;
+    const bool has_one_open_size = std::count_if(after.begin(), after.end(), [](Dim dim) { return dim <= 0; }) == 1;
+    return is_one_of(node->op, "Reshape/Flatten") && has_one_open_size ? before : Shape();
+  }
+  return {};
+}
+
+// Reshape's own inference doubts a symbol in its target, since a size of 0 copies the input's. Where [a * b, 8] is
+// split into the [a, b, 8] that it came from, a 0 empties the input, so the run gives the target or fails. Only if two
+// sizes are 0 could ONNX give another empty shape; to allow for that would leave a transformer's layers unfused.
+void restore_split_axes(const Graph& graph, const Node& reshape, const Shape& target, Shape& result) {
+  const Shape source = shape_before_merge(graph, reshape.input(0));
+  for (const Dim dim : target) {
+    if (dim <= 0 && !(is_symbol(dim) && std::find(source.begin(), source.end(), dim) != source.end())) return;
+  }
+  result = target;
 }
 
 // What a body's input holds in the first iteration. The body's own declaration is not used, since nothing checks it.
@@ -204,6 +234,8 @@ bool infer_outputs(Graph& graph, NodeId id, Contents& contents, bool must_run) {
   };
   try {
     infer_op(require_op(node.op), node.attributes, inputs, outputs);
+    if (node.op == "Reshape" && inputs[1].contents != nullptr)
+      restore_split_axes(graph, node, *inputs[1].contents, outputs[0].shape);
     store_outputs();
     contents.visit(node);
     return true;

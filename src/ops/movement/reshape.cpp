@@ -74,17 +74,12 @@ bool may_be_empty(const Shape& target, const Shape& x, size_t full) {
 }
 
 // A symbol in the target that turns out to be 0 copies the input's size instead. If the input has that symbol too, it
-// is empty, and the run fails unless the result may be. Any other symbol is taken for a factor of one of the input's,
-// as where [batch * length, width] becomes [batch, length, width]: without that, a transformer's epilogues are not
-// fused.
+// is empty, and the run fails unless the result may be.
 Shape without_doubtful_symbols(const Shape& target, const Shape& x) {
   Shape result = target;
   for (size_t i = 0; i < target.rank() && (i < x.rank() || !x.has_rank()); ++i) {
     if (!is_symbol(target[i]) || target[i] == x.dim(static_cast<int64_t>(i))) continue;
-    const auto is_product = [&](Dim dim) { return !is_known(dim) && !contains(target, dim); };
-    const bool is_sure =
-        contains(x, target[i]) ? !may_be_empty(target, x, i) : std::any_of(x.begin(), x.end(), is_product);
-    if (!is_sure) result[i] = kUnknownDim;
+    if (!contains(x, target[i]) || may_be_empty(target, x, i)) result[i] = kUnknownDim;
   }
   return result;
 }
