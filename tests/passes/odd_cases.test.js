@@ -41,7 +41,24 @@ describe("a size of 0 in a Reshape's computed target copies the input's", () => 
     const result = op.Sub(size(Reshape(x, Concat(size('y', 0), [3], { axis: 0 })), 0), size('y', 0));
     return optimized(result, { x: { dtype: 'float32' }, y: ['n'] }, { feeds, sizes: { n: 0 } });
   });
+
+  test.each([
+    ['fed', x],
+    ['merged from other axes', Reshape('z', [-1, 8])],
+  ])('when it splits an axis that was %s', (_, rows) => {
+    const split = Reshape(rows, Concat(Shape('y'), [8], { axis: 0 }));
+    const inputs = { x: ['p', 8], y: ['a', 'b'], z: ['c', 'd', 8] };
+    return optimized([size(split, 1), Abs(split)], inputs, { sizes: { p: 16, a: 2, b: 0, c: 4, d: 4 } });
+  });
+
+  test('when it splits an axis into those that it was merged from', () => {
+    const split = Reshape(Abs(Reshape(x, [-1, 8])), Shape(x));
+    return optimized([Shape(split), split], { x: ['a', 'b', 8] }, { sizes: { a: 0 } });
+  });
 });
+
+test('an If must have the branch that it does not take', () =>
+  expectFailure(If(TRUE, { then_branch: subgraph(Abs(x)) }), { x: [2] }, {}, /"else_branch" is missing/));
 
 test.each([
   ['computed from a feed', Abs('y'), { dtype: 'int64', shape: [1] }],
@@ -92,6 +109,21 @@ test('a Scan of no steps gives the shape that its body declares, whatever foldin
   });
   expect((await resultOf(op.Scan(x, { body, num_scan_inputs: 1 }), { x: [0, 6] })).shape).toEqual([0, 1, 6]);
 });
+
+test.each([undefined, ['batch', 'width']])(
+  'a Scan of no steps finds the shape that is declared as %j',
+  async (shape) => {
+    const body = graph({
+      nodes: [node('MatMul', ['slice', 'state'], 'row'), node('Neg', 'state', 'next')],
+      inputs: { state: { dtype: 'float32' }, slice: { dtype: 'float32' } },
+      outputs: { next: { dtype: 'float32' }, row: { dtype: 'float32', shape } },
+    });
+    const scan = named(['last', 'rows'], op.Scan('w', x, { body, num_scan_inputs: 1, scan_output_axes: [1] }));
+    const { bytes, feeds } = build([scan, 'rows'], { w: [3, 'n'], x: ['t', 'b', 3] }, { sizes: { t: 0, b: 2, n: 5 } });
+    for (const optimize of [false, true])
+      expect(await runWeft(bytes, feeds, { optimize })).toEqual({ last: feeds.w, rows: tensorOf([], [2, 0, 5]) });
+  },
+);
 
 test.each([
   ["Winograd's convolution", [1, 16, 8, 8], Conv(x, random.tensor([16, 16, 3, 3]))],

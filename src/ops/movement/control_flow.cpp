@@ -24,9 +24,11 @@ const Graph& branch(const OpContext& ctx, bool condition, size_t outputs) {
 void infer_if(InferContext& ctx) {
   ctx.require_type(0, kBool);
   const std::optional<int64_t> condition = ctx.constant_int(0);
+  const Graph& if_true = branch(ctx, true, ctx.output_count());
+  const Graph& if_false = branch(ctx, false, ctx.output_count());
   // With a known condition, these are both the branch that it takes.
-  const Graph& first = branch(ctx, condition.value_or(1) != 0, ctx.output_count());
-  const Graph& second = branch(ctx, condition.value_or(0) != 0, ctx.output_count());
+  const Graph& first = condition == 0 ? if_false : if_true;
+  const Graph& second = condition.value_or(0) != 0 ? if_true : if_false;
   for (size_t i = 0; i < ctx.output_count(); ++i) {
     ctx.set_output(i, join_types(proven_output(first, i), proven_output(second, i)));
   }
@@ -77,7 +79,7 @@ void infer_loop(InferContext& ctx) {
   const Dim count = limit && starts && never_breaks(body) ? std::max<Dim>(*limit, 0) : kUnknownDim;
   for (size_t i = 0; i < ctx.output_count(); ++i) {
     ctx.set_output(
-        i, i < carried ? carried_type(ctx.input(2 + i), body, 1 + i) : ScanOutput::infer(body, 1 + i, count, 0));
+        i, i < carried ? carried_type(ctx.input(2 + i), body, 1 + i) : ScanOutput::infer(body, 1 + i, count, 0, false));
   }
 }
 
@@ -175,13 +177,21 @@ struct ScanLayout {
   std::span<const int64_t> input_axes, input_directions, output_axes, output_directions;
 };
 
+// Whether a Scan of no steps learns the type of this output by running its body once, on slices of zeros. A Loop cannot
+// do the same: its condition may be all that keeps the body from failing.
+bool is_rehearsed(const Graph& body, size_t index) {
+  const ValueType& declared = body.outputs()[index].declared;
+  return declared.dtype == DType::kUnknown || !declared.shape.is_static();
+}
+
 void infer_scan(InferContext& ctx) {
   const ScanLayout layout(ctx, ctx.input_count(), ctx.output_count());
   Dim length = kUnknownDim;
   for (size_t i = layout.state; i < ctx.input_count(); ++i) length = layout.merge_length(length, ctx.shape(i), i);
   for (size_t i = 0; i < ctx.output_count(); ++i) {
     ctx.set_output(i, i < layout.state ? carried_type(ctx.input(i), layout.body, i)
-                                       : ScanOutput::infer(layout.body, i, length, layout.of(layout.output_axes, i)));
+                                       : ScanOutput::infer(layout.body, i, length, layout.of(layout.output_axes, i),
+                                                           is_rehearsed(layout.body, i)));
   }
 }
 
@@ -202,6 +212,7 @@ class Scan final : public ControlFlow {
   const Graph* next(std::vector<Value>& values) override {
     const size_t state = layout_.state;
     if (step_ == 0) {
+      if (length_ == 0 && rehearse(values)) return &layout_.body;
       values.resize(state);
       for (size_t i = 0; i < state; ++i) values[i] = std::move(inputs_[i]);
     }
@@ -225,12 +236,29 @@ class Scan final : public ControlFlow {
   bool is_last() const override { return step_ == length_; }
 
  private:
+  // Gives the body's inputs and returns true if it must be rehearsed. Called again, it takes the body's outputs.
+  bool rehearse(std::vector<Value>& values) {
+    bool is_needed = false;
+    for (size_t i = layout_.state; i < outputs_; ++i) {
+      if (!is_rehearsed(layout_.body, i)) continue;
+      is_needed = true;
+      if (has_rehearsed_) scans_[i - layout_.state].take_type_of(values[i].tensor());
+    }
+    if (!is_needed || std::exchange(has_rehearsed_, true)) return false;
+    values = inputs_;
+    for (size_t i = layout_.state; i < values.size(); ++i) {
+      values[i] = Tensor::zeros(inputs_[i].tensor().dtype(), inputs_[i].tensor().shape().slice(1));
+    }
+    return true;
+  }
+
   ScanLayout layout_;
   size_t outputs_;
   std::vector<ScanOutput> scans_;
   std::vector<Value> inputs_;  // Those that are scanned have that axis first.
   Dim length_ = kUnknownDim;
   Dim step_ = 0;
+  bool has_rehearsed_ = false;
 };
 
 void infer_sequence_map(InferContext& ctx) {

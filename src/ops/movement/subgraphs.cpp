@@ -61,9 +61,9 @@ int64_t scalar_of(const Value& value, TypeSet allowed, const char* what) {
   return value.tensor().int_at(0);
 }
 
-ValueType ScanOutput::infer(const Graph& body, size_t index, Dim count, int64_t axis) {
+ValueType ScanOutput::infer(const Graph& body, size_t index, Dim count, int64_t axis, bool has_row) {
   const ValueType& row = proven_output(body, index);
-  const Shape shape = count > 0 ? row.shape : join_shapes(row.shape, absent_row_shape(body, index));
+  const Shape shape = count > 0 || has_row ? row.shape : join_shapes(row.shape, absent_row_shape(body, index));
   return ValueType::tensor(row.dtype, stacked_shape(shape, count, axis));
 }
 
@@ -81,7 +81,10 @@ void ScanOutput::append(const Tensor& row, Dim expected) {
   if (row.dtype() == DType::kString) texts_.emplace_back(row);
 }
 
+void ScanOutput::take_type_of(const Tensor& row) { rows_ = Tensor(row.dtype(), stacked_shape(row.shape(), 0, 0)); }
+
 Tensor ScanOutput::finish(const Graph& body, size_t index, int64_t axis, bool reversed) const {
+  if (count_ == 0 && rows_) return {rows_.dtype(), stacked_shape(rows_.shape().slice(1), 0, axis)};
   if (count_ == 0) return {expected_dtype(body, index), stacked_shape(absent_row_shape(body, index), 0, axis)};
   Shape shape = rows_.shape();
   shape[0] = count_;

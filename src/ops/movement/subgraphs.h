@@ -27,12 +27,14 @@ int64_t scalar_of(const Value& value, TypeSet allowed, const char* what);
 // One output of a body, stacked over the iterations. Rows are copied as they come, so that the body's memory is reused.
 class ScanOutput {
  public:
-  // The type of the result of `count` iterations, stacked along `axis`.
-  static ValueType infer(const Graph& body, size_t index, Dim count, int64_t axis);
+  // The type of the result of `count` iterations, stacked along `axis`. `has_row` promises that take_type_of is called
+  // if there are none.
+  static ValueType infer(const Graph& body, size_t index, Dim count, int64_t axis, bool has_row);
 
   // `expected` is a guess at the number of rows, which saves growing.
   void append(const Tensor& row, Dim expected);
-  // With no rows, the type comes from the body's output `index`.
+  void take_type_of(const Tensor& row);
+  // With no rows and no type taken, the type comes from the body's output `index`.
   Tensor finish(const Graph& body, size_t index, int64_t axis, bool reversed) const;
 
  private:
