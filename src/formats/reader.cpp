@@ -46,6 +46,15 @@ char first_character(std::string_view head) {
 // Any field may come first in protobuf, but writers go by number, and so start at or before the graph or the opsets.
 bool starts_as_onnx(std::string_view head) { return "\x08\x12\x1a\x22\x28\x32\x3a\x42"sv.contains(head[0]); }
 
+// The IR version, and then text that could spell any signature. The formats that have theirs after the first four bytes
+// start with a size within the file, and in a .weft file a small offset follows that.
+bool is_surely_onnx(std::string_view head, uint64_t file_size) {
+  if (head.size() <= 4 || head[0] != '\x08' || !starts_as_onnx(head.substr(2))) return false;
+  uint32_t size = 0;
+  std::memcpy(&size, head.data(), sizeof size);
+  return head[4] >= '0' || size > file_size;
+}
+
 bool is_text(std::string_view head) {
   return std::all_of(head.begin(), head.end(),
                      [](char c) { return (c >= ' ' && c <= '~') || (c >= '\t' && c <= '\r'); });
@@ -77,8 +86,7 @@ std::unique_ptr<ModelReader> open_model(ByteSource& source) {
   const std::string_view head(buffer, static_cast<size_t>(std::min<uint64_t>(sizeof buffer, source.size())));
   source.read(0, {reinterpret_cast<std::byte*>(buffer), head.size()});
 
-  // The IR version and the producer's name, which could spell any of the signatures.
-  if (head.size() > 4 && head[0] == '\x08' && head[2] == '\x12' && head[4] >= '0') return open_onnx(source);
+  if (is_surely_onnx(head, source.size())) return open_onnx(source);
   if (head.size() >= 12 && head.substr(8, 4) == "WEFT") return std::make_unique<SpecReader>(read_weft(source));
   for (const auto& [offset, bytes, description] : kForeign) {
     if (head.size() > offset && head.substr(offset).starts_with(bytes)) refuse(description);

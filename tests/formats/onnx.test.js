@@ -3,6 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { expectClose } from '../support/compare.js';
 import {
   attributeRef,
+  decodeMessage,
   encodeMessage,
   float,
   floats,
@@ -276,6 +277,17 @@ describe('other files', () => {
     [/other format/, new Uint8Array(100)],
     [/no graph/, encodeMessage('ModelProto', { irVersion: 8 })],
   ])('%s', (message, bytes) => expectRefusal(bytes, 'invalid-model', message));
+
+  test.each([
+    { producerName: '\0\0\0\0{' },
+    { producerName: ' my WEFT' },
+    { producerVersion: 'TFL3' },
+    { modelVersion: 0, docString: 'a WEFT' },
+  ])('a model whose text spells a signature is read: %j', async (fields) => {
+    const { irVersion, graph, opsetImport } = decodeMessage('ModelProto', whole);
+    const bytes = encodeMessage('ModelProto', { irVersion, graph, opsetImport, ...fields });
+    expect(await runWeft(bytes, { x })).toEqual(await runWeft(whole, { x }));
+  });
 
   test('a file that is cut anywhere is called truncated', async () => {
     for (let length = 1; length < whole.length; length++) {
