@@ -106,6 +106,17 @@ describe('grad', () => {
     expect([list(gradient(x, x)), list(gradient(tensor([7]), x)), gradient.traceCount]).toEqual([[1, 2, 3], [6], 1]);
   });
 
+  test("has the shape of a convolution's input that turns out to be empty", () => {
+    const filters = tensor([[[1, 2, 3]]]);
+    const signature = [{ dtype: 'float32', shape: [1, 1, 'n'] }];
+    const gradient = trace(
+      grad((image) => sum(ops.conv(image, filters))),
+      { signature },
+    );
+    expect(list(gradient(tensor([[[0, 0, 0, 0]]])))).toEqual([1, 3, 5, 3]);
+    expect(gradient({ dtype: 'float32', shape: [1, 1, 0], data: new Float32Array(0) }).shape).toEqual([1, 1, 0]);
+  });
+
   test('builds only what the wanted gradients need', () => {
     const w = tensor([
       [1, 2],

@@ -74,7 +74,7 @@ void expand_attention(Expansion& e) {
     if (bias.rank() > 0) {
       // A mask that is too short hides the keys that it leaves out.
       const Var covered = size_of(bias, -1);
-      bias = extend(bias, ints({-1}), where(covered > 1, size_of(k, 2) - covered), hidden);
+      bias = extend(bias, ints({-1}), where(equal(covered, 1), integer(0), size_of(k, 2) - covered), hidden);
     }
   }
   if (e.input(kKeyLengths)) {

@@ -1,4 +1,6 @@
 // Reductions, global pools, operators along one axis, and the losses.
+#include <algorithm>
+
 #include "train/rules/idioms.h"
 
 namespace weft::train {
@@ -8,7 +10,16 @@ bool is_global_pool(const Backward& g) { return g.node().op.starts_with("Global"
 
 // Something of the output's shape, made to broadcast against the input.
 Var with_axes(const Backward& g, Var reduced) {
-  return is_global_pool(g) || flag(g, "keepdims") || !g.input(1) ? reduced : op("Unsqueeze", reduced, g.input(1));
+  const Var x = g.input(), axes = g.input(1);
+  if (is_global_pool(g) || flag(g, "keepdims") || !axes) return reduced;
+  if (axes.constant() == nullptr || !x.dims().has_rank())
+    return reshape_like(reduced, op_as_node(g, "ReduceSum", {x, axes}, {{"keepdims", 1}}));
+  // A reduction may name an axis twice, but Unsqueeze may not.
+  Shape distinct;
+  for (const Dim axis : known_ints(g, axes, "axes")) {
+    if (std::find(distinct.begin(), distinct.end(), x.axis(axis)) == distinct.end()) distinct.push_back(x.axis(axis));
+  }
+  return op("Unsqueeze", reduced, ints(distinct.dims()));
 }
 
 Var dy_of(Backward& g) { return with_axes(g, g.dy()); }

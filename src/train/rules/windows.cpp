@@ -21,7 +21,8 @@ Var at_least_zero(Var list) { return op("Max", list, integer(0)); }
 class Sliding {
  public:
   Sliding(const RuleContext& rule, Var image, Var positions, Var kernel)
-      : rank_(image.rank() - 2),
+      : image_(image),
+        rank_(image.rank() - 2),
         strides_(list(rule, "strides", 1)),
         dilations_(list(rule, "dilations", 1)),
         kernel_(kernel),
@@ -57,7 +58,7 @@ class Sliding {
       if (!is_depthwise) filters = move_axis(filters, 1, 0);
       const Var last = ints(Shape::filled(rank_, -1).dims());
       const Var flipped = op("Slice", {filters, last, last * INT32_MAX, spatial_axes(), last});
-      return convolve(positions, flipped, groups, strides_, dilations_, reach_ - before_, reach_ - after_);
+      return cropped(convolve(positions, flipped, groups, strides_, dilations_, reach_ - before_, reach_ - after_));
     }
     const Var margins = concat({before_, at_least_zero(after_)});
     const Shape pads = known_sizes(margins), extra = known_sizes(at_least_zero(-after_));
@@ -113,6 +114,13 @@ class Sliding {
   Var spatial_axes() const { return ints(axis_range(2, static_cast<int64_t>(rank_) + 2).dims()); }
   Var pad(Var x, Var before, Var after) const { return op("Pad", {x, concat({before, after}), {}, spatial_axes()}); }
 
+  // An empty image has no positions even if the window is larger than its padding, so spreading them gives too much.
+  Var cropped(Var image) const {
+    if (shapes_equal(image.dims().slice(2), image_.dims().slice(2))) return image;
+    const Var sizes = shape_of(image_, 2);
+    return op("Slice", {image, zeros_like(sizes), sizes, spatial_axes()});
+  }
+
   // Attributes cannot hold pads that are negative or not yet known.
   Var convolve(Var x, Var filters, int64_t groups, const Shape& strides, const Shape& dilations, Var before,
                Var after) const {
@@ -124,6 +132,7 @@ class Sliding {
                {"pads", or_zeros(pads, 2).dims()}});
   }
 
+  Var image_;
   size_t rank_;
   Shape strides_, dilations_;
   Var kernel_, reach_;
@@ -134,9 +143,14 @@ void conv_vjp(Backward& g) {
   const Var x = g.input(), filters = g.input(1), dy = g.dy(), y = g.output();
   const int64_t groups = g.int_attr("group");
   const bool forward = g.is("Conv");
-  const Sliding window(g, forward ? x : y, forward ? y : x, shape_of(filters, 2));
-  if (g.needs(0)) g.set(0, forward ? window.spread(dy, filters, groups) : window.collect(dy, filters, groups));
-  if (g.needs(1)) g.set(1, window.filter_gradient(forward ? x : dy, forward ? dy : x, groups));
+  if (x.dims().product() == 0 || y.dims().product() == 0) {
+    g.set_zero(0);
+    g.set_zero(1);
+  } else {
+    const Sliding window(g, forward ? x : y, forward ? y : x, shape_of(filters, 2));
+    if (g.needs(0)) g.set(0, forward ? window.spread(dy, filters, groups) : window.collect(dy, filters, groups));
+    if (g.needs(1)) g.set(1, window.filter_gradient(forward ? x : dy, forward ? dy : x, groups));
+  }
   g.set(2, reduce_sum(dy, all_but_channels(y), false));
 }
 

@@ -14,6 +14,8 @@ export const REDUCTIONS = [
       [op, [x], { keepdims: 0, noop_with_empty_axes: 1 }],
     ];
   }),
+  ['ReduceSumSquare', [[2, 3, 2], ints([1, 0, -2])], { keepdims: 0 }],
+  ['ReduceSumSquare', [[2, 3, 2], ints([1], [1, 1])], { keepdims: 0 }],
   ['ReduceMean', [[0, 3], ints([1])]],
   ...forEach('ReduceMax ReduceMin', (op) => [[op, [at([1, 1, 3, 3, 2, 2], [2, 3]), ints([1])], {}, CORNER]]),
   ['ReduceProd', [at([0, 2, 3, 0, 0, 2, 1, 2, 3], [3, 3]), ints([1])]],

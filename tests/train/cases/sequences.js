@@ -42,6 +42,7 @@ export const ATTENTION = [
   ['Attention', [...qkv, [2, 1, 3, 4]]],
   ['Attention', [...qkv, [3, 2]]],
   ['Attention', [...qkv, [3, 1]]],
+  ['Attention', [...qkv, [3, 0]]],
   ['Attention', [...qkv, bools([1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 1, 1], [3, 4])]],
   ['Attention', [...qkv, fixed(at([0, -Infinity, 1, 0]))], { is_causal: 1 }],
   ['Attention', [...qkv, null, null, null, ints([2, 4])], { is_causal: 1 }],
