@@ -1,4 +1,4 @@
-// `npm run fuzz -- [--minutes 20] [TARGET...]`: builds the fuzzers, runs them side by side, and then replays what they
+// `npm run fuzz -- [--minutes 20] [TARGET...]`: builds the fuzzers, runs one on each core, and then replays what they
 // kept in WebAssembly. With --minutes 0 it only replays. Each target has a corpus, findings and a log in build/fuzz/work.
 import {
   copyFileSync,
@@ -11,6 +11,7 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join, relative } from 'node:path';
 import { parseArgs } from 'node:util';
 import { NPY_CASES, npy } from '../tests/support/npy.js';
@@ -20,7 +21,7 @@ import { ensureOnnxPackage } from './onnx-package.mjs';
 import { attempt, root, run, say } from './process.mjs';
 import { ensureToolchain, mainOnCurrentNode } from './toolchain.mjs';
 
-const TARGETS = ['onnx', 'weft', 'json', 'profile', 'graph', 'npy'];
+const TARGETS = ['onnx', 'weft', 'json', 'profile', 'graph', 'gradient', 'npy'];
 const BUILD = join(root, 'build', 'fuzz');
 const WORK = join(BUILD, 'work');
 const NATIVE_TOOL = [join(BUILD, 'weft_corpus')];
@@ -30,11 +31,15 @@ const NPY_FUZZER = [process.execPath, join(root, 'tests', 'fuzz', 'programs', 'n
 const FLAGS = [
   '-timeout=0',
   '-report_slow_units=86400',
-  '-max_len=32768',
+  '-max_len=16384',
+  '-entropic_scale_per_exec_time=1',
   '-malloc_limit_mb=256',
   '-rss_limit_mb=4096',
   '-print_final_stats=1',
 ];
+// Most of the time goes to AddressSanitizer's allocator. One input frees little, and a finding can be run again for the
+// stacks of its allocations.
+const ASAN_OPTIONS = 'malloc_context_size=0:quarantine_size_mb=2:thread_local_quarantine_size_kb=256';
 const REPLAYED_MUTANTS = 5000;
 const REPLAY_TIMEOUT_MS = 600_000;
 
@@ -84,7 +89,7 @@ async function fuzz(target, models, minutes) {
   const findings = join(WORK, target, 'findings');
   const log = join(WORK, target, 'log');
   const command = target === 'npy' ? NPY_FUZZER : [join(BUILD, 'weft_fuzz'), ...FLAGS];
-  const options = { cwd: findings, env: { ...process.env, WEFTNN_FUZZ_TARGET: target }, stdio: 'pipe' };
+  const options = { cwd: findings, env: { ...process.env, ASAN_OPTIONS, WEFTNN_FUZZ_TARGET: target }, stdio: 'pipe' };
   // The shell's `times` ends with the user and system time of its children.
   const start = (args) => attempt('sh', ['-c', '"$@" 2>>"$0"; times', log, ...command, ...args], options);
   writeFileSync(log, '');
@@ -179,15 +184,19 @@ await mainOnCurrentNode(import.meta.url, async (args) => {
     const files = ['tests/ops', 'tests/passes', 'tests/formats', '--testPathIgnorePatterns=\\.slow\\.'];
     return runJest(files, { WEFTNN_FUZZ_SEEDS: folder });
   });
-  say(`fuzzing ${targets.join(', ')} for ${values.minutes} minutes`);
-  const rows = await Promise.all(
-    targets.map(async (target) => {
+  const waiting = [...targets];
+  const rows = [];
+  const takeTurns = async () => {
+    while (waiting.length > 0) {
+      const target = waiting.shift();
+      say(`fuzzing ${target} for ${values.minutes} minutes`);
       const findings = emptied(join(WORK, target, 'findings'));
       const figures = await fuzz(target, models, Number(values.minutes));
       const replayed = target === 'npy' ? 0 : await replayIn32Bits(target);
-      return { target, ...figures, replayed, findings: readdirSync(findings).length };
-    }),
-  );
+      rows.push({ target, ...figures, replayed, findings: readdirSync(findings).length });
+    }
+  };
+  await Promise.all(Array.from({ length: availableParallelism() }, takeTurns));
   console.table(rows);
   const failed = rows.filter(({ findings }) => findings > 0);
   for (const { target } of failed) say(`see the findings and the log in ${relative(root, join(WORK, target))}`);

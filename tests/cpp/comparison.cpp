@@ -20,6 +20,7 @@ class TypeChecker final : public Observer {
 
   void after(const Graph& graph, NodeId id, std::span<const Value> outputs) override {
     --depth_;
+    if (guessed_a_shape(graph.node(id), outputs)) fail(ErrorCode::kLimit, "a shape is left to inference");
     for (size_t i = 0; i < outputs.size(); ++i) {
       const ValueId output = graph.node(id).output(i);
       if (output == kNoId || holds(graph.value(output).type, outputs[i].type())) continue;
@@ -29,6 +30,16 @@ class TypeChecker final : public Observer {
   }
 
  private:
+  // ONNX gives no shape to the rows of a Loop that never ran, so where the body declares none it is what was inferred.
+  static bool guessed_a_shape(const Node& node, std::span<const Value> outputs) {
+    if (node.op != "Loop") return false;
+    const std::vector<Port>& rows = node.attributes.find("body")->as_graph().outputs();
+    for (size_t i = std::max<size_t>(node.inputs.size(), 2) - 2; i < outputs.size(); ++i) {
+      if (outputs[i].type().shape.dim(0) == 0 && !rows[1 + i].declared.shape.is_static()) return true;
+    }
+    return false;
+  }
+
   bool holds(const ValueType& claimed, const ValueType& actual) {
     if (claimed.kind == ValueKind::kNone || actual.kind == ValueKind::kNone)
       return claimed.kind == actual.kind || claimed.kind == ValueKind::kNone || claimed.optional;
@@ -47,7 +58,25 @@ class TypeChecker final : public Observer {
   size_t steps_ = 0;
 };
 
-// The two runs fill fresh memory differently, so that an element which nothing writes shows.
+std::string disagreement(const Graph& graph, const Outcome& plain, const Outcome& optimized) {
+  if (plain.is(ErrorCode::kEngineFailed)) return plain.error->message;
+  if (optimized.is(ErrorCode::kEngineFailed)) return optimized.error->message;
+  if (plain.gave_up() || optimized.gave_up()) return {};
+  if (!plain.error && optimized.error) return "only the optimised graph fails: " + optimized.error->message;
+  // In a larger graph, the node that would fail may rightly have become dead code.
+  if (plain.error)
+    return !optimized.error && graph.node_ids().size() == 1 ? "only the plain graph fails: " + plain.error->message
+                                                            : "";
+  if (has_draws(graph)) return {};
+  std::string found;
+  for (size_t i = 0; i < plain.outputs.size() && found.empty(); ++i)
+    found = difference(optimized.outputs[i], plain.outputs[i], 1e-3);
+  return found;
+}
+
+}  // namespace
+
+// The two kinds of run fill fresh memory differently, so that an element which nothing writes shows.
 Outcome outcome_of(const NodeCase& subject, bool optimize) {
   const ScarceMemory memory(kMostBytes, optimize ? 0x41 : 0x7f);
   try {
@@ -58,7 +87,6 @@ Outcome outcome_of(const NodeCase& subject, bool optimize) {
   }
 }
 
-// Each feed stays one, about which all, some or nothing is declared; or, given the dice, it may become a constant.
 NodeCase presented(NodeCase subject, Dice* dice, std::string& log) {
   std::vector<Port> ports;
   std::vector<Value> feeds;
@@ -84,28 +112,9 @@ NodeCase presented(NodeCase subject, Dice* dice, std::string& log) {
   return subject;
 }
 
-std::string disagreement(const Graph& graph, const Outcome& plain, const Outcome& optimized) {
-  if (plain.is(ErrorCode::kEngineFailed)) return plain.error->message;
-  if (optimized.is(ErrorCode::kEngineFailed)) return optimized.error->message;
-  if (plain.gave_up() || optimized.gave_up()) return {};
-  if (!plain.error && optimized.error) return "only the optimised graph fails: " + optimized.error->message;
-  const std::vector<NodeId> nodes = graph.node_ids();
-  // In a larger graph, the node that would fail may rightly have become dead code.
-  if (plain.error)
-    return !optimized.error && nodes.size() == 1 ? "only the plain graph fails: " + plain.error->message : "";
-  if (std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return is_random(graph.node(id)); })) return {};
-  std::string found;
-  for (size_t i = 0; i < plain.outputs.size() && found.empty(); ++i) {
-    // Of a body that never ran, there is only the model's word or else what inference proved.
-    const Node* producer = graph.producer(graph.outputs()[i].value);
-    if (producer != nullptr && producer->attributes.has("body") && plain.outputs[i].type().shape.product() == 0)
-      continue;
-    found = difference(optimized.outputs[i], plain.outputs[i], 1e-3);
-  }
-  return found;
+bool has_draws(const Graph& graph) {
+  return std::ranges::any_of(graph.node_ids(), [&](NodeId id) { return is_random(graph.node(id)); });
 }
-
-}  // namespace
 
 Comparison compare_optimized(const NodeCase& subject, Dice& dice) {
   Comparison result;

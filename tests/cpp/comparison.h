@@ -21,6 +21,15 @@ struct Outcome {
   bool gave_up() const { return is(ErrorCode::kLimit) || is(ErrorCode::kOutOfMemory); }
 };
 
+// Loads and runs the case. A value that lacks its inferred type is the error kEngineFailed.
+Outcome outcome_of(const NodeCase& subject, bool optimize);
+
+// Each feed stays one, about which all, some or nothing is declared; or, given the dice, it may become a constant.
+NodeCase presented(NodeCase subject, Dice* dice, std::string& log);
+
+// Whether two runs of it may rightly differ.
+bool has_draws(const Graph& graph);
+
 struct Comparison {
   Outcome plain;
   std::string feeds;  // What the optimiser was told of them.

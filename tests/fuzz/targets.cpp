@@ -6,6 +6,7 @@
 #include "../cpp/comparison.h"
 #include "byte_mutations.h"
 #include "core/convert.h"
+#include "gradients.h"
 #include "graph_mutations.h"
 #include "pipeline/profile_text.h"
 
@@ -56,17 +57,24 @@ std::string summary(const Value& value) {
   return format(" {} ~{}", value.type(), sum);
 }
 
+template <Comparison (*kCompare)(const NodeCase&, Dice&)>
 Verdict check_graph(std::string_view input) {
   return guarded([&]() -> Verdict {
     uint64_t seed = 0;
     const NodeCase subject = unpack_case(input, seed);
     Dice dice(seed);
-    const Comparison comparison = compare_optimized(subject, dice);
+    const Comparison comparison = kCompare(subject, dice);
     Verdict verdict = comparison.plain.error ? refusal(*comparison.plain.error) : Verdict{"ok"};
     for (const Value& output : comparison.plain.outputs) verdict.outcome += summary(output);
     if (!comparison.fault.empty()) verdict.fault = format("{}\nwith{}", comparison.fault, comparison.feeds);
     return verdict;
   });
+}
+
+Verdict check_gradient(std::string_view input) {
+  Verdict verdict = check_graph<compare_recomputed>(input);
+  verdict.is_dull = !verdict.outcome.starts_with("ok ");
+  return verdict;
 }
 
 Verdict check_profile(std::string_view input) {
@@ -107,7 +115,8 @@ constexpr Target kTargets[] = {
     {"weft", seed_file<Format::kWeft>, mutate_weft, check_file<Format::kWeft>},
     {"json", seed_file<Format::kJson>, mutate_text, check_file<Format::kJson>},
     {"profile", seed_profile, mutate_text, check_profile},
-    {"graph", seed_file<Format::kWeft>, mutate_graph, check_graph},
+    {"graph", seed_file<Format::kWeft>, mutate_graph, check_graph<compare_optimized>},
+    {"gradient", seed_file<Format::kWeft>, mutate_graph, check_gradient},
 };
 
 }  // namespace

@@ -14,8 +14,9 @@ namespace weft::testing {
 inline constexpr size_t kMostSeedBytes = 16 << 10;
 
 struct Verdict {
-  std::string outcome;  // An error's code, or "ok" and a summary. It is the same on any platform.
-  std::string fault;    // Empty unless the input shows a bug.
+  std::string outcome;   // An error's code, or "ok" and a summary. It is the same on any platform.
+  std::string fault;     // Empty unless the input shows a bug.
+  bool is_dull = false;  // It ended before the code that the target is for.
 };
 
 // Changes bytes at random, knowing nothing of their format.

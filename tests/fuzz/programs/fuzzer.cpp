@@ -52,8 +52,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const itimerval limit = {.it_value = {.tv_sec = kMostSeconds}};
   setitimer(ITIMER_PROF, &limit, nullptr);
   current = text_of(data, size);
-  const std::string fault = target->check(current).fault;
-  if (fault.empty()) return 0;
+  const Verdict verdict = target->check(current);
+  const std::string& fault = verdict.fault;
+  if (fault.empty()) return verdict.is_dull ? -1 : 0;
   static std::unordered_set<std::string> kinds;
   std::string kind = fault.substr(0, fault.find('\n'));
   std::erase_if(kind, [](char c) { return c < 'A' || c > 'z'; });
