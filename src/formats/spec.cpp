@@ -18,6 +18,9 @@ void require_portable(std::string_view op) {
   if (op.starts_with("weft.")) {
     fail(ErrorCode::kUnsupported, "operator {} is internal to the engine, and cannot be part of a model file", op);
   }
+  // Written to a file, it would become another operator, and its opset would replace that of the default domain.
+  if (op.starts_with('.') || domain_of(op) == "ai.onnx")
+    fail(ErrorCode::kUnsupported, "operator {} names the default domain: expected no prefix", op);
 }
 
 void check_nesting(size_t depth) {

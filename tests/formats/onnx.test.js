@@ -289,6 +289,12 @@ describe('other files', () => {
     expect(await runWeft(bytes, { x })).toEqual(await runWeft(whole, { x }));
   });
 
+  test.each(['ai.onnx.Relu', '.Relu'])('the operator type %s is refused', (opType) => {
+    const fields = decodeMessage('ModelProto', unary([node('Relu', 'x', 'y')]));
+    fields.graph.node[0].opType = opType;
+    return expectRefusal(encodeMessage('ModelProto', fields), 'unsupported', /names the default domain/);
+  });
+
   test('a file that is cut anywhere is called truncated', async () => {
     for (let length = 1; length < whole.length; length++) {
       await expectRefusal(whole.slice(0, length), 'invalid-model', /truncated/);
