@@ -112,7 +112,7 @@ void read_figures(Text text, CostNode& node) {
 std::string write_id(Text id) {
   const bool is_plain = !id.empty() && id == trim(id) && id.find_first_of(kBreaks) == kNowhere &&
                         separators(id).empty() && !id.contains("compute_time=") && !id.starts_with('"') &&
-                        !id.starts_with(kByteOrderMark);
+                        !id.starts_with(kByteOrderMark) && !id.starts_with(kLostMark);
   if (is_plain) return std::string(id);
   std::string text = "\"";
   for (const char c : id) {

@@ -53,6 +53,11 @@ test('writes a description on one line', async () => {
   expect((await parseProfile(text)).edges).toEqual([]);
 });
 
+test('a first id that starts like a lost byte order mark keeps that start', async () => {
+  const graph = { nodes: [costNode('\ufffd\ufffda', 1)], edges: [] };
+  expect(await parseProfile(formatProfile(graph))).toEqual(graph);
+});
+
 test('any id reads back as it was', async () => {
   const ids = ['a -- b', 'a\r\nb', '', ' a', '--', '"a"', '"', 'a', '%20 ', '\0', '\ufeffé', 'compute_time=1'];
   const graph = { nodes: ids.map((id) => costNode(id, 1)), edges: ids.slice(1).map((id, i) => [ids[i], id]) };
