@@ -35,6 +35,8 @@ std::string decode_utf16(std::string_view bytes, bool big_endian) {
 }  // namespace
 
 std::string decode_text(std::string_view bytes) {
+  // A caller who read UTF-16 as UTF-8 has lost the mark to two replacement characters, but ASCII is unharmed.
+  constexpr std::string_view kLostMark = "\xef\xbf\xbd\xef\xbf\xbd";
   if (bytes.starts_with(kLostMark)) {
     const std::string_view rest = bytes.substr(kLostMark.size());
     if (std::all_of(rest.begin(), rest.end(), [](char c) { return static_cast<uint8_t>(c) < 0x80; })) bytes = rest;

@@ -18,6 +18,8 @@ constexpr Text kSpace = " \t\v\f";
 constexpr Text kBreaks("\r\n\0", 3);
 constexpr Text kHexDigits = "0123456789ABCDEF";
 constexpr Text kByteOrderMark = "\xef\xbb\xbf";
+// The first bytes of what decode_text takes for a byte order mark.
+constexpr Text kStartsOfMarks = "\xef\xfe\xff";
 
 enum Figure : uint8_t { kForward, kBackward, kActivation, kParameters, kFigures };
 constexpr Text kFigureNames[] = {"forward_compute_time", "backward_compute_time", "activation_size", "parameter_size"};
@@ -112,7 +114,7 @@ void read_figures(Text text, CostNode& node) {
 std::string write_id(Text id) {
   const bool is_plain = !id.empty() && id == trim(id) && id.find_first_of(kBreaks) == kNowhere &&
                         separators(id).empty() && !id.contains("compute_time=") && !id.starts_with('"') &&
-                        !id.starts_with(kByteOrderMark) && !id.starts_with(kLostMark);
+                        !kStartsOfMarks.contains(id[0]);
   if (is_plain) return std::string(id);
   std::string text = "\"";
   for (const char c : id) {

@@ -39,5 +39,14 @@ TEST(FuzzTargets, FindNoFaultInSeededMutants) {
   }
 }
 
+TEST(FuzzTargets, FindNoFaultInProfileIdsThatStartAsMarksDo) {
+  for (const char* start : {"\xff\xfe", "\xfe\xff", "\xef\xbb\xbf"}) {
+    const Verdict verdict = find_target("profile").check(format(
+        "\n {}a -- x -- forward_compute_time=1, backward_compute_time=1, activation_size=1, parameter_size=1", start));
+    EXPECT_EQ(verdict.outcome, "ok 1 0");
+    EXPECT_EQ(verdict.fault, "");
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -62,9 +62,16 @@ bool has_halves(const Graph& function) {
   return found;
 }
 
+// The gradient of a convolution may refuse an image whose symbolic size turns out to be 0.
+bool is_empty_image(const NodeCase& function, const Outcome& outcome) {
+  return outcome.is(ErrorCode::kOperatorFailed) && outcome.error->message.contains("Conv)") &&
+         std::ranges::any_of(function.feeds,
+                             [](const Value& feed) { return feed.type().shape.slice(2).product() == 0; });
+}
+
 std::string disagreement(const NodeCase& function, std::span<const int64_t> sources, const Outcome& kept,
                          const Outcome& recomputed) {
-  if (kept.gave_up() || recomputed.gave_up()) return {};
+  if (kept.gave_up() || recomputed.gave_up() || is_empty_image(function, kept)) return {};
   if (kept.error) return "only the derivative fails: " + kept.error->message;
   if (recomputed.error) return "only the recomputation fails: " + recomputed.error->message;
   for (size_t i = 0; i < sources.size(); ++i) {
