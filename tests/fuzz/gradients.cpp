@@ -39,7 +39,7 @@ Outcome run_half(Graph graph, std::vector<Value> feeds, bool optimize) {
 }
 
 Outcome gradients_of(const std::vector<Graph>& halves, const NodeCase& function, bool optimize) {
-  const Outcome forward = run_half(halves[0], function.feeds, optimize);
+  Outcome forward = run_half(halves[0], function.feeds, optimize);
   if (forward.error) return forward;
   const std::vector<Port>& results = function.graph.outputs();
   std::vector<Value> feeds(forward.outputs.begin() + std::ssize(results), forward.outputs.end());
