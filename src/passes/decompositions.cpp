@@ -104,7 +104,12 @@ bool to_group_normalization(Match& m) {
   const Shape &x = m.shape("x"), &grouped = m.shape("grouped");
   if (!is_single_or_half(m) || x.rank() < 3 || grouped.rank() != 3 || !dims_equal(grouped[0], x[0])) return false;
   const Dim channels = x[1], groups = grouped[1];
-  if (channels <= 0 || groups <= 0 || channels % groups != 0 || !shapes_equal(x, m.shape("restored"))) return false;
+  if (channels <= 0 || groups <= 0 || channels % groups != 0) return false;
+  // Inference doubts sizes that may be 0, but with x's own shape as its target the Reshape restores it or fails.
+  const Node* target = m.graph.producer(m["target"]);
+  const bool is_own =
+      target != nullptr && target->op == "Shape" && target->attributes.empty() && target->input(0) == m["x"];
+  if (!is_own && !shapes_equal(x, m.shape("restored"))) return false;
   if (!is_filled_with(*m.constant("ones"), 1) || !is_filled_with(*m.constant("zeros"), 0)) return false;
   const auto first = 1 - static_cast<int64_t>(x.rank());
   for (const char* name : {"scale", "bias"}) {
@@ -153,7 +158,8 @@ constexpr Fusion kDecompositions[] = {
     // TensorFlow's form: x * gain + (bias - mean * gain).
     {"Add(Mul(x, gain=Mul(" RSQRT(VARIANCE(CENTRED)) ", scale)), Sub(bias, Mul(mean, gain)))", to_normalization},
     {"Mul?(" NORMALIZED("x", "x") ", scale)", to_normalization},
-    {"Add(Mul(restored=Reshape(norm=InstanceNormalization(grouped=Reshape(x, _), #ones, #zeros), _), #scale), #bias)",
+    {"Add(Mul(restored=Reshape(norm=InstanceNormalization(grouped=Reshape(x, _), #ones, #zeros), target), #scale), "
+     "#bias)",
      to_group_normalization},
     {"Reshape(swap=Transpose(split=Reshape(x, _)), _)", to_shuffle},
     {"Mul(x, Sigmoid(x | Mul(x, $alpha)))",

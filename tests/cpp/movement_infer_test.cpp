@@ -38,7 +38,7 @@ TEST(MovementInference, KeepsWhatFollowsAndGuessesNothing) {
       {"Reshape", {b, s, 768}, {{b, -1, 12, 64}}, {b, s, 12, 64}},
       {"Reshape", {b, s, 768}, {{-1, 768}}, {kAny, 768}},
       {"Reshape", {b, 6}, {{-1, 4}}, {kAny, 4}},
-      {"Reshape", {b, 6}, {{s, -1}}, {s, kAny}},
+      {"Reshape", {b, 6}, {{s, -1}}, {kAny, kAny}},  // [b, 6] if s is 0.
       {"Reshape", {s, 4}, {{-1, s}}, {kAny, kAny}},  // [0, 4] if s is 0.
       {"Reshape", {2, 3}, {{s, 3}}, {kAny, 3}},
       {"Reshape", {kAny, 6}, {{kAny, -1}}, {kAny, kAny}},

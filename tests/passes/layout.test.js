@@ -95,6 +95,11 @@ describe('the layout carries through', () => {
     ['ConvTranspose', (a) => ConvTranspose(a, weight(4, 4, 2, 3), { strides: [2, 2] })],
   ])('%s', async (_, between, channels = 4) => expect(await around(between, channels)).toBe(2));
 
+  test("PyTorch's GroupNorm on images of any size", async () => {
+    const options = { sizes: { n: 2, h: 5, w: 6 } };
+    expect(await around((a) => groupNorm(a, 2, 4), 4, { x: ['n', 3, 'h', 'w'] }, options)).toBe(2);
+  });
+
   test('Shape', async () => {
     const resized = (a) => Resize(MaxPool(a, { kernel_shape: [2, 2] }), null, null, op.Shape(a));
     expect(await around(resized, 4, { x: ['n', 3, 'h', 'w'] }, { sizes: { n: 2, h: 5, w: 6 } })).toBe(2);

@@ -41,8 +41,8 @@ export const WINDOWS = [
   ]),
   ...[[5, 6], [8, 4], [11, 12]].map((output_shape) => ['ConvTranspose', [[1, 2, 3, 3], [2, 1, 3, 2]], { strides: [2, 2], output_shape }]),
   ['ConvTranspose', [[1, 2, 4], [2, 1, 3]], { output_shape: [5] }],
-  ['Conv', [[2, 2, 0], [2, 2, 3]]],
-  ['ConvTranspose', [[1, 1, 0, 0], [1, 1, 2, 2]]],
+  ['Conv', [[2, 2, 0], [2, 2, 3]], {}, { known: [0] }],
+  ['ConvTranspose', [[1, 1, 0, 0], [1, 1, 2, 2]], {}, { known: [0] }],
 
   ...forEach('AveragePool MaxPool LpPool', (op) => [
     ...windows(10).map(({ image, attributes }, i) => {
