@@ -289,9 +289,9 @@ class BlockProduct {
 
   [[gnu::noinline]] void multiply(const Chunk& chunk) const {
     const size_t bits = weights_.levels.bits;
-    auto *by_row = bits == 4 ? multiply_row < 4, kFastByteDot ? Digits::kTwoBytes : Digits::kInt16 >
-        : bits == 8          ? multiply_row<8, Digits::kInt16>
-                             : multiply_row<2, Digits::kInt16>;
+    constexpr Digits kForNibbles = kFastByteDot ? Digits::kTwoBytes : Digits::kInt16;
+    auto* by_row = bits == 8 ? multiply_row<8, Digits::kInt16> : multiply_row<2, Digits::kInt16>;
+    if (bits == 4) by_row = multiply_row<4, kForNibbles>;
     auto* by_tile = multiply_tile<false>;
     if (kFastByteDot && groups_.format.digits == Digits::kInt8) {
       by_row = multiply_row<4, Digits::kInt8>;

@@ -107,8 +107,8 @@ bool to_group_normalization(Match& m) {
   if (channels <= 0 || groups <= 0 || channels % groups != 0) return false;
   // Inference doubts sizes that may be 0, but with x's own shape as its target the Reshape restores it or fails.
   const Node* target = m.graph.producer(m["target"]);
-  const bool is_own =
-      target != nullptr && target->op == "Shape" && target->attributes.empty() && target->input(0) == m["x"];
+  const bool is_own = target != nullptr && target->op == "Shape" && target->attributes.empty() &&
+                      target->input(0) == m["x"] && !m.graph.value(m["target"]).kept;
   if (!is_own && !shapes_equal(x, m.shape("restored"))) return false;
   if (!is_filled_with(*m.constant("ones"), 1) || !is_filled_with(*m.constant("zeros"), 0)) return false;
   const auto first = 1 - static_cast<int64_t>(x.rank());

@@ -84,7 +84,7 @@ Var identity_matrix(Var size, Var like) {
 Var equal(Var a, Var b) { return op("Equal", a, b); }
 Var equal(Var a, double b) { return equal(a, scalar(a, b)); }
 Var both(Var a, Var b) { return a && b ? op("And", a, b) : a ? a : b; }
-Var between(Var x, Var least, Var most) { return op("Not", op("Or", x<least, x> most)); }
+Var between(Var x, Var least, Var most) { return op("Not", op("Or", x < least, most < x)); }
 Var one_if_zero(Var x) { return where(equal(x, 0), scalar(x, 1), x); }
 Var plus_any(Var x, Var addend) { return x && addend ? x + addend : x ? x : addend; }
 Var reduce_mean(Var x, Var axes) { return op("ReduceMean", {x, axes}, {{"noop_with_empty_axes", 1}}); }
