@@ -43,18 +43,20 @@ void pad_to_same(Window& w, size_t axis, Dim extent, bool extra_at_end) {
   w.pads_end[axis] = total - w.pads_begin[axis];
 }
 
-Dim count_positions(const Window& w, size_t axis, Dim extent, bool ceil_mode) {
+Dim count_positions(const Window& w, size_t axis, Dim extent, Overhang overhang) {
   const Dim input = w.input[axis], stride = w.strides[axis], pads = w.pads_begin[axis] + w.pads_end[axis];
   if (!is_known(extent)) return kUnknownDim;
   if (!is_known(input)) return stride == 1 && pads == extent - 1 ? input : kUnknownDim;
-  const Dim slack = input + pads - extent + (ceil_mode ? stride - 1 : 0);
-  if (slack < 0) {
-    if (input == 0) return 0;
+  const Dim slack = input + pads - extent;
+  if (slack < 0 && input == 0) return 0;
+  // The division rounds towards zero, as in onnxruntime and in ONNX's shape inference. So a window that is too large by
+  // less than a stride has one position, and by less than two strides none.
+  const Dim last = overhang == Overhang::kLast ? ceil_div(slack, stride) : slack / stride;
+  if (overhang == Overhang::kNone ? slack < 0 : last < -1) {
     reject("a kernel {} with dilations {} does not fit the spatial sizes {} padded by {} and {}", w.kernel, w.dilations,
            w.input, w.pads_begin, w.pads_end);
   }
-  const Dim last = slack / stride;
-  const bool last_starts_in_padding = ceil_mode && last * stride >= input + w.pads_begin[axis];
+  const bool last_starts_in_padding = overhang == Overhang::kLast && last * stride >= input + w.pads_begin[axis];
   return last_starts_in_padding ? last : last + 1;
 }
 
@@ -70,7 +72,7 @@ Tensor swap_inner_axes(const Tensor& tensor, const Shape& shape, Dim rows) {
 
 }  // namespace
 
-Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& kernel, bool ceil_mode) {
+Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& kernel, Overhang overhang) {
   const size_t rank = input.rank();
   if (kernel.rank() != rank) reject("the kernel {} does not have the rank of the spatial sizes {}", kernel, input);
   const Shape declared = list_or(read_list(ctx, "kernel_shape", rank, 1), rank, kUnknownDim);
@@ -99,7 +101,7 @@ Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& ker
     if (auto_pad >= kSameUpper) {
       pad_to_same(w, axis, extent, auto_pad == kSameUpper);
     } else {
-      w.output[axis] = count_positions(w, axis, extent, ceil_mode);
+      w.output[axis] = count_positions(w, axis, extent, overhang);
     }
   }
   return w;

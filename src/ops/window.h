@@ -14,8 +14,16 @@ struct Window {
   Shape pads_begin, pads_end;
 };
 
+// Which window may reach past the end of the padded input.
+enum class Overhang : uint8_t {
+  kNone,   // A convolution's.
+  kFirst,  // A pool's, if the input is smaller than the window.
+  kLast,   // A pool's with ceil_mode, so that no element is left out.
+};
+
 // Reads and checks WEFT_WINDOW_ATTRIBUTES. `input` and `kernel` are the spatial sizes, and must have ranks.
-Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& kernel, bool ceil_mode = false);
+Window resolve_window(const OpContext& ctx, const Shape& input, const Shape& kernel,
+                      Overhang overhang = Overhang::kNone);
 
 // Operators of the `weft` domain may take [N, spatial..., C] in place of [N, C, spatial...], which their attribute
 // `channels_last` says. The shape must have a rank of at least 2.

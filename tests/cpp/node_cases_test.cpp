@@ -25,8 +25,18 @@ bool is_random(const std::string& name) {
   return is_among(name, {"bernoulli", "training_dropout"}) && !name.contains("zero_ratio");
 }
 
+// In place of a recorded output that does not align the corners. Empty for any other case.
+std::vector<float> corrected_output(const std::string& name) {
+  if (name == "test_resize_downsample_scales_linear_align_corners") return {1, 4};
+  if (name == "test_resize_downsample_scales_cubic_align_corners") return {1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16};
+  return {};
+}
+
 void check_case(const std::string& name) {
-  const NodeCase given = read_node_case(name);
+  NodeCase given = read_node_case(name);
+  if (const std::vector<float> corrected = corrected_output(name); !corrected.empty()) {
+    given.expected[0] = Tensor::from_floats(corrected).view(given.expected[0].type().shape);
+  }
   const std::vector<Value> outputs = run(load(given.graph), given.feeds);
   ASSERT_EQ(outputs.size(), given.expected.size()) << name;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -70,7 +70,8 @@ export async function checkCase(name, suite = 'node') {
   const testCase = readCase(name, suite);
   const exclusion = exclusionOf(name);
   if (exclusion?.refused) return expectRefusal(testCase, exclusion.refused);
-  if (exclusion) return exclusion.distribution(testCase);
+  if (exclusion?.distribution) return exclusion.distribution(testCase);
+  if (exclusion?.corrected) Object.values(testCase.expected)[0].data = Float32Array.from(exclusion.corrected);
   const check = async ({ bytes, feeds }) =>
     expectClose(await runWeft(bytes, feeds), testCase.expected, toleranceFor(name));
   await check(testCase);

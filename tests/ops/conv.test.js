@@ -1,6 +1,6 @@
 import { expectClose } from '../support/compare.js';
-import { operatorModel, tensorOf, valuesOf } from '../support/onnx.js';
-import { checkOp, inContext, runNative, runWeft } from '../support/oracle.js';
+import { model, node, operatorModel, tensorOf, valuesOf } from '../support/onnx.js';
+import { checkModel, checkOp, inContext, runNative, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 
 const random = rng(1);
@@ -190,6 +190,31 @@ describe('Conv', () => {
 });
 
 describe('ConvTranspose', () => {
+  test("with a pad of -1, as in tf2onnx's VALID conv2d_transpose, ends in the bias", async () => {
+    const inputs = [tensorOf([1, 2, 3], [1, 1, 1, 3]), tensorOf([1, 10, 100], [1, 1, 1, 3]), tensorOf([0.5])];
+    const y = await run('ConvTranspose', inputs, { strides: [1, 2], pads: [0, 0, 0, -1] }, WEIGHTS);
+    expectClose(y, tensorOf([1.5, 10.5, 102.5, 20.5, 203.5, 30.5, 300.5, 0.5], [1, 1, 1, 8]));
+  });
+
+  test('with negative pads on any side', async () => {
+    const own = rng(2);
+    const list = (length, min, max) => Array.from({ length }, () => own.int(min, max));
+    for (let i = 0; i < 30; i++) {
+      const [rank, group] = [own.int(1, 3), own.int(1, 2)];
+      const x = own.tensor([2, 2 * group, ...list(rank, 3, 5)]);
+      const initializers = { w: own.tensor([2 * group, 5, ...list(rank, 1, 4)]), b: own.tensor([5 * group]) };
+      const attributes = { group, strides: list(rank, 1, 3), dilations: list(rank, 1, 2), pads: list(2 * rank, -4, 1) };
+      // onnxruntime computes these, but ONNX's shape inference objects to them if it has a shape to work on.
+      const nodes = [node('ConvTranspose', ['x', 'w', 'b'], ['y'], attributes)];
+      const bytes = model({ nodes, inputs: { x: { dtype: 'float32' } }, outputs: ['y'], initializers });
+      const { y } = await checkModel(bytes, { x }, { atol: 1e-4 });
+      for (const dtype of ['float32', 'float64']) {
+        const inputs = [x, initializers.w, initializers.b].map((input) => retyped(input, dtype));
+        expectClose(await run('ConvTranspose', inputs, attributes, WEIGHTS), retyped(y, dtype), { atol: 1e-4 });
+      }
+    }
+  });
+
   test('with groups, strides, pads and output_padding', async () => {
     const [y] = await check(
       'ConvTranspose',

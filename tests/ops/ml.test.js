@@ -77,6 +77,31 @@ describe('trees', () => {
     }
   });
 
+  test("a leaf that repeats its index for each class, as skl2onnx's decision_leaf does, gives it once", async () => {
+    const [leaves] = await check('TreeEnsembleRegressor', [tensorOf([-1, 1], [2, 1])], {
+      n_targets: 1,
+      nodes_treeids: [0, 0, 0],
+      nodes_nodeids: [0, 1, 2],
+      nodes_modes: ['BRANCH_LEQ', 'LEAF', 'LEAF'],
+      nodes_featureids: [0, 0, 0],
+      nodes_values: floats([0, 0, 0]),
+      nodes_truenodeids: [1, 0, 0],
+      nodes_falsenodeids: [2, 0, 0],
+      target_treeids: [0, 0, 0, 0, 0, 0],
+      target_nodeids: [1, 1, 1, 2, 2, 2],
+      target_ids: [0, 0, 0, 0, 0, 0],
+      target_weights: floats([1, 1, 1, 2, 2, 2]),
+    });
+    expectClose(leaves, tensorOf([1, 2], [2, 1]));
+  });
+
+  test.each(['SUM', 'AVERAGE', 'MIN', 'MAX'])('repeated weights, %s', async (aggregate_function) => {
+    for (const n_targets of [1, 2]) {
+      const trees = forest('target', () => [0, n_targets - 1, 0]);
+      await check('TreeEnsembleRegressor', [rows('float32')], { ...trees, n_targets, aggregate_function });
+    }
+  });
+
   test.each(TRANSFORMS)('classifier, %s', async (post_transform) => {
     const classify = (attrs, dtype = 'float32') =>
       check('TreeEnsembleClassifier', [rows(dtype)], { post_transform, ...attrs }, { outputs: 2 });

@@ -170,3 +170,21 @@ test.each([
   ['LpNormalization', [[3]], { p: 3 }, /p must be 1 or 2/],
   ['LRN', [[1, 2, 3, 3]], { size: 0 }, /size must be positive/],
 ])('%s refuses %j', (op, shapes, attrs, message) => expect(run(op, tensors(shapes), attrs)).rejects.toThrow(message));
+
+describe('a stash_type of 0 is the default', () => {
+  test.each([
+    ['LayerNormalization', [[3, 5], [5], [5]], {}, 3],
+    ['RMSNormalization', [[3, 5], [5]], {}, 1],
+    ['SimplifiedLayerNormalization', [[3, 5], [5]], {}, 2],
+    ['GroupNormalization', [[2, 4, 3], [4], [4]], { num_groups: 2 }, 1],
+  ])('%s', async (op, shapes, attrs, outputs) => {
+    const inputs = tensors(shapes);
+    const { bytes, feeds } = operatorModel(op, inputs, { ...attrs, stash_type: 0 }, { outputs });
+    expectClose(Object.values(await runWeft(bytes, feeds)), await checkOp(op, inputs, attrs, { outputs }));
+  });
+
+  test('Range', async () => {
+    const bounds = [1, 2, 0.25].map((value) => tensorOf([value], []));
+    expectClose(await run('Range', bounds, { stash_type: 0 }, { opset: 27 }), tensorOf([1, 1.25, 1.5, 1.75]));
+  });
+});

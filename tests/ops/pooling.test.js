@@ -51,6 +51,52 @@ test.each(['SAME_UPPER', 'SAME_LOWER', 'VALID'])('auto_pad %s', async (auto_pad)
   }
 });
 
+describe('a window larger than the input', () => {
+  test('gives the one element that onnxruntime gives', async () => {
+    const [y] = await checkOp('MaxPool', [ramp([1, 1, 4])], { kernel_shape: [3], dilations: [2], strides: [2] });
+    expectClose(y, tensorOf([3], [1, 1, 1]));
+  });
+
+  test.each([
+    ['MaxPool', 'float32', 1, {}],
+    ['MaxPool', 'float32', 2, {}],
+    ['MaxPool', 'uint8', 1, {}],
+    ['AveragePool', 'float32', 1, {}],
+    ['AveragePool', 'float32', 1, { count_include_pad: 1 }],
+    ['LpPool', 'float32', 1, {}],
+  ])('%s of %s with %i outputs, %j', async (op, dtype, outputs, more) => {
+    for (let i = 0; i < 25; i++) {
+      const { shape, attrs } = randomWindow({ dilated: false });
+      const axis = random.int(0, shape.length - 3);
+      const pads = attrs.pads[axis] + attrs.pads[axis + shape.length - 2];
+      // From a stride too large on, the output is empty.
+      attrs.kernel_shape[axis] = shape[2 + axis] + pads + random.int(1, 2 * attrs.strides[axis] - 1);
+      await checkOp(op, [random.tensor(shape, dtype)], { ...attrs, ...more }, { outputs });
+    }
+  });
+
+  test('QLinearAveragePool', () => {
+    const level = [tensorOf([0.5], []), tensorOf([3], [], 'uint8')];
+    const inputs = [random.tensor([1, 3, 2, 2], 'uint8'), ...level, ...level];
+    return checkOp(
+      'com.microsoft.QLinearAveragePool',
+      inputs,
+      { kernel_shape: [3, 3], strides: [2, 2] },
+      { integerAtol: 1 },
+    );
+  });
+
+  test.each(['MaxPool', 'AveragePool'])('%s after a convolution, with symbolic sizes', (op) => {
+    const nodes = [
+      node('Conv', ['x', 'w'], ['image']),
+      node(op, ['image'], ['y'], { kernel_shape: [7, 7], strides: [7, 7] }),
+    ];
+    const inputs = { x: { dtype: 'float32', shape: [1, 3, 'height', 'width'] } };
+    const bytes = model({ nodes, inputs, outputs: ['y'], initializers: { w: random.tensor([20, 3, 1, 1]) } });
+    return checkModel(bytes, { x: random.tensor([1, 3, 4, 15]) });
+  });
+});
+
 test('AveragePool of float64', () => {
   const { shape, attrs } = randomWindow({ rank: 2 });
   return checkAsFloat64('AveragePool', [random.tensor(shape)], attrs);
@@ -130,7 +176,7 @@ test('Col2Im at random windows', async () => {
 });
 
 test.each([
-  [{ kernel_shape: [6, 2] }, /does not fit/],
+  [{ kernel_shape: [7, 2] }, /does not fit/],
   [{ kernel_shape: [2] }, /rank 3/],
   [{ kernel_shape: [0, 2] }, /kernel_shape/],
   [{ kernel_shape: [2, 2], strides: [0, 1] }, /strides/],

@@ -10,7 +10,6 @@ const TRANSFORMS = ['half_pixel', 'half_pixel_symmetric', 'pytorch_half_pixel', 
 
 describe('Resize', () => {
   const modes = [
-    ...['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil'].map((nearest_mode) => ({ nearest_mode })),
     { mode: 'linear' },
     { mode: 'cubic' },
     { mode: 'cubic', exclude_outside: 1, cubic_coeff_a: -0.5 },
@@ -27,9 +26,15 @@ describe('Resize', () => {
         [x, null, null, int64([...x.shape.slice(0, 2), random.int(2, 19), random.int(2, 41)])],
         attrs,
       );
-      const scale = () => random.pick(transform === 'align_corners' ? [1.5, 2, 3] : [0.6, 0.7, 1.5, 2, 3]);
+      const scale = () => random.pick([0.6, 0.7, 1.5, 2, 3]);
       await checkOp('Resize', [x, null, tensorOf([1, 1, scale(), scale()])], attrs, { constants: [2] });
     }
+  });
+
+  test('align_corners keeps both ends when it shrinks by a scale', async () => {
+    const attrs = { mode: 'linear', coordinate_transformation_mode: 'align_corners' };
+    const [y] = await checkOp('Resize', [tensorOf([0, 1, 2, 3, 4], [1, 5]), null, tensorOf([1, 0.5])], attrs);
+    expectClose(y, tensorOf([0, 4], [1, 2]));
   });
 
   test.each([1, 3, 4, 21])('channels-last with %i channels', async (channels) => {

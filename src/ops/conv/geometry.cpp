@@ -5,8 +5,8 @@
 namespace weft {
 namespace {
 
-// Here the pads crop the output. They follow from `output_shape` or `auto_pad` if one is given. If that asks
-// for more than the inputs reach, the rest comes at the end.
+// Here the pads crop the output, or extend it if they are negative, as tf2onnx writes them. They follow from
+// `output_shape` or `auto_pad` if one is given. If that asks for more than the inputs reach, the rest comes at the end.
 Window transposed_window(const OpContext& ctx, const Shape& input, const Shape& kernel) {
   enum AutoPad : uint8_t { kNotSet, kSameUpper, kSameLower, kValid };
   const size_t rank = input.rank();
@@ -15,11 +15,12 @@ Window transposed_window(const OpContext& ctx, const Shape& input, const Shape& 
   const std::span<const int64_t> pads = ctx.attr_ints("pads");
   std::span<const int64_t> wanted = ctx.attr_ints("output_shape");
   if (wanted.size() == rank + 2) wanted = wanted.subspan(2);
-  const auto in_range = [](int64_t size) { return size >= 0 && size <= INT32_MAX; };
-  if ((!pads.empty() && pads.size() != 2 * rank) || !std::all_of(pads.begin(), pads.end(), in_range)) {
-    reject("pads is {}: expected {} sizes of 0 or more", pads, 2 * rank);
+  const auto is_pad = [](int64_t pad) { return pad >= -INT32_MAX && pad <= INT32_MAX; };
+  const auto is_size = [](int64_t size) { return size >= 0 && size <= INT32_MAX; };
+  if ((!pads.empty() && pads.size() != 2 * rank) || !std::all_of(pads.begin(), pads.end(), is_pad)) {
+    reject("pads is {}: expected {} integers of 32 bits", pads, 2 * rank);
   }
-  if ((!wanted.empty() && wanted.size() != rank) || !std::all_of(wanted.begin(), wanted.end(), in_range)) {
+  if ((!wanted.empty() && wanted.size() != rank) || !std::all_of(wanted.begin(), wanted.end(), is_size)) {
     reject("output_shape is {}: expected {} sizes", wanted, rank);
   }
 

@@ -26,7 +26,7 @@ bool flag(const OpContext& ctx, const char* name) { return ctx.attributes().get_
 
 Window pool_window(const OpContext& ctx, const Shape& x) {
   return resolve_window(ctx, spatial_dims(x, flag(ctx, "channels_last")), Shape(ctx.attr("kernel_shape").as_ints()),
-                        flag(ctx, "ceil_mode"));
+                        flag(ctx, "ceil_mode") ? Overhang::kLast : Overhang::kFirst);
 }
 
 Shape pooled_shape(const InferContext& ctx) {

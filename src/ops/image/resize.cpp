@@ -6,6 +6,7 @@
 #include "core/parallel.h"
 #include "kernels/copy.h"
 #include "ops/image/interpolation.h"
+#include "ops/image/resize_axis.h"
 
 namespace weft {
 namespace {
@@ -14,20 +15,17 @@ enum Input : uint8_t { kData, kRoi, kScales, kSizes };
 enum Mode : uint8_t { kNearest, kLinear, kCubic };
 enum Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
 enum Policy : uint8_t { kStretch, kNotLarger, kNotSmaller };
-enum Transform : uint8_t { kHalfPixel, kSymmetric, kPytorch, kAlignCorners, kAsymmetric, kCrop, kHalfPixelForNearest };
-
-// Up to here, float32 still tells a quarter of a pixel.
-constexpr Dim kFloatLengthLimit = 1 << 22;
 
 struct Options {
   explicit Options(const OpContext& ctx)
       : mode(ctx.attr_choice("mode", "nearest linear cubic")),
         rounding(ctx.attr_choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")),
         policy(ctx.attr_choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller")),
-        transform(ctx.attr_choice("coordinate_transformation_mode",
-                                  "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
-                                  "tf_crop_and_resize tf_half_pixel_for_nn")) {}
-  int mode, rounding, policy, transform;
+        coordinates(static_cast<Coordinates>(ctx.attr_choice("coordinate_transformation_mode", kCoordinateModes))) {}
+  bool crops() const { return coordinates == Coordinates::kCrop; }
+
+  int mode, rounding, policy;
+  Coordinates coordinates;
 };
 
 Shape resized_axes(const OpContext& ctx, size_t rank) {
@@ -44,12 +42,12 @@ Shape resized_axes(const OpContext& ctx, size_t rank) {
 }
 
 // The one scale of a policy that keeps the aspect ratio.
-double common_scale(const Shape& x, const Shape& axes, const Shape& sizes, int policy) {
-  double scale = 1;
+Fraction common_scale(const Shape& x, const Shape& axes, const Shape& sizes, int policy) {
+  Fraction scale = {1, 1};
   for (size_t i = 0; i < axes.rank(); ++i) {
     if (x[axes[i]] == 0) reject("cannot keep the aspect ratio of the empty shape {}", x);
-    const double own = static_cast<double>(sizes[i]) / static_cast<double>(x[axes[i]]);
-    if (i == 0 || (policy == kNotLarger ? own < scale : own > scale)) scale = own;
+    const Fraction own = {static_cast<double>(sizes[i]), static_cast<double>(x[axes[i]])};
+    if (i == 0 || (policy == kNotLarger ? own.value() < scale.value() : own.value() > scale.value())) scale = own;
   }
   return scale;
 }
@@ -81,7 +79,7 @@ void size_shape(Shape& shape, const Shape& axes, const Shape& sizes, int policy)
     if (is_known(sizes[i]) && sizes[i] < 0) reject("expected no negative size, got {}", sizes);
     all_known = all_known && is_known(sizes[i]) && is_known(shape[axes[i]]);
   }
-  const double scale = policy != kStretch && all_known ? common_scale(shape, axes, sizes, policy) : 0;
+  const double scale = policy != kStretch && all_known ? common_scale(shape, axes, sizes, policy).value() : 0;
   for (size_t i = 0; i < axes.rank(); ++i) {
     Dim& dim = shape[axes[i]];
     if (policy == kStretch) {
@@ -113,7 +111,7 @@ void infer_resize(InferContext& ctx) {
     const bool by_sizes = scales == 0 || sizes > 0;
     if (by_sizes || sizes == 0 || scales > 0) ctx.require_shape(by_sizes ? kSizes : kScales, {count});
     const Dim roi = parameter_count(ctx, kRoi);
-    if (options.transform == kCrop && roi != 0) ctx.require_shape(kRoi, {2 * count});
+    if (options.crops() && roi != 0) ctx.require_shape(kRoi, {2 * count});
     if (by_sizes && ctx.dims(kSizes).has_rank()) {
       size_shape(shape, axes, ctx.dims(kSizes), options.policy);
     } else {
@@ -123,105 +121,80 @@ void infer_resize(InferContext& ctx) {
   ctx.set_output(0, ctx.dtype(kData), shape);
 }
 
-// One axis that changes.
-struct AxisMap {
-  size_t axis;
-  Dim input, output;
-  double scale;
-  double start = 0, end = 1;  // The region of interest.
-  int transform;
-  bool single_precision;
+// Positions outside the input are overwritten afterwards, and may read anywhere.
+double safe_source(const ResizeAxis& map, Dim position) {
+  const double source = map.source(position);
+  return map.is_inside(source) ? source : 0;
+}
 
-  template <class Real>
-  Real source_in(Dim position) const {
-    const auto x = static_cast<Real>(position), s = static_cast<Real>(scale), half = Real{0.5};
-    const auto in = static_cast<Real>(input), out = static_cast<Real>(output);
-    const auto from = static_cast<Real>(start), to = static_cast<Real>(end);
-    switch (transform) {
-      case kAsymmetric: return x / s;
-      case kHalfPixelForNearest: return (x + half) / s;
-      case kSymmetric: return static_cast<Real>(in / 2 * (1 - out / (s * in)) + (x + 0.5) / s - 0.5);
-      case kAlignCorners:
-        // ONNX's conformance cases shrink by the length before it is rounded down. The definition, which exporters
-        // rely on to enlarge, has the rounded one.
-        return output == 1 ? 0 : x * (in - 1) / ((s < 1 && s * in > out + Real{1e-3} ? s * in : out) - 1);
-      case kCrop:
-        return output == 1 ? half * (from + to) * (in - 1) : from * (in - 1) + x * (to - from) * (in - 1) / (out - 1);
-      default: return transform == kPytorch && output == 1 ? 0 : (x + half) / s - half;
-    }
-  }
+Dim clamp_to_input(const ResizeAxis& map, double position) {
+  return static_cast<Dim>(std::clamp(position, 0.0, static_cast<double>(map.input - 1)));
+}
 
-  // Scales are float32, and only arithmetic of that precision puts 3 / 0.6f on the pixel that its author meant.
-  double source(Dim position) const {
-    return single_precision ? source_in<float>(position) : source_in<double>(position);
-  }
-  bool is_inside(double x) const { return transform != kCrop || (x >= 0 && x <= static_cast<double>(input - 1)); }
-  // Positions outside the input are overwritten afterwards, and may read anywhere.
-  double safe_source(Dim position) const {
-    const double x = source(position);
-    return is_inside(x) ? x : 0;
-  }
-  Dim clamp(double x) const { return static_cast<Dim>(std::clamp(x, 0.0, static_cast<double>(input - 1))); }
+// Axes that shrink go first, outermost first, and those that grow go innermost first. The innermost axis has the
+// slowest loop, and so meets the least data.
+int64_t order_of(const ResizeAxis& map) {
+  const auto index = static_cast<int64_t>(map.axis);
+  return map.output < map.input ? index : 2 * static_cast<int64_t>(kMaxRank) - index;
+}
 
-  // Axes that shrink go first, outermost first, and those that grow go innermost first. The innermost axis has the
-  // slowest loop, and so meets the least data.
-  int64_t order() const {
-    const auto index = static_cast<int64_t>(axis);
-    return output < input ? index : 2 * static_cast<int64_t>(kMaxRank) - index;
-  }
-};
+// A scale, or an end of the region of interest.
+Fraction fraction_at(const Tensor& list, size_t index) {
+  return Fraction::meant_by(static_cast<float>(list.real_at(index)));
+}
 
-std::vector<AxisMap> map_axes(const RunContext& ctx, const Options& options) {
+// The axes that change, in the order in which to resize them.
+std::vector<ResizeAxis> map_axes(const RunContext& ctx, const Options& options) {
   const Shape &x = ctx.input(kData).shape(), &y = ctx.output_type(0).shape;
   const Shape axes = resized_axes(ctx, x.rank());
   const auto given = [&](size_t index) { return ctx.has_input(index) && ctx.input(index).count() != 0; };
-  std::vector<AxisMap> maps;
+  std::vector<ResizeAxis> maps;
   for (size_t i = 0; i < axes.rank(); ++i) {
     const size_t axis = to_size(axes[i]);
-    AxisMap map{.axis = axis,
-                .input = x[axis],
-                .output = y[axis],
-                .scale = static_cast<double>(y[axis]) / static_cast<double>(x[axis]),
-                .transform = options.transform,
-                .single_precision = (options.mode == kNearest || ctx.input(kData).dtype() != DType::kFloat64) &&
-                                    std::max(x[axis], y[axis]) < kFloatLengthLimit};
+    ResizeAxis map{.axis = axis,
+                   .input = x[axis],
+                   .output = y[axis],
+                   .scale = {static_cast<double>(y[axis]), static_cast<double>(x[axis])},
+                   .coordinates = options.coordinates,
+                   .exact = options.mode == kNearest || ctx.input(kData).dtype() == DType::kFloat64 ||
+                            std::max(x[axis], y[axis]) >= kFloatLengthLimit};
     if (given(kScales)) {
-      map.scale = ctx.input(kScales).real_at(i);
+      map.scale = fraction_at(ctx.input(kScales), i);
     } else if (options.policy != kStretch) {
       map.scale = common_scale(x, axes, Shape(ctx.input(kSizes).to_ints()), options.policy);
     }
-    if (options.transform == kCrop && given(kRoi)) {
-      map.start = ctx.input(kRoi).real_at(i);
-      map.end = ctx.input(kRoi).real_at(axes.rank() + i);
+    if (options.crops() && given(kRoi)) {
+      map.start = fraction_at(ctx.input(kRoi), i);
+      map.end = fraction_at(ctx.input(kRoi), axes.rank() + i);
     }
-    if (map.scale == 1 && map.start == 0 && map.end == 1) continue;
+    if (map.scale.value() == 1 && map.start.value() == 0 && map.end.value() == 1) continue;
     maps.push_back(map);
-    for (size_t j = maps.size() - 1; j > 0 && maps[j].order() < maps[j - 1].order(); --j)
+    for (size_t j = maps.size() - 1; j > 0 && order_of(maps[j]) < order_of(maps[j - 1]); --j)
       std::swap(maps[j], maps[j - 1]);
   }
   return maps;
 }
 
-Tensor pick_nearest(RunContext& ctx, const Tensor& x, const AxisMap& map, int rounding) {
+Tensor pick_nearest(RunContext& ctx, const Tensor& x, const ResizeAxis& map, int rounding) {
   Tensor indices(DType::kInt64, {map.output});
   for (Dim i = 0; i < map.output; ++i) {
-    // What rounding has left just short of a half is still a tie.
-    const double source = map.safe_source(i), shift = rounding <= kPreferCeil ? 0.5 + 1e-6 : 0;
+    const double source = safe_source(map, i), shift = rounding <= kPreferCeil ? 0.5 : 0;
     const bool up = rounding == kPreferFloor || rounding == kCeil;
-    indices.data<int64_t>()[i] = map.clamp(up ? std::ceil(source - shift) : std::floor(source + shift));
+    indices.data<int64_t>()[i] = clamp_to_input(map, up ? std::ceil(source - shift) : std::floor(source + shift));
   }
   return ctx.apply("Gather", {x, indices}, Attributes().set_int("axis", static_cast<int64_t>(map.axis)));
 }
 
-Tensor interpolate(const RunContext& ctx, const Tensor& x, const AxisMap& map, int mode) {
-  const double squeeze = ctx.attr_flag("antialias") ? std::min(map.scale, 1.0) : 1, a = ctx.attr_float("cubic_coeff_a");
+Tensor interpolate(const RunContext& ctx, const Tensor& x, const ResizeAxis& map, int mode) {
+  const double squeeze = ctx.attr_flag("antialias") ? std::min(map.scale.value(), 1.0) : 1,
+               a = ctx.attr_float("cubic_coeff_a");
   const bool exclude_outside = ctx.attr_flag("exclude_outside");
   const double radius = std::ceil((mode == kCubic ? 2 : 1) / squeeze);
   TapTable table(x.dtype(), map.output, 2 * static_cast<int64_t>(radius));
   const size_t taps = table.taps();
   parallel_for(to_size(map.output), 40 * taps, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
-      const double source = map.safe_source(static_cast<Dim>(i)), first = std::floor(source) + 1 - radius;
+      const double source = safe_source(map, static_cast<Dim>(i)), first = std::floor(source) + 1 - radius;
       const auto weight = [&](double at) {
         if (exclude_outside && (at < 0 || at >= static_cast<double>(map.input))) return 0.0;
         const double distance = (at - source) * squeeze;
@@ -231,7 +204,7 @@ Tensor interpolate(const RunContext& ctx, const Tensor& x, const AxisMap& map, i
       for (size_t tap = 0; tap < taps; ++tap) total += weight(first + static_cast<double>(tap));
       for (size_t tap = 0; tap < taps; ++tap) {
         const double at = first + static_cast<double>(tap);
-        table.set(i, tap, static_cast<size_t>(map.clamp(at)), total == 0 ? 0 : weight(at) / total);
+        table.set(i, tap, static_cast<size_t>(clamp_to_input(map, at)), total == 0 ? 0 : weight(at) / total);
       }
     }
   });
@@ -242,7 +215,7 @@ Tensor interpolate(const RunContext& ctx, const Tensor& x, const AxisMap& map, i
   return y;
 }
 
-void extrapolate(Tensor& y, const AxisMap& map, const Tensor& value) {
+void extrapolate(Tensor& y, const ResizeAxis& map, const Tensor& value) {
   const auto [outer, length, inner] = split_at_axis(y.shape(), map.axis);
   for (size_t i = 0; i < length; ++i) {
     if (map.is_inside(map.source(static_cast<Dim>(i)))) continue;
@@ -256,7 +229,7 @@ void run_resize(RunContext& ctx) {
   const Options options(ctx);
   const Tensor& x = ctx.input(kData);
   if (x.count() == 0) reject("cannot resize the empty shape {} to {}", x.shape(), ctx.output_type(0).shape);
-  const std::vector<AxisMap> maps = map_axes(ctx, options);
+  const std::vector<ResizeAxis> maps = map_axes(ctx, options);
   if (maps.empty()) return ctx.set_output(0, x);
   const Shape& shape = ctx.output_type(0).shape;
   if (checked_mul(shape.product(), static_cast<int64_t>(width_of(x.dtype()))) > kMaxTensorBytes) {
@@ -264,14 +237,14 @@ void run_resize(RunContext& ctx) {
   }
   const bool nearest = options.mode == kNearest;
   Tensor y = nearest ? x : to_interpolated_type(x);
-  for (const AxisMap& map : maps) {
+  for (const ResizeAxis& map : maps) {
     y = nearest ? pick_nearest(ctx, y, map, options.rounding) : interpolate(ctx, y, map, options.mode);
   }
-  if (options.transform == kCrop) {
+  if (options.crops()) {
     const Tensor value = y.dtype() == DType::kString ? Tensor(DType::kString, {})
                                                      : Tensor::scalar(y.dtype(), ctx.attr_float("extrapolation_value"));
     if (y.data() == x.data()) y = y.clone();
-    for (const AxisMap& map : maps) extrapolate(y, map, value);
+    for (const ResizeAxis& map : maps) extrapolate(y, map, value);
   }
   ctx.set_output(0, nearest ? y : from_interpolated_type(y, x.dtype()));
 }

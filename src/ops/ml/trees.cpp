@@ -181,9 +181,13 @@ void Trees::read_labelled(const OpContext& ctx) {
   const Tensor owners =
       index.find(node_keys(ints(ctx, is_classifier ? "class_treeids" : "target_treeids", weight_count),
                            ints(ctx, is_classifier ? "class_nodeids" : "target_nodeids", weight_count)));
+  std::vector<uint32_t> weights_seen(count);
   for (size_t i = 0; i < weight_count; ++i) {
     const auto owner = static_cast<size_t>(owners.data<int64_t>()[i]);
     if (owner == count) reject("weight {} belongs to no node", i);
+    // With one target, onnxruntime reads only a leaf's first weight. skl2onnx relies on that: its `decision_leaf` gives
+    // a leaf its index once for each class.
+    if (targets == 1 && weights_seen[owner]++ > 0) continue;
     // Old converters give weights to branches too.
     if (nodes_[owner].next[0] == owner) add_entry(owner, weights.data<double>()[i], target_ids[i]);
   }

@@ -47,7 +47,9 @@ void infer_norm(InferContext& ctx, const Layout& layout) {
   const DType scale_type = ctx.require_same_type(1, 3, kFloatTypes);
   ctx.require_broadcasts_to(1, ctx.shape(0));
   ctx.require_broadcasts_to(2, ctx.shape(0));
-  const DType stash = dtype_from_onnx(ctx.attr_int("stash_type"));
+  // Some converters write 0, ONNX's number for no type, and mean the default.
+  const int64_t stash_type = ctx.attr_int("stash_type");
+  const DType stash = stash_type == 0 ? DType::kFloat32 : dtype_from_onnx(stash_type);
   if (!is_in(stash, kFloatTypes)) reject("stash_type must be a float type, not {}", stash);
   infer_outputs(ctx, layout, layout.about_zero ? scale_type : ctx.dtype(0), stash);
 }

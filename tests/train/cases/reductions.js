@@ -41,6 +41,7 @@ export const NORMALIZATION = [
   ['LayerNormalization', [[2, 4], [4], [2, 4]], { stash_type: 11 }, { outputs: 3 }],
   ['LayerNormalization', [[2, 4], [4]], {}, { outputs: 3, used: [2], single: true }],
   ...forEach('RMSNormalization SimplifiedLayerNormalization', (op) => [[op, [[2, 4], [4]]], [op, [[2, 2, 3], [2, 3]], { axis: -2, epsilon: 0.25 }]]),
+  ['LayerNormalization', [[2, 4], [4]], { stash_type: 0 }],
   ['SimplifiedLayerNormalization', [[2, 4], [4]], { stash_type: 11 }, { outputs: 2 }],
   ['InstanceNormalization', [[2, 3, 2, 3], [3], [3]], { epsilon: 0.125 }],
   ['InstanceNormalization', [[2, 2, 5], [2], [2]]],

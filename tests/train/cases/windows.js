@@ -41,6 +41,7 @@ export const WINDOWS = [
   ]),
   ...[[5, 6], [8, 4], [11, 12]].map((output_shape) => ['ConvTranspose', [[1, 2, 3, 3], [2, 1, 3, 2]], { strides: [2, 2], output_shape }]),
   ['ConvTranspose', [[1, 2, 4], [2, 1, 3]], { output_shape: [5] }],
+  ...[[1, 1], [2, 3]].map((strides) => ['ConvTranspose', [[1, 2, 3, 3], [2, 1, 3, 2], [1]], { strides, pads: [-2, 1, 0, -1] }]),
   ['Conv', [[2, 2, 0], [2, 2, 3]], {}, { known: [0] }],
   ['ConvTranspose', [[1, 1, 0, 0], [1, 1, 2, 2]], {}, { known: [0] }],
 
@@ -50,6 +51,8 @@ export const WINDOWS = [
       return [op, [[2, 2, ...image]], { ...attributes, ...own, ceil_mode: attributes.pads ? i % 2 : 0 }, { half: op !== 'MaxPool' }];
     }),
     [op, [[1, 2, 5, 6]], { kernel_shape: [2, 3], strides: [2, 3] }],
+    [op, [[1, 2, 2, 6]], { kernel_shape: [3, 3], strides: [3, 3] }],
+    [op, [[1, 2, 4]], { kernel_shape: [3], strides: [2], dilations: [2] }],
     [op, [[1, 2, 5, 7]], { kernel_shape: [2, 3], strides: [2, 3], pads: [0, 1, 0, 0], ceil_mode: 1 }],
     [op, [[1, 2, 4, 4]], { kernel_shape: [3, 3], pads: [1, 1, 1, 1] }, { outputs: op === 'MaxPool' ? 2 : 1 }],
   ]),
