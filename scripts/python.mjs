@@ -41,6 +41,18 @@ export const LITERT_CONVERTER = {
 };
 
 /**
+ * Apart from the exporters, so that the real models do not wait for TensorFlow.
+ * @type {Environment}
+ */
+export const TENSORFLOW = {
+  name: 'py-tensorflow',
+  description: 'TensorFlow and tf2onnx (about 3 GB)',
+  conda: ['python=3.12', 'pip'],
+  pip: ['keras==3.16.0', 'onnx==1.22.0', 'tensorflow==2.22.1', 'tf2onnx==1.17.0'],
+  pipAlone: [],
+};
+
+/**
  * @param {Environment} environment
  * @returns {Promise<string>} the prefix
  */

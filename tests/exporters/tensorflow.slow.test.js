@@ -1,0 +1,6 @@
+import { TENSORFLOW } from '../../scripts/python.mjs';
+import { expectSameAsFramework, exportModels } from './suite.js';
+
+const models = await exportModels(TENSORFLOW, 'tensorflow');
+
+test.each(models)('%s from tf2onnx matches TensorFlow', (_, dir) => expectSameAsFramework(dir));
