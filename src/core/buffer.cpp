@@ -6,7 +6,6 @@
 #include "core/checked.h"
 #include "core/error.h"
 #include "core/limits.h"
-#include "core/pool_fit.h"
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
@@ -18,7 +17,11 @@
 namespace weft {
 namespace {
 
-using Block = Buffer::Block;
+// A block may serve a smaller request than the one that it was made for. Its capacity is then that request's, and the
+// rest counts as pooled, so the live bytes of a run do not depend on what ran before it.
+struct Allocation : Buffer::Block {
+  size_t allocated;
+};
 
 // An idle block outlives this many runs, so that a few models or shapes can take turns and still find theirs.
 constexpr uint32_t kRunsKept = 4;
@@ -29,11 +32,10 @@ constexpr uint64_t kIdleBytesKept = 32 << 20;
 constexpr size_t kMostIdleBlocks = 256;
 
 struct Pool {
-  Block* idle[kMostIdleBlocks];  // Most recently dropped last.
+  Allocation* idle[kMostIdleBlocks];  // Most recently dropped last.
   size_t idle_count;
   uint32_t scopes;
   uint32_t run;
-  bool fits_exactly;
   MemoryStats stats;
 };
 
@@ -44,9 +46,9 @@ template <class Predicate>
 void evict(Predicate unwanted) {
   size_t kept = 0;
   for (size_t i = 0; i < pool.idle_count; ++i) {
-    Block* block = pool.idle[i];
+    Allocation* block = pool.idle[i];
     if (unwanted(*block)) {
-      pool.stats.pooled_bytes -= block->capacity;
+      pool.stats.pooled_bytes -= block->allocated;
       std::free(block);
     } else {
       pool.idle[kept++] = block;
@@ -56,27 +58,28 @@ void evict(Predicate unwanted) {
 }
 
 // The tightest fit, and among equals the latest, which is the likeliest to be in cache.
-Block* take_idle(size_t capacity) {
+Allocation* take_idle(size_t capacity) {
   size_t best = pool.idle_count;
-  size_t best_waste = pool.fits_exactly ? 1 : capacity / 2 + 1;
+  size_t best_waste = capacity / 2 + 1;
   for (size_t i = pool.idle_count; i-- > 0 && best_waste > 0;) {
-    if (pool.idle[i]->capacity >= capacity && pool.idle[i]->capacity - capacity < best_waste) {
+    if (pool.idle[i]->allocated >= capacity && pool.idle[i]->allocated - capacity < best_waste) {
       best = i;
-      best_waste = pool.idle[i]->capacity - capacity;
+      best_waste = pool.idle[i]->allocated - capacity;
     }
   }
   if (best == pool.idle_count) return nullptr;
-  Block* block = pool.idle[best];
+  Allocation* block = pool.idle[best];
   --pool.idle_count;
   for (size_t i = best; i < pool.idle_count; ++i) pool.idle[i] = pool.idle[i + 1];
-  pool.stats.pooled_bytes -= block->capacity;
+  block->capacity = capacity;
+  pool.stats.pooled_bytes -= capacity;
   ++pool.stats.pool_hits;
   return block;
 }
 
-Block* allocate(size_t capacity) {
-  evict([](const Block&) { return pool.stats.pooled_bytes > std::max(kIdleBytesKept, pool.stats.live_bytes); });
-  const size_t total = sizeof(Block) + kBufferAlignment + capacity;
+Allocation* allocate(size_t capacity) {
+  evict([](const Allocation&) { return pool.stats.pooled_bytes > std::max(kIdleBytesKept, pool.stats.live_bytes); });
+  const size_t total = sizeof(Allocation) + kBufferAlignment + capacity;
   void* memory = std::malloc(total);
   if (memory == nullptr) {
     drain_pool();
@@ -87,9 +90,9 @@ Block* allocate(size_t capacity) {
          pool.stats.live_bytes);
   }
   ++pool.stats.allocations;
-  auto* block = static_cast<Block*>(memory);
+  auto* block = static_cast<Allocation*>(memory);
   block->data = __builtin_align_up(reinterpret_cast<std::byte*>(block + 1), kBufferAlignment);
-  block->capacity = capacity;
+  block->capacity = block->allocated = capacity;
   return block;
 }
 
@@ -115,15 +118,17 @@ Buffer Buffer::array(int64_t count, size_t element_bytes) {
 
 void Buffer::release() noexcept {
   if (--block_->references > 0) return;
-  pool.stats.live_bytes -= block_->capacity;
+  auto* block = static_cast<Allocation*>(block_);
+  pool.stats.live_bytes -= block->capacity;
   if (pool.scopes == 0 || pool.idle_count == kMostIdleBlocks) {
-    std::free(block_);
+    pool.stats.pooled_bytes -= block->allocated - block->capacity;
+    std::free(block);
     return;
   }
-  ASAN_POISON_MEMORY_REGION(block_->data, block_->capacity);
-  block_->last_run = pool.run;
-  pool.idle[pool.idle_count++] = block_;
-  pool.stats.pooled_bytes += block_->capacity;
+  ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
+  block->last_run = pool.run;
+  pool.idle[pool.idle_count++] = block;
+  pool.stats.pooled_bytes += block->capacity;
 }
 
 PoolScope::PoolScope() { ++pool.scopes; }
@@ -132,14 +137,12 @@ PoolScope::~PoolScope() { --pool.scopes; }
 
 void age_pool() {
   ++pool.run;
-  evict([](const Block& block) { return pool.run - block.last_run > kRunsKept; });
+  evict([](const Allocation& block) { return pool.run - block.last_run > kRunsKept; });
 }
 
 void drain_pool() {
-  evict([](const Block&) { return true; });
+  evict([](const Allocation&) { return true; });
 }
-
-void fit_pool_exactly() { pool.fits_exactly = true; }
 
 const MemoryStats& memory_stats() { return pool.stats; }
 

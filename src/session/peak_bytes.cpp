@@ -4,7 +4,6 @@
 
 #include "core/checked.h"
 #include "core/parallel.h"
-#include "core/pool_fit.h"
 #include "session/function.h"
 #include "session/request.h"
 
@@ -184,7 +183,6 @@ class DryRun {
 }  // namespace
 
 int64_t measure_peak_bytes(const Graph& function, size_t threads) {
-  fit_pool_exactly();
   int64_t held = kSpareBytesPerNode * static_cast<int64_t>(function.node_ids().size());
   for (ValueId id = 0; id < function.value_limit(); ++id) {
     const Constant* constant = function.has_value(id) ? function.value(id).constant.get() : nullptr;

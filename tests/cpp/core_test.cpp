@@ -142,6 +142,17 @@ TEST(BufferPool, ReusesATightFitAndForgetsWhatGoesUnused) {
   EXPECT_EQ(memory_stats().pooled_bytes, 0U);
 }
 
+TEST(BufferPool, CountsAsLiveOnlyWhatWasAskedFor) {
+  drain_pool();
+  const PoolScope scope;
+  const uint64_t live = memory_stats().live_bytes;
+  const std::byte* address = Buffer(4096).data();
+  const Buffer smaller(3072);
+  EXPECT_EQ(smaller.data(), address);
+  EXPECT_EQ(memory_stats().live_bytes - live, 3072U);
+  EXPECT_EQ(memory_stats().pooled_bytes, 1024U);
+}
+
 TEST(BufferPool, BalancesItsBooksThroughFailures) {
   const uint64_t live = memory_stats().live_bytes;
   {
