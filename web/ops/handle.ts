@@ -16,8 +16,13 @@ import type { Trace } from './tracing.js';
 /** The handles made in each open scope, the innermost last. */
 const scopes: Handle[][] = [];
 
+function release(engine: Engine, id: number): void {
+  engine.handleCount--;
+  engine.release(id);
+}
+
 // Only handles outside any scope are registered: the registry is emptied between tasks, so a long loop would fill it.
-const forgotten = new FinalizationRegistry<[Engine, number]>(([engine, id]) => engine.release(id));
+const forgotten = new FinalizationRegistry<[Engine, number]>(([engine, id]) => release(engine, id));
 
 /**
  * A value in the engine, which never changes. While a function is traced, it stands for a value to come: that has a
@@ -46,7 +51,9 @@ export class Handle {
     this.#engine = context().engine;
     this.#trace = trace;
     this.#id = id;
-    if (!trace) this.adopt();
+    if (trace) return;
+    this.#engine.handleCount++;
+    this.adopt();
   }
 
   /** @internal */
@@ -90,7 +97,7 @@ export class Handle {
     if (this.#trace || this.#state === 'disposed') return;
     if (this.#state === 'registered') forgotten.unregister(this);
     this.#state = 'disposed';
-    this.#engine.release(this.#id);
+    release(this.#engine, this.#id);
   }
 
   [DISPOSE](): void {

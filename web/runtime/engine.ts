@@ -15,6 +15,8 @@ export class Engine {
   readonly native: Native;
   /** Set once the engine has trapped. Its memory can no longer be trusted, so the next load starts another. */
   failure: WeftError | undefined;
+  /** How many handles of `weftnn/ops` keep a value in the heap. */
+  handleCount = 0;
   readonly #memory: WebAssembly.Memory;
   readonly #mailboxAddress: number;
   #heap: Uint8Array;
@@ -67,7 +69,11 @@ export class Engine {
     if (this.mailbox[MAILBOX.failed] === 0) return result;
     const [code, message, node] = ([0, 1, 2] as const).map((field) => this.native.errorField(field));
     this.mailbox[MAILBOX.failed] = 0;
-    throw code && message ? new WeftError(code as WeftErrorCode, message, { node }) : heapIsFull(this.#memory);
+    const error = code && message ? new WeftError(code as WeftErrorCode, message, { node }) : heapIsFull(this.#memory);
+    if (error.code !== 'out-of-memory' || this.handleCount === 0) throw error;
+    // The garbage collector frees handles only between tasks, so a loop that never awaits piles them up.
+    const remedy = 'in a loop, make handles inside scope(), or dispose() them';
+    throw new WeftError(error.code, `${error.message}; ${this.handleCount} handles are alive: ${remedy}`, { node });
   }
 
   /** Runs native calls that belong together, and leaves the value stack empty whatever happens. */
