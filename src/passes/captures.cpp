@@ -1,5 +1,7 @@
 #include "passes/captures.h"
 
+#include <algorithm>
+
 #include "graph/algorithms.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -33,6 +35,14 @@ void keep_captures(Graph& graph, NodeId id, const std::vector<bool>& keep,
   graph.replace_node(id, std::move(node));
 }
 
+bool is_dequantized_constant(const Graph& graph, ValueId id) {
+  const Node* node = graph.producer(id);
+  return node != nullptr && node->op == "DequantizeLinear" && !graph.value(id).kept &&
+         std::ranges::all_of(node->inputs, [&](ValueId input) {
+           return input == kNoId || (graph.value(input).constant && !graph.value(input).kept);
+         });
+}
+
 }  // namespace
 
 void sink_captured_constants(Graph& graph, NodeId id) {
@@ -42,6 +52,22 @@ void sink_captured_constants(Graph& graph, NodeId id) {
   }
   keep_captures(graph, id, keep, [&](Graph& subgraph, ValueId inner, ValueId outer) {
     subgraph.set_constant(inner, graph.value(outer).constant);
+    graph.set_unfeedable(outer);
+  });
+}
+
+void sink_captured_dequantization(Graph& graph, NodeId id) {
+  std::vector<bool> keep;
+  for (const ValueId capture : graph.node(id).captures) keep.push_back(!is_dequantized_constant(graph, capture));
+  keep_captures(graph, id, keep, [&](Graph& subgraph, ValueId inner, ValueId outer) {
+    Node copy = *graph.producer(outer);
+    for (ValueId& input : copy.inputs) {
+      if (input == kNoId) continue;
+      graph.set_unfeedable(input);
+      input = subgraph.add_constant(graph.value(input).constant);
+    }
+    copy.outputs = {inner};
+    subgraph.add_node(std::move(copy));
     graph.set_unfeedable(outer);
   });
 }

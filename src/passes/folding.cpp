@@ -74,6 +74,7 @@ class Folder {
   void visit(NodeId id) {
     if (inline_branch(id)) return;
     sink_captured_constants(graph_, id);
+    sink_captured_dequantization(graph_, id);
     edit_subgraphs(graph_, id, [&](Graph& subgraph) {
       type_captures(graph_, graph_.node(id), subgraph);
       Folder(subgraph, budget_).run();

@@ -96,3 +96,38 @@ test('a weight that two branches share is stored once, and one that is added is 
   expect((await narrowed(single('Add', ['x', 'w'], uniform([67]), w), 'int8')).report).toEqual([]);
   await expect(narrowed(CASES.MatMul, 'int3')).rejects.toThrow(/weights is "int3"/);
 });
+
+describe.each(['int8', 'int4'])('%s weights that branches share, as in a merged decoder', (weights) => {
+  const x = uniform([3, 64]);
+  const w = uniform([64, 64]);
+  const flagged = (flag) => ({ x, flag: tensorOf([flag], [], 'bool') });
+  const branch = (nodes, out) => graph({ nodes, outputs: { [out]: { dtype: 'float32' } } });
+  const product = (out, input = 'x') => node('MatMul', [input, 'w'], [out]);
+  const choice = (out, then, otherwise) => node('If', ['flag'], [out], { then_branch: then, else_branch: otherwise });
+  const either = (out) =>
+    choice(
+      out,
+      branch([product(`${out}_then`)], `${out}_then`),
+      branch([node('Neg', ['x'], [`${out}_x`]), product(`${out}_else`, `${out}_x`)], `${out}_else`),
+    );
+
+  test.each([
+    ['two branches', [either('y')]],
+    ['nested branches', [choice('y', branch([either('a')], 'a'), branch([either('b')], 'b'))]],
+    ['a branch and the main graph', [either('a'), product('y', 'a')]],
+  ])('in %s load in onnxruntime at its default level, and stay narrow here', async (_, nodes) => {
+    const { bytes, file } = await narrowed({ nodes, feeds: flagged(1), w }, weights);
+    expect(file.length).toBeLessThan(0.35 * bytes.length);
+    const narrow = await loadWeft(file);
+    expect((await narrow.plan()).map(({ op }) => op)).not.toContain('DequantizeLinear');
+    const again = await narrow.save({ format: 'onnx' });
+    for (const feeds of [flagged(0), flagged(1)]) {
+      const exact = await runNative(bytes, feeds);
+      expectCloseToScale(await narrow.run(feeds), await runNative(file, feeds, PLAIN), 2 ** -14);
+      for (const written of [file, again]) {
+        const { y } = await runNative(written, feeds, { graphOptimizationLevel: 'all' });
+        expect(relativeError(y, exact.y)).toBeLessThan(3 * BOUNDS[weights]);
+      }
+    }
+  });
+});

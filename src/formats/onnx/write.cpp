@@ -6,6 +6,7 @@
 #include "formats/codecs.h"
 #include "formats/elements.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/shared_weights.h"
 #include "formats/onnx/versions.h"
 #include "formats/onnx/wire.h"
 #include "ops/op.h"
@@ -217,6 +218,8 @@ Encoder encode_graph(const GraphSpec& graph) {
 Encoder encode_model(const Model& model) {
   const std::vector<Opset> opsets = lowest_opsets(model.graph);
   const Metadata& metadata = model.metadata;
+  GraphSpec graph = describe_model(model.graph, {}).graph;
+  hoist_shared_dequantization(graph);
   Encoder out;
   out.integer(ModelField::kIrVersion, ir_version_for(opsets[0].version))
       .string_if_any(ModelField::kProducerName, metadata.producer_name)
@@ -224,7 +227,7 @@ Encoder encode_model(const Model& model) {
       .string_if_any(ModelField::kDomain, metadata.domain)
       .integer(ModelField::kModelVersion, metadata.model_version)
       .string_if_any(ModelField::kDocString, metadata.description)
-      .message(ModelField::kGraph, encode_graph(describe_model(model.graph, {}).graph));
+      .message(ModelField::kGraph, encode_graph(graph));
   for (const auto& [domain, version] : opsets) {
     out.message(ModelField::kOpsetImport,
                 Encoder().string(PairField::kKey, domain).integer(PairField::kValue, version));
