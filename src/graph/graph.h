@@ -68,7 +68,7 @@ struct Port {
   std::string name;
   // What the model says of it. Feeds are checked against this, though equal symbols need not have equal sizes.
   ValueType declared;
-  // Stands in for an input that is not fed.
+  // Stands in for an input that is not fed, or for the stacked rows of a body's output if the body never runs.
   std::shared_ptr<Constant> fallback;
 };
 

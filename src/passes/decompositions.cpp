@@ -77,21 +77,6 @@ bool to_normalization(Match& m) {
                    Attributes().set_int("axis", first).set_float("epsilon", static_cast<float>(m.scalar("epsilon"))));
 }
 
-// A linear layer on many axes, written for Gemm. As a MatMul it can absorb what follows, and needs no shapes computed.
-bool to_matmul(Match& m) {
-  const Node& gemm = m.node("gemm");
-  Shape shape = m.shape("x");
-  const Shape& weights = m.shape("w");
-  if (int_attribute(gemm, "transA") != 0 || int_attribute(gemm, "transB") != 0 || weights.rank() != 2) return false;
-  if (float_attribute(gemm, "alpha") != 1 || float_attribute(gemm, "beta") != 1) return false;
-  if (shape.rank() < 2 || !dims_equal(shape.dim(-1), weights[0])) return false;
-  shape[shape.rank() - 1] = weights[1];
-  if (!shapes_equal(shape, type_of(m.graph, m.root().output()).shape)) return false;
-  if (!m.has("bias")) return m.replace("MatMul", {m["x"], m["w"]});
-  return shapes_equal(m.shape("bias"), {weights[1]}) &&
-         m.replace("Add", {emit_typed(m.graph, "MatMul", {m["x"], m["w"]}), m["bias"]});
-}
-
 bool is_filled_with(const Tensor& tensor, double value) {
   for (size_t i = 0; i < tensor.count(); ++i) {
     if (tensor.real_at(i) != value) return false;
@@ -172,7 +157,6 @@ constexpr Fusion kDecompositions[] = {
     {"Div(" RELU6 ", 6) | Mul(" RELU6 ", ~0.16666667)",
      [](Match& m) { return to_unary(m, "HardSigmoid", Attributes().set_float("alpha", 1.0F / 6)); }},
     {"Div(e=Exp(Sub(x, max=ReduceMax(x, _))), sum=ReduceSum(e, _))", to_softmax},
-    {"Reshape(gemm=Gemm(Reshape/Flatten!(x, ...), w, bias?), _)", to_matmul},
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ void remove_dead_code(Graph& graph);
 void fold_tied_weights(Graph& graph);
 // Runs connected float16 operators in float32. It covers subgraphs, since they share weights.
 void widen_half_regions(Graph& graph);
-// Gelu, LayerNormalization, RMSNormalization, Swish, HardSwish, HardSigmoid, Softmax and MatMul.
+// Gelu, LayerNormalization, RMSNormalization, Swish, HardSwish, HardSigmoid and Softmax.
 void fuse_decompositions(Graph& graph);
 
 }  // namespace weft

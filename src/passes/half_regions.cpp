@@ -16,7 +16,7 @@ constexpr size_t kSmallCount = 4096;
 
 // These join a region only if their inputs are already in it. A lookup in a table of weights stays in float16.
 constexpr const char* kMovers =
-    "Reshape/Flatten/Squeeze/Unsqueeze/Transpose/Slice/Split/Concat/Gather/Expand/Tile/Pad/Where";
+    "Reshape/Flatten/Squeeze/Unsqueeze/Transpose/Slice/Split/Concat/Gather/Expand/Tile/Pad/Where/weft.LeadingSizes";
 // A rounding error in the input can change the result by a whole step, so they get the input that the model specifies.
 constexpr const char* kStepFunctions = "Floor/Ceil/Round/Sign/Mod/Range/TopK/Hardmax";
 

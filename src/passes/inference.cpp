@@ -82,14 +82,18 @@ Shape shape_before_merge(const Graph& graph, ValueId id) {
 }
 
 // Reshape's own inference doubts a symbol in its target, since a size of 0 copies the input's. Where [a * b, 8] is
-// split into the [a, b, 8] that it came from, a 0 empties the input, so the run gives the target or fails. Only if two
-// sizes are 0 could ONNX give another empty shape; to allow for that would leave a transformer's layers unfused.
+// split into the [a, b, 8] that it came from, a 0 empties the input. So the first size is right even if it is copied.
+// A later one that is copied is not 0, and then the run fails, unless the first is 0 too: that gives [0, 8, 8].
 void restore_split_axes(const Graph& graph, const Node& reshape, const Shape& target, Shape& result) {
   const Shape source = shape_before_merge(graph, reshape.input(0));
-  for (const Dim dim : target) {
-    if (dim <= 0 && !(is_symbol(dim) && std::find(source.begin(), source.end(), dim) != source.end())) return;
-  }
-  result = target;
+  const auto is_positive = [](Dim dim) { return dim > 0; };
+  const auto is_restored = [&](Dim dim) {
+    return is_positive(dim) || (is_symbol(dim) && std::ranges::contains(source, dim));
+  };
+  if (source.rank() == 0 || target.rank() == 0 || !std::ranges::all_of(target, is_restored)) return;
+  result[0] = target[0];
+  if (is_positive(target[0]) && std::ranges::all_of(type_of(graph, reshape.input(0)).shape.slice(1), is_positive))
+    result = target;
 }
 
 // What a body's input holds in the first iteration. The body's own declaration is not used, since nothing checks it.

@@ -1,7 +1,9 @@
+#include "passes/empty_loops.h"
 #include "passes/fuse_attention.h"
 #include "passes/fuse_elementwise.h"
 #include "passes/fuse_epilogues.h"
 #include "passes/fuse_gradients.h"
+#include "passes/fuse_linear_layers.h"
 #include "passes/fuse_quantized.h"
 #include "passes/graph_passes.h"
 #include "passes/layout.h"
@@ -22,6 +24,7 @@ constexpr Pass kSimplifyPasses[] = {
 
 // These see a float16 model as it was written. The rest see it in float32.
 constexpr Pass kPreparePasses[] = {
+    fuse_linear_layers,
     fuse_decompositions,
     fuse_quantized_half_weights,
 };
@@ -57,6 +60,7 @@ void run_passes(Graph& graph, std::span<const Pass> passes) {
 }  // namespace
 
 void simplify(Graph& graph) {
+  settle_empty_loops(graph);
   fold_constants(graph);
   run_passes(graph, kSimplifyPasses);
 }

@@ -51,9 +51,15 @@ describe("a size of 0 in a Reshape's computed target copies the input's", () => 
     return optimized([size(split, 1), Abs(split)], inputs, { sizes: { p: 16, a: 2, b: 0, c: 4, d: 4 } });
   });
 
-  test('when it splits an axis into those that it was merged from', () => {
+  test.each([{ a: 0 }, { a: 0, b: 0 }])('when it splits an axis into those that it was merged from: %j', (sizes) => {
     const split = Reshape(Abs(Reshape(x, [-1, 8])), Shape(x));
-    return optimized([Shape(split), split], { x: ['a', 'b', 8] }, { sizes: { a: 0 } });
+    return optimized([Shape(split), split, Reshape(Reshape(x, [-1, 8]), Shape(x))], { x: ['a', 'b', 8] }, { sizes });
+  });
+
+  test.each([{}, { a: 0 }, { a: 0, b: 0 }])('when it ends a linear layer, which is still fused: %j', async (sizes) => {
+    const product = op.Gemm(Reshape(x, [-1, 8]), random.tensor([8, 5]), random.tensor([5]));
+    const result = op.Relu(Reshape(product, Concat(size(x, 0), size(x, 1), [5], { axis: 0 })));
+    expect(await optimized(result, { x: ['a', 'b', 8] }, { sizes })).toEqual(['weft.LeadingSizes', 'weft.MatMul']);
   });
 });
 
@@ -108,6 +114,23 @@ test('a Scan of no steps gives the shape that its body declares, whatever foldin
     outputs: { row: { dtype: 'float32', shape: [1, 6] } },
   });
   expect((await resultOf(op.Scan(x, { body, num_scan_inputs: 1 }), { x: [0, 6] })).shape).toEqual([0, 1, 6]);
+});
+
+describe('a Loop of no steps', () => {
+  const rowsOf = (row) => Loop('count', TRUE, { body: loopBody([row]) });
+  const inputs = { x: [6], count: { dtype: 'int64', shape: [] } };
+  const options = { feeds: { count: tensorOf([0], [], 'int64') } };
+
+  test('gives the sizes that inference finds, as onnxruntime does', () =>
+    optimized(rowsOf(Reshape(x, [2, 3])), inputs, options));
+
+  test.each([
+    ['sizes', Reshape(x, Abs([-2, 3])), [0, 0, 0]],
+    ['a rank', If(op.Not(TRUE), { then_branch: subgraph(Abs(x)), else_branch: subgraph(Reshape(x, [2, 3])) }), [0]],
+  ])('is not changed by %s that only folding proves', async (_, row, shape) => {
+    expect((await resultOf(rowsOf(row), inputs, options)).shape).toEqual(shape);
+    expect([...(await resultOf(Shape(rowsOf(row)), inputs, options)).data].map(Number)).toEqual(shape);
+  });
 });
 
 test.each([undefined, ['batch', 'width']])(

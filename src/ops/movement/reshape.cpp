@@ -163,6 +163,16 @@ void infer_unsqueeze(InferContext& ctx) {
   ctx.set_output(0, ctx.dtype(0), shape);
 }
 
+// The input of a linear layer, with the leading sizes that a Reshape of its product would give. Those are the input's
+// own, but that in a Reshape of [0, columns] to [0, 0, columns] the second 0 copies the columns.
+void infer_leading_sizes(InferContext& ctx) {
+  ctx.require_rank(0, 3, kMaxRank);
+  Shape shape = ctx.shape(0);
+  if (shape.has_rank() && shape[0] <= 0 && shape[1] <= 0)
+    shape[1] = shape[0] == 0 && shape[1] == 0 ? ctx.attr_int("columns") : kUnknownDim;
+  ctx.set_output(0, ctx.dtype(0), shape);
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Identity", .infer = infer_identity, .run = run_identity, .traits = kView | kAnyValues, .roomy = 1},
     {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end", .roomy = 1},
@@ -176,6 +186,11 @@ constexpr OpDef kOps[] = {
     {.name = "Flatten", .infer = infer_flatten, .run = run_view, .attributes = "axis=1", .traits = kView},
     {.name = "Squeeze", .infer = infer_squeeze, .run = run_view, .inputs = {1, 2}, .traits = kView},
     {.name = "Unsqueeze", .infer = infer_unsqueeze, .run = run_view, .inputs = {2}, .traits = kView},
+    {.name = "weft.LeadingSizes",
+     .infer = infer_leading_sizes,
+     .run = run_view,
+     .attributes = "columns",
+     .traits = kView},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -9,21 +9,13 @@
 namespace weft {
 namespace {
 
-// The shape of a row that was never made. Each dimension is as declared, or else as proven, or else 0. The declaration
-// comes first because it is the same however far the graph is optimised.
-Shape absent_row_shape(const Graph& body, size_t index) {
-  const Shape& declared = body.outputs()[index].declared.shape;
-  const Shape& proven = proven_output(body, index).shape;
-  Shape shape = declared.has_rank() ? declared : Shape(proven.dims());
-  for (size_t i = 0; i < shape.rank(); ++i) {
-    if (shape[i] < 0) shape[i] = proven.rank() == shape.rank() ? std::max<Dim>(proven[i], 0) : 0;
-  }
-  return shape;
-}
-
 Shape stacked_shape(Shape row, Dim count, int64_t axis) {
   if (row.has_rank()) row.insert(resolve_axis(axis, row.rank() + 1), count);
   return row;
+}
+
+[[noreturn]] void reject_untyped(const Port& output) {
+  reject("the body never ran, and does not declare the type of its output \"{}\"", output.name);
 }
 
 }  // namespace
@@ -44,10 +36,19 @@ const ValueType& proven_output(const Graph& subgraph, size_t index) {
 DType expected_dtype(const Graph& subgraph, size_t index) {
   const Port& port = subgraph.outputs()[index];
   const DType proven = proven_output(subgraph, index).dtype;
-  if (proven == DType::kUnknown && port.declared.dtype == DType::kUnknown) {
-    reject("the body never ran, and does not declare the type of its output \"{}\"", port.name);
-  }
+  if (proven == DType::kUnknown && port.declared.dtype == DType::kUnknown) reject_untyped(port);
   return proven != DType::kUnknown ? proven : port.declared.dtype;
+}
+
+ValueType absent_row_type(const Graph& body, size_t index) {
+  const Port& port = body.outputs()[index];
+  if (port.fallback) return ValueType::tensor(port.fallback->dtype(), port.fallback->shape().slice(1));
+  const ValueType& proven = proven_output(body, index);
+  Shape shape = port.declared.shape.has_rank() ? port.declared.shape : Shape(proven.shape.dims());
+  for (size_t i = 0; i < shape.rank(); ++i) {
+    if (shape[i] < 0) shape[i] = proven.shape.rank() == shape.rank() ? std::max<Dim>(proven.shape[i], 0) : 0;
+  }
+  return ValueType::tensor(proven.dtype != DType::kUnknown ? proven.dtype : port.declared.dtype, shape);
 }
 
 ValueType carried_type(const ValueType& initial, const Graph& body, size_t index) {
@@ -63,8 +64,9 @@ int64_t scalar_of(const Value& value, TypeSet allowed, const char* what) {
 
 ValueType ScanOutput::infer(const Graph& body, size_t index, Dim count, int64_t axis, bool has_row) {
   const ValueType& row = proven_output(body, index);
-  const Shape shape = count > 0 || has_row ? row.shape : join_shapes(row.shape, absent_row_shape(body, index));
-  return ValueType::tensor(row.dtype, stacked_shape(shape, count, axis));
+  ValueType type = ValueType::tensor(row.dtype, row.shape);
+  if (count <= 0 && !has_row) type = join_types(type, absent_row_type(body, index));
+  return ValueType::tensor(type.dtype, stacked_shape(type.shape, count, axis));
 }
 
 void ScanOutput::append(const Tensor& row, Dim expected) {
@@ -85,7 +87,11 @@ void ScanOutput::take_type_of(const Tensor& row) { rows_ = Tensor(row.dtype(), s
 
 Tensor ScanOutput::finish(const Graph& body, size_t index, int64_t axis, bool reversed) const {
   if (count_ == 0 && rows_) return {rows_.dtype(), stacked_shape(rows_.shape().slice(1), 0, axis)};
-  if (count_ == 0) return {expected_dtype(body, index), stacked_shape(absent_row_shape(body, index), 0, axis)};
+  if (count_ == 0) {
+    const ValueType row = absent_row_type(body, index);
+    if (row.dtype == DType::kUnknown) reject_untyped(body.outputs()[index]);
+    return {row.dtype, stacked_shape(row.shape, 0, axis)};
+  }
   Shape shape = rows_.shape();
   shape[0] = count_;
   Shape strides = shape.strides();
