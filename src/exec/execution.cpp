@@ -1,5 +1,7 @@
 #include "exec/execution.h"
 
+#include <algorithm>
+
 #include "core/clock.h"
 #include "core/parallel.h"
 
@@ -21,6 +23,32 @@ void fetch(const Plan::Use& use, std::vector<Value>& slots, bool packed, std::ve
     into.emplace_back(packed ? Tensor::placeholder(use.constant->dtype(), use.constant->shape())
                              : use.constant->tensor());
   }
+}
+
+// Nothing reads the step's results: it is in the plan only because another node waits for it.
+bool is_only_awaited(const Plan& plan, const Plan::Step& step, const Node& node) {
+  const std::span<const int32_t> slots = std::span(plan.results).subspan(step.first_result, node.outputs.size());
+  return std::ranges::all_of(slots, [](int32_t slot) { return slot == kNoId; });
+}
+
+// Checks the inputs as a run would, and gives placeholders for the results. Returns false if that is not enough: the
+// operator moves the stream of random numbers on, or only its run shows its results' types.
+bool check_without_running(const OpDef& op, const Node& node, std::span<const Value> inputs, std::span<Value> results) {
+  if ((op.traits & kRandom) != 0) return false;
+  std::vector<Operand> operands;
+  for (const Value& input : inputs) {
+    const bool has_elements = input.kind() == ValueKind::kTensor && !input.has_room() && input.tensor().buffer();
+    operands.push_back({.present = static_cast<bool>(input),
+                        .type = input.type(),
+                        .tensor = has_elements ? &input.tensor() : nullptr});
+  }
+  std::vector<ValueType> types(results.size());
+  infer_op(op, node.attributes, operands, types);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (types[i].kind != ValueKind::kTensor || !types[i].shape.is_static()) return false;
+    results[i] = Tensor::placeholder(types[i].dtype, types[i].shape);
+  }
+  return true;
 }
 
 }  // namespace
@@ -88,7 +116,8 @@ void Execution::run_step() {
     return;
   }
   results_.resize(node.outputs.size());
-  invoker_.invoke(*operation.op, node.attributes, values_, results_, operation.weights.packed.get(), *state_);
+  if (!is_only_awaited(*frame.plan, step, node) || !check_without_running(*operation.op, node, values_, results_))
+    invoker_.invoke(*operation.op, node.attributes, values_, results_, operation.weights.packed.get(), *state_);
   values_.clear();
   finish_step(results_);
 }

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/parallel.h"
+#include "graph/algorithms.h"
 #include "passes/calls.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 #include "session/graph_editor.h"
 #include "session/request.h"
 
@@ -42,6 +44,26 @@ std::vector<int32_t> find_last_uses(const Plan& plan) {
     pairs.push_back(std::exchange(input_in_slot[use.slot], kNoId));
   }
   return pairs;
+}
+
+// A file has no control dependencies, so what a barrier only waits for would be dead code there.
+void drop_unread_waits(Graph& graph) {
+  std::vector<bool> is_read(graph.value_limit());
+  for (const NodeId id : graph.node_ids()) {
+    const Node& node = graph.node(id);
+    for (size_t slot = 0; slot < node.inputs.size() + node.captures.size(); ++slot) {
+      if (node.use(slot) != kNoId) is_read[node.use(slot)] = true;
+    }
+  }
+  std::vector<ValueId> unread;
+  for (const NodeId id : graph.node_ids()) {
+    Node node = graph.node(id);
+    if (node.op != "Identity" || node.after.empty()) continue;
+    std::ranges::copy_if(node.after, std::back_inserter(unread), [&](ValueId value) { return !is_read[value]; });
+    std::erase_if(node.after, [&](ValueId value) { return !is_read[value]; });
+    graph.replace_node(id, std::move(node));
+  }
+  remove_unused(graph, std::move(unread));
 }
 
 bool same_attribute(const Attribute& a, const Attribute& b) {
@@ -113,6 +135,7 @@ Model Function::portable(std::span<const std::string> names) const {
   detach_constants(copy);
   sink_constants(copy);
   infer_types(copy);
+  edit_each_graph(copy, &drop_unread_waits);
   simplify(copy);
   return model;
 }

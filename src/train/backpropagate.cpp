@@ -26,6 +26,23 @@ void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build) {
   scope.block = 0;
 }
 
+// The operators of an expansion may broadcast or crop sizes that the whole one refuses. If it has open sizes, it stays
+// with outputs that nothing reads, so that a run checks its inputs without computing it. Returns one to wait for.
+ValueId detach_as_check(Graph& graph, NodeId id) {
+  Node node = graph.node(id);
+  const auto is_open = [&](ValueId input) { return input != kNoId && !type_of(graph, input).shape.is_static(); };
+  if (std::ranges::none_of(node.inputs, is_open)) {
+    graph.remove_node(id);
+    return kNoId;
+  }
+  ValueId awaited = kNoId;
+  for (ValueId& output : node.outputs) {
+    if (output != kNoId) awaited = output = graph.add_value({}, type_of(graph, output));
+  }
+  graph.replace_node(id, std::move(node));
+  return awaited;
+}
+
 // Returns whether the node was replaced.
 bool expand(Graph& graph, NodeId id, const GradientRule& rule) {
   Expansion expansion(graph, id);
@@ -36,12 +53,13 @@ bool expand(Graph& graph, NodeId id, const GradientRule& rule) {
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i] && expansion.wants(i)) expansion.refuse(format("a node whose output {} is used", i));
     }
-    const Node node = graph.remove_node(id);
+    const std::vector<ValueId> outputs = graph.node(id).outputs;
+    const ValueId check = detach_as_check(graph, id);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i] && node.outputs[i] != kNoId) redefine(node.outputs[i], results[i]);
+      if (results[i] && outputs[i] != kNoId) redefine(outputs[i], results[i], check);
     }
   });
-  return !graph.has_node(id);
+  return !expansion.results().empty();
 }
 
 // Expands the active nodes from `first` on.
@@ -111,10 +129,12 @@ class Sweep {
 
 }  // namespace
 
-void redefine(ValueId id, Var value) {
+void redefine(ValueId id, Var value, ValueId after) {
   BuilderScope& scope = BuilderScope::current();
-  scope.graph.add_node(
-      {.op = "Identity", .name = scope.name, .inputs = {scope.id(value)}, .outputs = {id}, .block = scope.block});
+  Node identity = {
+      .op = "Identity", .name = scope.name, .inputs = {scope.id(value)}, .outputs = {id}, .block = scope.block};
+  if (after != kNoId) identity.after.push_back(after);
+  scope.graph.add_node(std::move(identity));
   // The operator that was replaced may have known more of its shape than those that replace it.
   const ValueType& known = scope.graph.value(id).type;
   if (known.shape.has_rank() && !value.dims().is_static()) assume_type(value, known);

@@ -11,7 +11,7 @@ namespace weft::train {
 // an operator that has no rule.
 Vars backpropagate(std::span<const Var> sources, std::span<const Var> outputs, std::span<const Var> seeds);
 
-// Makes `value` the contents of `id`, which must have lost its producer.
-void redefine(ValueId id, Var value);
+// Makes `value` the contents of `id`, which must have lost its producer. It waits for `after`, if that is given.
+void redefine(ValueId id, Var value, ValueId after = kNoId);
 
 }  // namespace weft::train

@@ -4,6 +4,7 @@
 
 #include "graph/algorithms.h"
 #include "passes/calls.h"
+#include "passes/empty_loops.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -57,6 +58,21 @@ void simplify_through_loops(Graph& graph) {
   }
 }
 
+bool has_open_sizes(const Graph& graph) {
+  for (ValueId id = 0; id < graph.value_limit(); ++id) {
+    if (graph.has_value(id) && !graph.value(id).type.shape.is_static()) return true;
+  }
+  return false;
+}
+
+// Makes the output wait for `awaited`, which is then computed although nothing reads it.
+void wait_for(Graph& graph, Port& output, ValueId awaited) {
+  const ValueId held = graph.add_value({}, type_of(graph, output.value));
+  graph.add_node(
+      {.op = "Identity", .name = "barrier", .inputs = {output.value}, .outputs = {held}, .after = {awaited}});
+  output.value = held;
+}
+
 Port port_of(const Graph& graph, ValueId id) { return {.value = id, .declared = type_of(graph, id)}; }
 
 }  // namespace
@@ -74,6 +90,7 @@ Derivative::Derivative(Graph function, std::span<const int64_t> sources, Gradien
   int32_t blocks = 0;
   edit_each_graph(graph_, [&](Graph& graph) { had_nested_marks_ |= inline_and_mark(graph, blocks); });
   infer_types(graph_);
+  settle_empty_loops(graph_);
   simplify_through_loops(graph_);
   // A subgraph is always replayed.
   edit_each_graph(graph_, [&](Graph& graph) { separate_dropouts(graph, may_choose_blocks || &graph != &graph_); });
@@ -180,7 +197,14 @@ std::vector<Graph> Derivative::build(std::vector<int32_t> marks) const {
 
   std::vector<Port> inputs = graph.inputs(), outputs = graph.outputs();
   inputs.resize(input_count_);
-  if (form_ == GradientForm::kGradients) outputs.erase(outputs.begin());
+  if (form_ == GradientForm::kGradients) {
+    const ValueId value = outputs[0].value;
+    outputs.erase(outputs.begin());
+    // Rules trust their operators to have checked the sizes. Those that are open can be checked only by a run.
+    if (has_open_sizes(graph)) {
+      for (Port& port : outputs) wait_for(graph, port, value);
+    }
+  }
   graph.set_inputs(std::move(inputs));
   graph.set_outputs(std::move(outputs));
   graph.set_constant(seeds_[0], std::make_shared<Constant>(Tensor::scalar(type_of(graph, seeds_[0]).dtype, 1)));

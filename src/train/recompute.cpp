@@ -92,6 +92,8 @@ class Recomputer {
     for (const NodeId id : originals) {
       Node node = graph_.node(id);
       node.name += "/recomputed";
+      // The original has waited for these already.
+      node.after.clear();
       bool is_held_back = false;
       for (size_t i = 0; i < operand_count(node); ++i) {
         if (!is_inner(node.use(i))) continue;

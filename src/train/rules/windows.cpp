@@ -16,12 +16,18 @@ Shape known_sizes(Var list) {
 }
 
 Var at_least_zero(Var list) { return op("Max", list, integer(0)); }
+Var at_least_one(Var list) { return op("Max", list, integer(1)); }
+
+bool may_be_empty(Var image) {
+  return std::ranges::any_of(image.dims().slice(2), [](Dim size) { return size <= 0; });
+}
 
 // A window that slides over an image. ConvTranspose has its image as output, and the window's positions as input.
 class Sliding {
  public:
   Sliding(const RuleContext& rule, Var image, Var positions, Var kernel)
       : image_(image),
+        positions_(positions),
         rank_(image.rank() - 2),
         strides_(list(rule, "strides", 1)),
         dilations_(list(rule, "dilations", 1)),
@@ -37,8 +43,17 @@ class Sliding {
 
     // How much more than the image the windows cover. Without strides, that does not depend on its size.
     Var excess = is_same ? reach_ : (pads.empty() ? none : side(0) + side(1)) - extra;
+    const Var image_sizes = shape_of(image, 2), position_counts = shape_of(positions, 2);
+    Var sizes = at_least_one(image_sizes), counts = at_least_one(position_counts);
     if (!all_ones(strides_) || is_sized || flag(rule, "ceil_mode")) {
-      excess = (shape_of(positions, 2) - 1) * ints(strides_.dims()) + reach_ + 1 - shape_of(image, 2);
+      excess = (counts - 1) * ints(strides_.dims()) + reach_ + 1 - sizes;
+    } else {
+      sizes = op("Max", sizes, reach_ + 1 - excess);
+      counts = sizes + excess - reach_;
+    }
+    if (may_be_empty(image) || may_be_empty(positions)) {
+      missing_pixels_ = sizes - image_sizes;
+      missing_positions_ = counts - position_counts;
     }
     before_ = pads.empty() ? none : side(0);
     if (is_same || is_sized) before_ = (at_least_zero(excess + extra) + (mode == "SAME_UPPER" ? 0 : 1)) / 2;
@@ -47,18 +62,22 @@ class Sliding {
 
   // From the image to the positions.
   Var collect(Var image, Var filters, int64_t groups) const {
-    return convolve(image, filters, groups, strides_, dilations_, before_, after_);
+    const Var positions =
+        convolve(grown(image, missing_pixels_), filters, groups, strides_, dilations_, before_, after_);
+    return missing_positions_ ? cropped(positions, positions_) : positions;
   }
 
   // From the positions to the image.
   Var spread(Var positions, Var filters, int64_t groups) const {
+    positions = grown(positions, missing_positions_);
     const bool is_depthwise = filters.dims()[0] == groups && filters.dims()[1] == 1;
     if (all_ones(strides_) && (is_depthwise || groups == 1)) {
       // Only Conv has depthwise and Winograd kernels.
       if (!is_depthwise) filters = move_axis(filters, 1, 0);
       const Var last = ints(Shape::filled(rank_, -1).dims());
       const Var flipped = op("Slice", {filters, last, last * INT32_MAX, spatial_axes(), last});
-      return cropped(convolve(positions, flipped, groups, strides_, dilations_, reach_ - before_, reach_ - after_));
+      return cropped(convolve(positions, flipped, groups, strides_, dilations_, reach_ - before_, reach_ - after_),
+                     image_);
     }
     const Var margins = concat({before_, at_least_zero(after_)});
     const Shape pads = known_sizes(margins), extra = known_sizes(at_least_zero(-after_));
@@ -68,12 +87,13 @@ class Sliding {
                           {"dilations", dilations_.dims()},
                           {"pads", or_zeros(pads, 2).dims()},
                           {"output_padding", or_zeros(extra, 1).dims()}});
-    return pads.has_rank() ? image : pad(image, -before_, -after_);
+    return without_missing_pixels(pads.has_rank() ? image : pad(image, -before_, -after_));
   }
 
   // A convolution in which the batch plays the channels, the positions play the filters, and strides and dilations
   // change places. It is one product for each group, whose depth is every position of the batch.
   Var filter_gradient(Var image, Var positions, int64_t groups) const {
+    image = grown(image, missing_pixels_);
     Var by_channel = move_axis(image, 1, 0);
     if (groups > 1) {
       const Var batch = size_of(image, 0), channels = size_of(image, 1) / static_cast<double>(groups);
@@ -82,16 +102,17 @@ class Sliding {
         by_channel = move_axis(reshape(by_channel, {ints({groups}), channels, batch, sizes}), 1, 0);
       by_channel = reshape(by_channel, {channels, batch * static_cast<double>(groups), sizes});
     }
-    const Var filters = move_axis(positions, 1, 0);
+    const Var filters = move_axis(grown(positions, missing_positions_), 1, 0);
     return move_axis(convolve(by_channel, filters, groups, dilations_, strides_, before_, after_), 1, 0);
   }
 
   // Gives each pixel the sum of the positions whose windows hold it.
   Var spread_evenly(Var positions) const {
     if (known_sizes(kernel_) == strides_ && all_ones(dilations_)) {
-      const Var repeated = op("Resize", {positions, {}, cast(concat({ints({1, 1}), kernel_}), DType::kFloat32)},
-                              {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}});
-      return pad(repeated, -before_, -after_);
+      const Var repeated = op(
+          "Resize", {grown(positions, missing_positions_), {}, cast(concat({ints({1, 1}), kernel_}), DType::kFloat32)},
+          {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}});
+      return without_missing_pixels(pad(repeated, -before_, -after_));
     }
     const Dim channels = positions.dims()[1];
     if (is_known(channels) && channels > 0) return spread(positions, box(channels, positions), channels);
@@ -114,11 +135,13 @@ class Sliding {
   Var spatial_axes() const { return ints(axis_range(2, static_cast<int64_t>(rank_) + 2).dims()); }
   Var pad(Var x, Var before, Var after) const { return op("Pad", {x, concat({before, after}), {}, spatial_axes()}); }
 
-  // An empty image has no positions even if the window is larger than its padding, so spreading them gives too much.
-  Var cropped(Var image) const {
-    if (shapes_equal(image.dims().slice(2), image_.dims().slice(2))) return image;
-    const Var sizes = shape_of(image_, 2);
-    return op("Slice", {image, zeros_like(sizes), sizes, spatial_axes()});
+  Var grown(Var x, Var missing) const { return missing ? extend(x, spatial_axes(), missing) : x; }
+  Var without_missing_pixels(Var image) const { return missing_pixels_ ? cropped(image, image_) : image; }
+
+  Var cropped(Var x, Var like) const {
+    if (shapes_equal(x.dims().slice(2), like.dims().slice(2))) return x;
+    const Var sizes = shape_of(like, 2);
+    return op("Slice", {x, zeros_like(sizes), sizes, spatial_axes()});
   }
 
   // Attributes cannot hold pads that are negative or not yet known.
@@ -132,11 +155,14 @@ class Sliding {
                {"pads", or_zeros(pads, 2).dims()}});
   }
 
-  Var image_;
+  Var image_, positions_;
   size_t rank_;
   Shape strides_, dilations_;
   Var kernel_, reach_;
   Var before_, after_;  // The padding that the windows use: negative where they leave the end of the image out.
+  // No convolution takes empty filters, or a window that does not fit. So an empty axis is extended with zeros, and the
+  // result cropped. These are omitted if no axis can be empty. If none turns out to be, they are 0 and cost no copy.
+  Var missing_positions_, missing_pixels_;
 };
 
 void conv_vjp(Backward& g) {
