@@ -4,5 +4,6 @@ import { nodeHost } from './hosts/node.js';
 import { serve } from './worker/serve.js';
 
 const port = parentPort as MessagePort;
-const listen = serve(nodeHost, (reply, transfer) => port.postMessage(reply, transfer));
+// Each run here comes as a message, so none needs to give way to events.
+const listen = serve({ ...nodeHost, turnHasLasted: undefined }, (reply, transfer) => port.postMessage(reply, transfer));
 port.on('message', listen);

@@ -16,6 +16,11 @@ export interface Host {
   workerScript?(): string | undefined;
   /** Lets pending events and timers run. */
   nextTask(): Promise<void>;
+  /**
+   * In Node, where a loop of awaited runs would keep timers and sockets waiting: whether it has been `ms` since the
+   * first call in this turn of the event loop.
+   */
+  turnHasLasted?(ms: number): boolean;
   /** Opens a path or a file: URL. Undefined for any other URL. */
   openLocal?(location: string): ModelFile | undefined;
   /** Writes a file atomically. `fill` hands its bytes to the sink. */

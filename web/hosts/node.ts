@@ -1,9 +1,24 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers/promises';
 import { type Host, wasmLocation } from './host.js';
 import { localPath, openLocalFile } from './node-files.js';
 import { nodeStore } from './node-store.js';
 import { writeLocalFile } from './node-write.js';
+
+let turnStartMs: number | undefined;
+
+function turnHasLasted(ms: number): boolean {
+  const now = performance.now();
+  if (turnStartMs === undefined) {
+    turnStartMs = now;
+    setImmediate().then(() => {
+      turnStartMs = undefined;
+    });
+  }
+  return now - turnStartMs >= ms;
+}
 
 export const nodeHost: Host = {
   canUseThreads: () => typeof SharedArrayBuffer === 'function',
@@ -20,7 +35,9 @@ export const nodeHost: Host = {
     return WebAssembly.compile(path === undefined ? await (await fetch(location)).arrayBuffer() : readFileSync(path));
   },
 
-  nextTask: () => new Promise((resolve) => setImmediate(resolve)),
+  nextTask: () => setImmediate(),
+
+  turnHasLasted,
 
   openLocal(location) {
     const path = localPath(location);

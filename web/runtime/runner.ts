@@ -11,7 +11,7 @@ import type { Queue } from './queue.js';
 import { popValue, pushValue } from './values.js';
 import { type Listener, verboseListener, Watch } from './watch.js';
 
-// How long an abortable run keeps the thread before it lets events through.
+// How long an abortable run, or in Node a series of runs, keeps the thread before it lets events through.
 const SLICE_MS = 10;
 const MOST_REQUESTS = 32;
 
@@ -29,6 +29,8 @@ export interface Session {
 export interface RunSettings extends RunOptions {
   partial?: boolean;
   listener?: Listener;
+  /** In Node, instead of SLICE_MS: with 0, every run starts from the event loop. */
+  yieldAfterMs?: number;
   /** In a worker, where aborts come from another thread: wraps each slice of the run. */
   guard?(slice: () => Results<Value> | undefined): Results<Value> | undefined;
 }
@@ -156,7 +158,8 @@ export class Runner {
   }
 
   runSync(feeds: Feeds, settings: RunSettings): Results<Value> {
-    const { engine } = this.session;
+    const { engine, queue } = this.session;
+    queue.catchUp();
     return this.#withFeeds(feeds, settings, (request, threads, watch) => {
       engine.check(
         engine.native.runAtOnce(request.handle, request.feeds.length, threads, this.#stream, watch?.handle ?? 0),
@@ -165,15 +168,36 @@ export class Runner {
     });
   }
 
+  /** Lets events through if runs have kept the thread for long enough. */
+  async #giveWay(yieldAfterMs: number): Promise<void> {
+    const { host } = this.session;
+    if (!host.turnHasLasted?.(yieldAfterMs)) return;
+    await host.nextTask();
+    // Starts the new turn's clock, so that the run about to start counts.
+    host.turnHasLasted(yieldAfterMs);
+  }
+
+  /** Copies the feeds now, and computes after events have had their turn. */
+  #postpone(feeds: Feeds, settings: RunSettings, yieldAfterMs: number): Promise<Results<Value>> {
+    const { engine, queue } = this.session;
+    const liveBytes = (): number => engine.call((native) => native.liveBytes());
+    const before = liveBytes();
+    const started = this.#start(feeds, settings);
+    const finish = (): Results<Value> => this.#advance(started, 0) as Results<Value>;
+    return queue.postpone(finish, liveBytes() - before, () => this.#giveWay(yieldAfterMs));
+  }
+
   async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
     const { host, engine, queue } = this.session;
     const signal = settings?.signal;
-    if (queue.idle && !signal) return this.runSync(feeds, settings);
+    const yieldAfterMs = settings?.yieldAfterMs ?? SLICE_MS;
+    if (!signal && queue.idle && !host.turnHasLasted?.(yieldAfterMs)) return this.runSync(feeds, settings);
+    if (!signal && queue.canPostpone) return this.#postpone(feeds, settings, yieldAfterMs);
     const started = this.#start(feeds, settings);
     return queue.add(async () => {
       const slice = (): Results<Value> | undefined => this.#advance(started, signal ? SLICE_MS : 0);
       // An abort just after the call, or one sent while a worker was busy, must come before a stream's state changes.
-      if (signal) await (settings.guard && host.nextTask());
+      await (signal && settings.guard ? host.nextTask() : this.#giveWay(yieldAfterMs));
       while (!signal?.aborted) {
         const results = settings.guard ? settings.guard(slice) : slice();
         if (results) return results;
