@@ -1,5 +1,6 @@
 // Checks on what callers pass, so that a mistake is named here and not met deep in the engine.
 import { classOf, describe, invalid } from './error.js';
+import type { LoadOptions, ModelSource } from './types.js';
 
 export function checkRecord<T>(value: T, name: string): T {
   if (typeof value !== 'object' || value === null || Array.isArray(value) || classOf(value) !== 'Object') {
@@ -62,4 +63,11 @@ export function checkSignal(signal: AbortSignal | undefined): void {
   if (typeof signal.throwIfAborted !== 'function')
     throw invalid(`signal is ${describe(signal)}: expected an AbortSignal`);
   signal.throwIfAborted();
+}
+
+/** The option `externalData`, as pairs of a location and a source. */
+export function externalFiles({ externalData = {} }: LoadOptions): [string, ModelSource][] {
+  return classOf(externalData) === 'Map'
+    ? [...(externalData as Map<string, ModelSource>)]
+    : Object.entries(checkRecord(externalData, 'externalData'));
 }

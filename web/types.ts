@@ -1,4 +1,5 @@
 import type { DType } from './dtypes.js';
+import type { Access } from './files/headers.js';
 import type { OperatorCall } from './profile/types.js';
 import type { Feed, Tensor } from './tensor.js';
 
@@ -26,6 +27,8 @@ export interface LoadOptions {
   onProgress?: (progress: Progress) => void;
   /** Keeps downloads for later loads, offline too. A string names a separate cache, which in Node is a folder. */
   cache?: boolean | string;
+  /** Sent with the requests for the model and its external data, and never to another origin than the model's. */
+  headers?: Readonly<Record<string, string>> | Headers;
   /** How often a download that is cut, stalls or meets a server error is tried again. By default 3. */
   retries?: number;
   /** The milliseconds of silence after which a download has stalled. By default 30,000. */
@@ -42,8 +45,12 @@ export interface LoadOptions {
   keep?: readonly string[];
   /** The engine binary, instead of the fastest that the host supports. */
   binary?: Binary;
+  /** @internal `headers`, once checked and bound to their origin. */
+  access?: Access;
   /** @internal Leaves large weights in their files until the model first runs. */
   deferred?: boolean;
+  /** @internal A scalar input takes any shape, and `dims` may name dimensions that the model lacks. */
+  asOnnxRuntime?: boolean;
 }
 
 export interface CacheOptions {

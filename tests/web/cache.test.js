@@ -159,6 +159,27 @@ inEachPlace((place) => {
     expect(await list()).toEqual([{ url: `${server.url}/m.onnx`, size: SIZE, savedAt: 5 }]);
   });
 
+  test('a model with data, as the first release cached it, serves offline and is replaced whole', async () => {
+    const files = { '/m.onnx': modelWithData('w.bin'), '/w.bin': dataOf(4) };
+    await start(files, { validator: 'date', down: true });
+    const parts = { [`${server.url}/w.bin`]: sha256(sha256(dataOf(3))) };
+    await plant('/m.onnx', files['/m.onnx'], { etag: '"1"', length: files['/m.onnx'].length, parts });
+    await plant('/w.bin', dataOf(3), { etag: '"2"' });
+    expect(await answer()).toBe(3);
+    server.down = false;
+    expect(await answer()).toBe(4);
+    server.down = true;
+    expect([await answer(), await paths()]).toEqual([4, ['/m.onnx', '/w.bin']]);
+    await clear(`${server.url}/m.onnx`);
+    expect(await paths()).toEqual([]);
+  });
+
+  test('data that the first release cached for a fetched model serves offline', async () => {
+    await start({ '/m.onnx': modelWithData('w.bin') }, { faults: [undefined, 503] });
+    await plant('/w.bin', dataOf(3), { etag: '"2"' });
+    expect(await answer('/m.onnx', { fetched: true })).toBe(3);
+  });
+
   test.each([
     ['content', { digest: sha256(sha256(modelOf(1))) }],
     ['label', { url: null }],

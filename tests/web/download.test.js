@@ -1,4 +1,7 @@
+import { createHash } from 'node:crypto';
+import { jest } from '@jest/globals';
 import { load } from 'weftnn';
+import { serve, withModel } from '../api/support.js';
 import { modelOf } from './file-server.js';
 import { inEachPlace } from './places.js';
 
@@ -107,6 +110,36 @@ inEachPlace((place) => {
     const abortSoon = () => setTimeout(() => controller.abort('enough'), 20) && 503;
     const { url } = await place.serve({}, { faults: [abortSoon, ...Array(9).fill(503)] });
     await expect(load(`${url}/m.onnx`, { signal: controller.signal, retries: 9 })).rejects.toBe('enough');
+  });
+
+  // The server's clock is years from ours, and each form of an HTTP date is one second ahead of it.
+  test.each(['1', 'Sun, 06 Nov 1994 08:49:38 GMT', 'Sunday, 06-Nov-94 08:49:38 GMT', 'Sun Nov  6 08:49:38 1994'])(
+    'the pause before a retry follows a Retry-After of %s',
+    async (after) => {
+      const busy = { Date: 'Sun, 06 Nov 1994 08:49:37 GMT', 'Retry-After': after };
+      const server = await serve({
+        '/m.onnx': (response) =>
+          server.requests.length === 1 ? response.writeHead(503, busy).end() : response.end(modelOf(1)),
+      });
+      const timers = jest.spyOn(globalThis, 'setTimeout');
+      const { value } = await place.load(server.url('/m.onnx'));
+      const delays = timers.mock.calls.map(([, ms]) => ms);
+      timers.mockRestore();
+      await server.close();
+      expect([value, delays]).toEqual([1, expect.arrayContaining([1000])]);
+    },
+  );
+
+  test.each([false, true])('the option sha256 hashes a download once, with cache %s', async (cache) => {
+    // Larger than the blocks of the cache's own digest, so that the two kinds of hash can be told apart.
+    const file = Buffer.concat([Buffer.from('{"outputs": []}'), Buffer.alloc(5e6, ' ')]);
+    const { url } = await place.serve({ '/m.json': file });
+    const options = { sha256: createHash('sha256').update(file).digest('hex'), cache: cache && place.cache };
+    const digest = jest.spyOn(crypto.subtle, 'digest');
+    for (const _visit of ['first', 'second']) await withModel(`${url}/m.json`, options, () => {});
+    const whole = digest.mock.calls.filter(([, content]) => content.length === file.length);
+    digest.mockRestore();
+    expect(whole.length).toBe(2);
   });
 
   test('a Response that is cut is an error, and is not fetched again', async () => {

@@ -28,6 +28,31 @@ export function modelWithData(location, name = 'first') {
   return Buffer.from(model({ graph: { ...meanOfWeights(0), name, initializer } }));
 }
 
+/** Its output is the mean of the values that its two files were made of. */
+export function modelWithTwoFiles(first, second) {
+  const initializer = [first, second].map((location, i) => ({
+    name: `w${i}`,
+    dataType: 1,
+    dims: [LENGTH],
+    dataLocation: 1,
+    externalData: [{ key: 'location', value: location }],
+  }));
+  const nodes = [node('Mean', ['w0', 'w1'], ['w']), node('ReduceMean', ['w'], ['y'], { keepdims: 0 })];
+  return Buffer.from(model({ graph: { ...graph({ nodes, outputs: ['y'] }), initializer } }));
+}
+
+/** Its output is `factor` times the value that `location` was made of, so it shows which graph met which data. */
+export function modelScaling(factor, location) {
+  const main = graph({
+    nodes: [node('ReduceMean', ['w'], ['mean'], { keepdims: 0 }), node('Mul', ['mean', 'factor'], ['y'])],
+    outputs: ['y'],
+    initializers: { factor: { dtype: 'float32', shape: [], data: Float32Array.of(factor) } },
+  });
+  const externalData = [{ key: 'location', value: location }];
+  main.initializer.push({ name: 'w', dataType: 1, dims: [LENGTH], dataLocation: 1, externalData });
+  return Buffer.from(model({ graph: main }));
+}
+
 const digest = (body) => createHash('sha256').update(body).digest();
 
 const VALIDATORS = {
@@ -35,6 +60,8 @@ const VALIDATORS = {
   weak: (body) => ({ ETag: `W/"${digest(body).toString('hex')}"` }),
   date: (body) => ({ 'Last-Modified': new Date(1e12 + digest(body).readUInt16LE() * 1000).toUTCString() }),
   'fresh date': () => ({ 'Last-Modified': new Date(Date.now() + 60_000).toUTCString() }),
+  // As nginx gives for files of one size that were copied at one time.
+  equal: () => ({ ETag: '"5f00-138a0"', 'Last-Modified': new Date(1e12).toUTCString() }),
   none: () => ({}),
 };
 
@@ -42,13 +69,16 @@ const VALIDATORS = {
  * Serves `files`, to any origin but without preflights, and exposing no header. Each request takes the next of `faults`:
  * a status, 'cut' or 'stall' halfway, 'end' halfway with no length given, `{ flip: offset }` of a byte, 'silent',
  * 'drop', 'whole' to ignore a range, or a function that returns one of these.
- * `down` drops every connection. `log` has each request's method, path, range, status and bytes sent.
+ * `down` drops every connection. `log` has each request's method, path, headers, range, status and bytes sent.
+ * `redirects` has, by path, a location or a function that gives one, and a redirect takes no fault. `allowsHeaders`
+ * answers preflights. `admits(request)` decides between a file and a 403; with it, a file is found whatever the query.
  */
 export async function serveFiles(files, settings = {}) {
-  const state = { files, validator: 'etag', gzip: false, faults: [], down: false, log: [], ...settings };
+  const state = { files, validator: 'etag', gzip: false, faults: [], down: false, log: [], redirects: {}, ...settings };
   const server = createServer((request, response) => {
-    const { method, url: path, headers: asked } = request;
-    const entry = { method, path, range: asked.range, sent: 0 };
+    const { method, headers: asked } = request;
+    const path = state.admits ? request.url.split('?')[0] : request.url;
+    const entry = { method, path, headers: asked, range: asked.range, sent: 0 };
     state.log.push(entry);
     if (state.down) return request.socket.destroy();
     const headers = { 'Access-Control-Allow-Origin': '*', 'Cache-Control': 'max-age=3600', Connection: 'close' };
@@ -56,7 +86,18 @@ export async function serveFiles(files, settings = {}) {
       entry.status = status;
       return response.writeHead(status, status < 400 ? headers : { ...headers, 'Cache-Control': 'no-store' });
     };
+    if (method === 'OPTIONS' && state.allowsHeaders) {
+      headers['Access-Control-Allow-Headers'] = asked['access-control-request-headers'] ?? '';
+      return answer(204).end();
+    }
     if (method === 'OPTIONS' || (method === 'HEAD' && state.refusesHead)) return answer(405).end();
+    if (state.admits && !state.admits(request)) return answer(403).end();
+    const redirect = state.redirects[path];
+    if (redirect) {
+      const location = typeof redirect === 'function' ? redirect() : redirect;
+      Object.assign(headers, { Location: location, 'Cache-Control': 'no-store' });
+      return answer(302).end();
+    }
     let fault = state.faults.shift();
     if (typeof fault === 'function') fault = fault();
     if (fault === 'silent') return;

@@ -7,8 +7,8 @@ import { findChromium } from '../../scripts/chromium.mjs';
 import { launchChromium, serve, startWorker } from '../support/browser.js';
 import { serveFiles } from './file-server.js';
 
-/** `abortAfter` aborts at that many bytes. The result survives JSON. */
-async function loadAndRun({ load }, url, { abortAfter, ...options }) {
+/** `abortAfter` aborts at that many bytes, and `fetched` loads a Response. The result survives JSON. */
+async function loadAndRun({ load }, url, { abortAfter, fetched, ...options }) {
   const progress = [];
   const controller = new AbortController();
   const onProgress = (event) => {
@@ -16,7 +16,8 @@ async function loadAndRun({ load }, url, { abortAfter, ...options }) {
     if (event.loaded >= abortAfter) controller.abort(new Error('enough'));
   };
   try {
-    const model = await load(url, { threads: 1, onProgress, signal: controller.signal, ...options });
+    const source = fetched ? await fetch(url, { cache: 'no-store' }) : url;
+    const model = await load(source, { threads: 1, onProgress, signal: controller.signal, ...options });
     const { y } = await model.run({});
     // The first model stays, so that each test does not start an engine of its own.
     if (globalThis.firstModel) await model.dispose();

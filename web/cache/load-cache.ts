@@ -1,19 +1,20 @@
 import { describe, invalid, WeftError } from '../error.js';
-import { discard, download, isOutage, Outage, request, siblingOf, stallLimit } from '../files/download.js';
-import type { ModelFile } from '../files/file.js';
+import { check } from '../files/check.js';
+import { download } from '../files/download.js';
+import { fileOfChunks, type ModelFile } from '../files/file.js';
 import { checkHash, trustedHashes } from '../files/hash.js';
-import { isSameVersion, versionOf } from '../files/version.js';
+import type { RemoteFile } from '../files/remote-files.js';
+import { Outage } from '../files/request.js';
+import { shownUrl, siblingsOf } from '../files/urls.js';
+import { haveSameMarks } from '../files/version.js';
 import type { Host } from '../hosts/host.js';
 import { checkRecord } from '../options.js';
 import type { LoadOptions } from '../types.js';
-import { digestOf, type Entry, keyOf, type Label, type Store } from './store.js';
+import { commit, type Used } from './commit.js';
+import { cacheUrl, digestOf, type Entry, isListed, keyOf, type Label, type Store, standInUrl } from './store.js';
 
-// How long a load that has a copy waits to hear whether there is a newer one.
-const CHECK_MS = 5000;
-
-interface Used extends Entry {
-  /** The store has this very label. */
-  stored: boolean;
+interface Opened extends Used {
+  fromCache: boolean;
   /** The server was out of reach, so it may have a newer file. */
   unchecked: boolean;
 }
@@ -25,92 +26,88 @@ export function storeNamed(host: Host, cache: unknown): Store | undefined {
   throw invalid(`cache is ${describe(cache)}: expected true, false or a name`);
 }
 
-/** Asks whether a copy is current. The answer may be the new file itself. Throws an Outage if there is no answer. */
-async function check(label: Label, options: LoadOptions): Promise<'same' | 'changed' | Response> {
-  const { url, etag, lastModified } = label;
-  const ask = async (init: RequestInit): Promise<Response> => {
-    const response = await request(
-      url,
-      { ...init, cache: 'no-store' },
-      Math.min(CHECK_MS, stallLimit(options)),
-      options.signal,
-    );
-    // 501 is how some servers refuse HEAD.
-    if (!isOutage(response.status) || response.status === 501) return response;
-    discard(response);
-    throw new Outage(`HTTP ${response.status}`);
-  };
-  const isSame = (response: Response): boolean =>
-    response.status === 304 || (response.ok && isSameVersion(label, versionOf(response)));
-
-  // Across origins a condition needs a preflight, which many servers refuse. HEAD needs none.
-  if (globalThis.origin === undefined || globalThis.origin === new URL(url).origin) {
-    try {
-      const headers: Record<string, string> = {};
-      if (etag) headers['If-None-Match'] = etag;
-      // If-Modified-Since would miss a return to an older file, so dates are compared here.
-      if (etag || !lastModified) {
-        const response = await ask({ headers });
-        if (!isSame(response)) return response;
-        discard(response);
-        return 'same';
-      }
-    } catch (error) {
-      // A redirect to another origin may have failed its preflight, which looks like any failure of the network.
-      if (!(error instanceof Outage && error.cause && globalThis.origin)) throw error;
-    }
-  }
-  const head = await ask({ method: 'HEAD' });
-  if (head.ok) return isSame(head) ? 'same' : 'changed';
-  const response = await ask({});
-  if (!isSame(response)) return response;
-  discard(response);
-  return 'same';
-}
-
 /** The cache, as one load uses it: files come from it at once, but go into it only when the model has loaded. */
 export class LoadCache {
   readonly #store: Store;
-  readonly #options: LoadOptions;
-  readonly #opened: ModelFile[] = [];
-  readonly #parts: Used[] = [];
-  #model: Used | undefined;
+  readonly #files: ModelFile[] = [];
+  #labels: Promise<Label[]> | undefined;
+  #parts: Opened[] = [];
+  #model: Opened | undefined;
 
-  constructor(store: Store, options: LoadOptions) {
+  constructor(store: Store) {
     this.#store = store;
-    this.#options = options;
+  }
+
+  /** Forgets what an earlier reading of the model opened. */
+  begin(): void {
+    this.#model = undefined;
+    this.#parts = [];
+  }
+
+  #storedLabels(): Promise<Label[]> {
+    this.#labels ??= this.#store.labels().catch(() => []);
+    return this.#labels;
+  }
+
+  /** See `standInUrl`. */
+  async #standInFor(given: ModelFile): Promise<Opened> {
+    const digest = await digestOf(given);
+    const url = standInUrl(digest);
+    const labels = await this.#storedLabels();
+    const own = labels.find((label) => label.url === url);
+    const known = own ?? labels.find((label) => label.digest === digest);
+    // Data that no model lists, as where its stand-in is lost, says nothing against this one.
+    const unclaimed = labels.filter((label) => !isListed(label, labels));
+    const parts = known?.parts ?? Object.fromEntries(unclaimed.map((label) => [label.url, label.digest]));
+    const file = fileOfChunks([]);
+    const label = { url, size: 0, digest: await digestOf(file), savedAt: Date.now(), parts };
+    return { label, file, stored: own !== undefined, fromCache: false, unchecked: false };
+  }
+
+  /** Of the copies of a part, that which the model was cached with, or else the newest. */
+  async #keyOfPart(url: string): Promise<string> {
+    const copies = (await this.#storedLabels())
+      .filter((label) => label.url === url)
+      .sort((a, b) => b.savedAt - a.savedAt);
+    const best = copies.find(({ digest }) => digest === this.#model?.label.parts?.[url]) ?? copies.at(0);
+    return best ? keyOf(best) : url;
   }
 
   /** A damaged entry counts as none, and is replaced like a changed one. */
-  async #copyOf(url: string): Promise<Entry | undefined> {
+  async #copyOf(url: string, key: string, options: LoadOptions): Promise<Entry | undefined> {
     try {
-      const entry = await this.#store.get(url);
+      const entry = await this.#store.get(key);
       if (!entry) return undefined;
-      this.#opened.push(entry.file);
-      await checkHash(entry.file, url, trustedHashes(this.#options));
+      this.#files.push(entry.file);
+      await checkHash(entry.file, url, trustedHashes(options));
       return entry.label.url === url && entry.label.digest === (await digestOf(entry.file)) ? entry : undefined;
     } catch {
       return undefined;
     }
   }
 
-  async #get(url: string): Promise<Used> {
-    const copy = await this.#copyOf(url);
-    const reuse = (entry: Entry, unchecked: boolean): Used => {
-      this.#options.onProgress?.({ url, loaded: entry.file.size, total: entry.file.size });
-      return { ...entry, stored: true, unchecked };
+  async #get(url: string, key: string, options: LoadOptions): Promise<Opened> {
+    const copy = await this.#copyOf(url, key, options);
+    const reuse = (entry: Entry, unchecked: boolean): Opened => {
+      options.onProgress?.({ url, loaded: entry.file.size, total: entry.file.size });
+      return { ...entry, stored: true, fromCache: true, unchecked };
     };
     // The server has just failed to answer for the model, so asking for each part would only add waits.
     if (copy && this.#model?.unchecked) return reuse(copy, true);
     try {
-      const answer = copy ? await check(copy.label, this.#options) : 'changed';
+      const answer = copy ? await check(url, copy.label, options) : 'changed';
       if (copy && answer === 'same') return reuse(copy, false);
-      const { file, version } = await download(url, this.#options, typeof answer === 'string' ? undefined : answer);
+      const { file, version } = await download(url, options, typeof answer === 'string' ? undefined : answer);
       const digest = await digestOf(file);
       const old = copy?.label.digest === digest ? copy.label : undefined;
       const label = { ...version, url, size: file.size, digest, savedAt: Date.now(), parts: old?.parts };
-      const stored = old !== undefined && old.etag === version.etag && old.lastModified === version.lastModified;
-      return { label, file, stored, unchecked: false };
+      return {
+        label,
+        file,
+        stored: old !== undefined && haveSameMarks(old, version),
+        fromCache: false,
+        unchecked: false,
+      };
     } catch (error) {
       if (copy && error instanceof Outage) return reuse(copy, true);
       throw error;
@@ -118,52 +115,47 @@ export class LoadCache {
   }
 
   /** One version's graph would run on another's weights without complaint, and give wrong answers. */
-  #checkSameVersion(model: Used): void {
-    const unchecked = [model, ...this.#parts].find((used) => used.unchecked);
-    const stranger = this.#parts.find(({ label }) => model.label.parts?.[label.url] !== label.digest);
+  #checkSameVersion(model: Opened): void {
+    const unchecked = [model, ...this.#parts].find((opened) => opened.unchecked);
+    const stranger = this.#parts.find(({ label }) => !isListed(label, [model.label]));
     if (!unchecked || !stranger) return;
     throw new WeftError(
       'io',
-      `cannot download ${unchecked.label.url}, and its cached copy will not do: ${stranger.label.url} is not the file that this version of the model was cached with`,
+      `cannot download ${shownUrl(unchecked.label.url)}, and its cached copy will not do: ${shownUrl(stranger.label.url)} is not the file that this version of the model was cached with`,
     );
   }
 
-  readonly openModel = (url: string): Promise<ModelFile> => this.#open(url, 'model');
-  readonly openPart = (url: string): Promise<ModelFile> => this.#open(url, 'part');
+  /** Opens a file that has passed the option `sha256`. It stays open until `close`, as it may have to be stored again. */
+  async openModel(url: string, options: LoadOptions): Promise<RemoteFile> {
+    this.#model = await this.#get(cacheUrl(url), cacheUrl(url), options);
+    const { label, file, fromCache } = this.#model;
+    const siblings = (location: string): string[] => {
+      const all = siblingsOf(url, label.target)?.(location) ?? [];
+      // Offline, the search would not get past the first place that has no copy.
+      return [...new Set([...all.filter((place) => label.parts?.[place]), ...all])];
+    };
+    return { file: { size: file.size, read: file.read, siblings }, version: label, fromCache };
+  }
 
-  async #open(url: string, role: 'model' | 'part'): Promise<ModelFile> {
-    const used = await this.#get(keyOf(url));
-    if (role === 'model') this.#model = used;
-    else this.#parts.push(used);
-    if (this.#model) this.#checkSameVersion(this.#model);
-    // It stays open until `close`, as it may have to be stored again.
-    return { size: used.file.size, read: used.file.read, sibling: siblingOf(url) };
+  /** Like `openModel`, for the external data of `model`. */
+  async openPart(url: string, model: ModelFile, options: LoadOptions): Promise<RemoteFile> {
+    this.#model ??= await this.#standInFor(model);
+    const opened = await this.#get(cacheUrl(url), await this.#keyOfPart(cacheUrl(url)), options);
+    this.#parts.push(opened);
+    this.#checkSameVersion(this.#model);
+    const { label, file, fromCache } = opened;
+    return { file: { size: file.size, read: file.read }, version: label, fromCache };
   }
 
   /** Stores what is new. It never fails: a load does not depend on its cache. */
   async commit(): Promise<void> {
     const model = this.#model;
-    const entries = this.#parts.filter(({ stored }) => !stored);
-    if (model) {
-      const parts = Object.fromEntries(this.#parts.map(({ label }) => [label.url, label.digest]));
-      const isListed = Object.entries(parts).every(([url, digest]) => model.label.parts?.[url] === digest);
-      if (!model.stored || !isListed) entries.push({ ...model, label: { ...model.label, parts } });
-    }
-    for (const entry of entries) {
-      await this.#store
-        .put(entry)
-        .catch(async () => {
-          // The outdated copy must not be served again, and its room may be all that was missing.
-          await this.#store.delete(entry.label.url);
-          await this.#store.put(entry);
-        })
-        .catch(() => {});
-    }
+    if (model) await commit(this.#store, model, this.#parts).catch(() => {});
   }
 
   /** Hands over the open files, which the caller must then close. */
   takeFiles(): ModelFile[] {
-    return this.#opened.splice(0);
+    return this.#files.splice(0);
   }
 
   close(): void {
@@ -180,7 +172,7 @@ export async function withCache<T>(
   const name = checkRecord(options, 'options').cache ?? false;
   const store = name === false ? undefined : storeNamed(host, name);
   if (!store) return load();
-  const cache = new LoadCache(store, options);
+  const cache = new LoadCache(store);
   try {
     const result = await load(cache);
     await cache.commit();

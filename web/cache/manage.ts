@@ -3,13 +3,16 @@ import type { Host } from '../hosts/host.js';
 import { checkRecord } from '../options.js';
 import type { CachedFile, CacheOptions, ClearCacheOptions } from '../types.js';
 import { storeNamed } from './load-cache.js';
-import { keyOf } from './store.js';
+import { cacheUrl, isListed, isStandIn, keyOf } from './store.js';
 
 export async function listFiles(host: Host, options: CacheOptions = {}): Promise<CachedFile[]> {
   const store = storeNamed(host, checkRecord(options, 'options').cache ?? true);
   // A cache that cannot be read holds nothing that a load could use.
   const labels = (await store?.labels().catch(() => undefined)) ?? [];
-  return labels.map(({ url, size, savedAt }) => ({ url, size, savedAt })).sort((a, b) => (a.url < b.url ? -1 : 1));
+  return labels
+    .filter((label) => !isStandIn(label))
+    .map(({ url, size, savedAt }) => ({ url, size, savedAt }))
+    .sort((a, b) => (a.url < b.url ? -1 : 1));
 }
 
 export async function clearFiles(host: Host, options: ClearCacheOptions = {}): Promise<void> {
@@ -17,13 +20,13 @@ export async function clearFiles(host: Host, options: ClearCacheOptions = {}): P
   if (!store) return;
   try {
     if (options.url === undefined) return await store.clear();
-    const url = keyOf(host.resolveUrl(String(options.url)));
+    const url = cacheUrl(host.resolveUrl(String(options.url)));
     const labels = await store.labels();
-    const parts = new Set(Object.keys(labels.find((label) => label.url === url)?.parts ?? {}));
-    for (const other of labels.filter((label) => label.url !== url)) {
-      for (const shared of Object.keys(other.parts ?? {})) parts.delete(shared);
-    }
-    for (const file of [url, ...parts]) await store.delete(file);
+    const parts = labels.find((label) => label.url === url)?.parts ?? {};
+    const others = labels.filter((label) => label.url !== url);
+    const unwanted = labels.filter((label) => label.url === url || (label.url in parts && !isListed(label, others)));
+    // An entry whose label is damaged is not among them.
+    for (const key of new Set([url, ...unwanted.map(keyOf)])) await store.delete(key);
   } catch (error) {
     throw wrapError('io', 'cannot clear the cache', error);
   }

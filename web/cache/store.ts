@@ -1,11 +1,15 @@
-import { wrapError } from '../error.js';
-import type { ModelFile } from '../files/file.js';
+import { blocksOf, type ModelFile } from '../files/file.js';
 import { sha256 } from '../files/hash.js';
+import { parseUrl } from '../files/urls.js';
 import type { Version } from '../files/version.js';
+
+const STAND_IN = 'model:';
 
 /** Kept as JSON with each file. Later releases must read it, so fields may be added but never changed. */
 export interface Label extends Version {
   url: string;
+  /** What the entry is stored under, if not its URL: new external data goes beside the old, not over it. */
+  key?: string;
   size: number;
   /** See `digestOf`. */
   digest: string;
@@ -22,23 +26,12 @@ export interface Entry {
 
 /** Where a host keeps files. Any method may fail, and `put` stores all of an entry or nothing. */
 export interface Store {
-  get(url: string): Promise<Entry | undefined>;
+  get(key: string): Promise<Entry | undefined>;
   put(entry: Entry): Promise<void>;
-  delete(url: string): Promise<void>;
+  delete(key: string): Promise<void>;
   /** Those that can be read. */
   labels(): Promise<Label[]>;
   clear(): Promise<void>;
-}
-
-// Part of the stored format, because digests depend on it.
-const BLOCK = 2 ** 22;
-
-export function* blocksOf(file: ModelFile): Generator<Uint8Array<ArrayBuffer>> {
-  for (let offset = 0; offset < file.size; offset += BLOCK) {
-    const block = new Uint8Array(Math.min(BLOCK, file.size - offset));
-    file.read(offset, block);
-    yield block;
-  }
 }
 
 /** The hash of the blocks' hashes, since Web Crypto cannot hash a file piece by piece. */
@@ -61,11 +54,28 @@ export async function readableLabels<T>(places: readonly T[], read: (place: T) =
   return results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
 }
 
-/** The URL that a file is stored under: normalised, and without its fragment. */
-export function keyOf(url: string): string {
-  try {
-    return new URL(url).href.split('#')[0];
-  } catch (error) {
-    throw wrapError('invalid-input', `"${url}" is not a URL`, error);
-  }
+/** The URL that a label has: normalised, and without its fragment. */
+export function cacheUrl(url: string): string {
+  return parseUrl(url).href.split('#')[0];
+}
+
+export function keyOf(label: Label): string {
+  return label.key ?? label.url;
+}
+
+/**
+ * A model that the caller gives, as bytes or a Response, is not stored. An empty entry under this URL stands in for it,
+ * and lists the external data that it was loaded with.
+ */
+export function standInUrl(digest: string): string {
+  return `${STAND_IN}${digest}`;
+}
+
+export function isStandIn({ url }: Label): boolean {
+  return url.startsWith(STAND_IN);
+}
+
+/** Whether one of these models was cached with this very file as its external data. */
+export function isListed(part: Label, models: readonly Label[]): boolean {
+  return models.some(({ parts }) => parts?.[part.url] === part.digest);
 }

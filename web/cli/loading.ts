@@ -1,4 +1,6 @@
+import { shownUrl } from '../files/urls.js';
 import { nodeHost } from '../hosts/node.js';
+import { localPath } from '../hosts/node-files.js';
 import { type LoadOptions, load, type Model } from '../node.js';
 import { formatBytes } from '../profile/text.js';
 import type { Engine } from '../runtime/engine.js';
@@ -16,13 +18,13 @@ export const RUN_OPTIONS: Command['options'] = {
 };
 
 export function openModel(source: string, args: Arguments, options: LoadOptions = {}): Promise<Model> {
-  showProgress(`loading ${source}`);
+  showProgress(`loading ${localPath(source) ?? shownUrl(source)}`);
   return load(source, {
     optimize: !args.has('no-optimize'),
     threads: args.count('threads', 1),
     seed: args.count('seed') ?? 0,
     onProgress: ({ url, loaded, total }) =>
-      showProgress(`${formatBytes(loaded)}${total ? ` of ${formatBytes(total)}` : ''} from ${url}`),
+      showProgress(`${formatBytes(loaded)}${total ? ` of ${formatBytes(total)}` : ''} from ${shownUrl(url)}`),
     ...options,
   });
 }

@@ -1,80 +1,32 @@
-import { WeftError, wrapError } from '../error.js';
+import { wrapError } from '../error.js';
 import { checkInteger } from '../options.js';
 import type { LoadOptions } from '../types.js';
 import { fileOfChunks, type ModelFile } from './file.js';
+import { checkHash, trustedHashes } from './hash.js';
+import {
+  discard,
+  isOutage,
+  LONGEST_TIMER_MS,
+  Outage,
+  Refusal,
+  request,
+  retryAfterMs,
+  stallLimit,
+  watch,
+} from './request.js';
+import { isHttp, shownUrl, siblingsOf } from './urls.js';
 import { canResume, continues, type Version, versionOf } from './version.js';
 
 const RETRIES = 3;
-const STALL_MS = 30_000;
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 10_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 // An attempt that adds this much for good is not counted, so a large file survives a link that drops now and then.
 const HEADWAY = 2 ** 22;
 const WEB_PAGE = /^\s*<(!doctype html|!--|(html|head|body|meta|title|script)[\s>])/i;
 
-/** A failure of the network or the server, which says nothing about the file and may pass. */
-export class Outage extends WeftError {
-  constructor(message: string, cause?: unknown) {
-    super('io', message, cause === undefined ? {} : { cause });
-  }
-}
-
 export interface Download {
   file: ModelFile;
   version: Version;
-}
-
-export function isOutage(status: number): boolean {
-  return status >= 500 || status === 408 || status === 429;
-}
-
-export function discard(response: Response | undefined): void {
-  response?.body?.cancel().catch(() => {});
-}
-
-/** Waits for one step of a request. An abort rejects with its reason, and a failure or a long silence is an Outage. */
-function watch<T>(step: Promise<T>, limitMs: number, signal?: AbortSignal): Promise<T> {
-  let timer: ReturnType<typeof setTimeout>;
-  let abort: () => void;
-  return new Promise<T>((resolve, reject) => {
-    timer = setTimeout(() => reject(new Outage(`nothing arrived for ${limitMs} ms`)), limitMs);
-    abort = () => reject(signal?.reason);
-    signal?.addEventListener('abort', abort);
-    if (signal?.aborted) abort();
-    // Node keeps the telling part, such as ECONNREFUSED, in the cause.
-    step.then(resolve, (error) => reject(new Outage(error?.cause?.message || error?.message || String(error), error)));
-  }).finally(() => {
-    clearTimeout(timer);
-    signal?.removeEventListener('abort', abort);
-  });
-}
-
-/** Fetches as far as the headers. */
-export async function request(
-  url: string,
-  init: RequestInit,
-  limitMs: number,
-  signal?: AbortSignal,
-): Promise<Response> {
-  const controller = new AbortController();
-  try {
-    return await watch(fetch(url, { ...init, signal: controller.signal }), limitMs, signal);
-  } catch (error) {
-    controller.abort();
-    throw error;
-  }
-}
-
-export function stallLimit({ stallTimeout = STALL_MS }: LoadOptions): number {
-  return Math.min(checkInteger(stallTimeout, 'stallTimeout', 1), LONGEST_TIMER_MS);
-}
-
-/** Where the files beside a URL are. */
-export function siblingOf(url: string): ModelFile['sibling'] {
-  if (!/^(?!data:|blob:)./.test(url)) return undefined;
-  // Escaping each part keeps "%2e%2e", "?" and "#" in a location from meaning anything to the URL parser.
-  return (location) => new URL(location.split('/').map(encodeURIComponent).join('/'), url).href;
 }
 
 /** One file's bytes so far, over as many responses as it takes. */
@@ -123,13 +75,13 @@ class Transfer {
   async receive(response: Response): Promise<Download> {
     if (!response.ok) {
       discard(response);
-      this.#retryAfterMs = Number(response.headers.get('retry-after')) * 1000 || 0;
+      this.#retryAfterMs = retryAfterMs(response);
       const message = `HTTP ${response.status} ${response.statusText}`.trim();
-      throw isOutage(response.status) ? new Outage(message) : new Error(message);
+      throw isOutage(response.status) ? new Outage(message) : new Refusal(message);
     }
     this.#chunks = [];
     this.#loaded = 0;
-    this.#version = versionOf(response);
+    this.#version = versionOf(response, this.#url);
     await this.#append(response);
     return this.#finish();
   }
@@ -140,18 +92,18 @@ class Transfer {
     file.read(0, start);
     // The content decides, because some servers call every file text/html.
     if (WEB_PAGE.test(new TextDecoder().decode(start))) {
-      throw new Error('the server sent an HTML page, as many do for a missing file: check the URL');
+      throw new Refusal('the server sent an HTML page, as many do for a missing file: check the URL');
     }
     if (this.#version.length !== file.size) {
       this.#options.onProgress?.({ url: this.#url, loaded: file.size, total: file.size });
     }
-    return { file: { ...file, sibling: siblingOf(this.#url) }, version: this.#version };
+    return { file: { ...file, siblings: siblingsOf(this.#url, this.#version.target) }, version: this.#version };
   }
 
   #get(headers: Record<string, string>): Promise<Response> {
-    const { signal, cache } = this.#options;
-    // The browser's own cache could hide a change from ours, and would hold a second copy.
-    return request(this.#url, cache ? { headers, cache: 'no-store' } : { headers }, this.#limitMs, signal);
+    // The browser's own cache may not answer without asking the server. Beside ours, it would only hold a second copy.
+    const cache = this.#options.cache ? 'no-store' : 'no-cache';
+    return request(this.#url, { headers, cache }, this.#limitMs, this.#options);
   }
 
   /** Undefined if the server cannot send the rest. */
@@ -160,7 +112,7 @@ class Transfer {
       // If-Range would need a preflight across origins, so the answer's validator is checked instead.
       const response = await this.#get({ Range: `bytes=${offset}-` });
       if (response.status !== 206 && response.status !== 416) return this.receive(response);
-      if (response.status === 206 && continues(response, this.#version, offset)) {
+      if (response.status === 206 && continues(response, this.#url, this.#version, offset)) {
         await this.#append(response);
         if (this.#loaded === this.#version.length) return this.#finish();
       }
@@ -202,26 +154,29 @@ class Transfer {
   }
 }
 
-async function explained(url: string, { signal }: LoadOptions, transfer: Promise<Download>): Promise<Download> {
-  try {
-    return await transfer;
-  } catch (error) {
-    signal?.throwIfAborted();
-    const action = `cannot download ${url.startsWith('data:') ? 'a data URL' : url || 'the response'}`;
-    throw error instanceof Outage
-      ? new Outage(`${action}: ${error.message}`, error.cause)
-      : wrapError('io', action, error);
-  }
+async function checked(url: string, options: LoadOptions, transfer: Promise<Download>): Promise<Download> {
+  const name = shownUrl(url) || 'the response';
+  const result = await transfer.catch((error) => {
+    options.signal?.throwIfAborted();
+    const action = `cannot download ${name}`;
+    if (error instanceof Outage) throw new Outage(`${action}: ${error.message}`, error.cause);
+    throw error instanceof Refusal ? new Refusal(`${action}: ${error.message}`) : wrapError('io', action, error);
+  });
+  await checkHash(result.file, name, trustedHashes(options));
+  return result;
 }
 
-/** Fetches a URL, and tries again after an outage. `first` is an answer to a request for it that was already made. */
+/**
+ * Fetches a URL, tries again after an outage, and checks the option `sha256`. `first` is an answer to a request for it
+ * that was already made.
+ */
 export function download(url: string, options: LoadOptions, first?: Response): Promise<Download> {
   const retries = checkInteger(options.retries ?? RETRIES, 'retries', 0);
   const transfer = new Transfer(url, options, stallLimit(options));
-  return explained(url, options, transfer.run(/^https?:/i.test(url) ? retries : 0, first));
+  return checked(url, options, transfer.run(isHttp(url) ? retries : 0, first));
 }
 
 /** Reads a response that the caller fetched. Its request is unknown, so it cannot be made again. */
 export function readResponse(response: Response, options: LoadOptions): Promise<Download> {
-  return explained(response.url, options, new Transfer(response.url, options, LONGEST_TIMER_MS).receive(response));
+  return checked(response.url, options, new Transfer(response.url, options, LONGEST_TIMER_MS).receive(response));
 }

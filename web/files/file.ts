@@ -3,8 +3,29 @@ export interface ModelFile {
   size: number;
   read(offset: number, target: Uint8Array): void;
   close?(): void;
-  /** The path or URL of a file in the same folder or below it, if this one has a folder. */
-  sibling?(location: string): string;
+  /** The paths or URLs at which to look for a file in the same folder or below it, if this one has a folder. */
+  siblings?(location: string): string[];
+}
+
+// Part of the cache's stored format, because digests depend on it.
+const BLOCK = 2 ** 22;
+
+export function* blocksOf(file: ModelFile): Generator<Uint8Array<ArrayBuffer>> {
+  for (let offset = 0; offset < file.size; offset += BLOCK) {
+    const block = new Uint8Array(Math.min(BLOCK, file.size - offset));
+    file.read(offset, block);
+    yield block;
+  }
+}
+
+export function haveSameBytes(a: ModelFile, b: ModelFile): boolean {
+  if (a.size !== b.size) return false;
+  const others = blocksOf(b);
+  for (const block of blocksOf(a)) {
+    const other: Uint8Array = others.next().value;
+    for (let i = 0; i < block.length; i++) if (block[i] !== other[i]) return false;
+  }
+  return true;
 }
 
 /** A file in pieces, as a download arrives. Joining them would need the memory twice. */

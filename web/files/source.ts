@@ -4,6 +4,7 @@ import type { LoadOptions, ModelSource } from '../types.js';
 import { download, readResponse } from './download.js';
 import { fileOfChunks, type ModelFile } from './file.js';
 import { checkHash, trustedHashes } from './hash.js';
+import { isHttp } from './urls.js';
 
 /** A file that is already open, as a source. */
 export function sourceOfFile(file: ModelFile): ModelSource {
@@ -42,25 +43,11 @@ function blobInPlace(blob: Blob): ModelFile | undefined {
   };
 }
 
-type CachedOpener = (url: string) => Promise<ModelFile>;
-
-async function openUrl(url: string, options: LoadOptions, openCached?: CachedOpener): Promise<ModelFile> {
-  return openCached && /^https?:/i.test(url) ? openCached(url) : (await download(url, options)).file;
-}
-
-async function openUnchecked(
-  host: Host,
-  source: ModelSource,
-  options: LoadOptions,
-  openCached?: CachedOpener,
-): Promise<ModelFile> {
+async function openGiven(source: ModelSource, options: LoadOptions): Promise<ModelFile> {
   // The caller may reuse its bytes while deferred weights are still to be read.
   const fileOf = (bytes: Uint8Array): ModelFile => fileOfChunks([options.deferred ? bytes.slice() : bytes]);
   if (ArrayBuffer.isView(source)) return fileOf(new Uint8Array(source.buffer, source.byteOffset, source.byteLength));
   switch (classOf(source)) {
-    case 'String':
-    case 'URL':
-      return host.openLocal?.(String(source)) ?? openUrl(host.resolveUrl(String(source)), options, openCached);
     case 'ArrayBuffer':
     case 'SharedArrayBuffer':
       return fileOf(new Uint8Array(source as ArrayBufferLike));
@@ -69,23 +56,27 @@ async function openUnchecked(
     case 'Blob':
     case 'File':
       return (options.deferred && blobInPlace(source as Blob)) || readBlob(source as Blob);
-    case 'Response':
-      return (await readResponse(source as Response, options)).file;
     default:
       throw invalid(`the model is ${describe(source)}: expected a URL, a path, bytes, a Blob, a Response or a Graph`);
   }
 }
 
+/** Opens a file that has passed the option `sha256`, as the one from `openHttp` must have. */
 export async function openSource(
   host: Host,
   source: ModelSource,
   options: LoadOptions,
-  openCached?: CachedOpener,
+  openHttp?: (url: string) => Promise<ModelFile>,
 ): Promise<ModelFile> {
   const trusted = trustedHashes(options);
-  const file = await openUnchecked(host, source, options, openCached);
+  if (classOf(source) === 'Response') return (await readResponse(source as Response, options)).file;
+  const isNamed = ['String', 'URL'].includes(classOf(source));
+  const file = isNamed ? host.openLocal?.(String(source)) : await openGiven(source, options);
+  if (!file) {
+    const url = host.resolveUrl(String(source));
+    return openHttp && isHttp(url) ? openHttp(url) : (await download(url, options)).file;
+  }
   try {
-    const isNamed = ['String', 'URL'].includes(classOf(source)) && !String(source).startsWith('data:');
     await checkHash(file, isNamed ? String(source) : 'the file', trusted);
     return file;
   } catch (error) {

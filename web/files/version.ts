@@ -1,6 +1,9 @@
 // What a server says about which version of a file it is sending.
+import { isHttp, withoutSecrets } from './urls.js';
 
 export interface Version {
+  /** Where redirects led, without a signature. Validators only tell apart the versions at one URL. */
+  target?: string;
   etag?: string;
   lastModified?: string;
   /** The size on the wire, unless the body is known to be encoded. Across origins the encoding may be hidden. */
@@ -12,12 +15,15 @@ export interface Version {
 const SETTLED_MS = 1000;
 const SETTLED_BY_OUR_CLOCK_MS = 60_000;
 
-export function versionOf({ headers }: Response): Version {
+/** `url` is the one that was asked for. */
+export function versionOf({ headers, url: final }: Response, url: string): Version {
+  const target = isHttp(final) ? withoutSecrets(final) : undefined;
   const modified = headers.get('last-modified') ?? '';
   const date = headers.get('date');
   const latest = date ? Date.parse(date) - SETTLED_MS : Date.now() - SETTLED_BY_OUR_CLOCK_MS;
   const encoded = (headers.get('content-encoding') ?? 'identity') !== 'identity';
   return {
+    target: target && target !== withoutSecrets(url) ? target : undefined,
     etag: headers.get('etag') ?? undefined,
     lastModified: Date.parse(modified) <= latest ? modified : undefined,
     length: (!encoded && Number(headers.get('content-length'))) || undefined,
@@ -26,9 +32,15 @@ export function versionOf({ headers }: Response): Version {
 
 /** False when in doubt. */
 export function isSameVersion(known: Version, now: Version): boolean {
+  if (known.target !== now.target) return false;
   if (known.etag && now.etag) return known.etag === now.etag;
   const sameLength = !known.length || !now.length || known.length === now.length;
   return sameLength && known.lastModified !== undefined && known.lastModified === now.lastModified;
+}
+
+/** Whether the two say the same, however little that is. */
+export function haveSameMarks(a: Version, b: Version): boolean {
+  return a.target === b.target && a.etag === b.etag && a.lastModified === b.lastModified;
 }
 
 /** A weak ETag promises the same meaning, not the same bytes. */
@@ -37,9 +49,9 @@ export function canResume({ etag, lastModified, length }: Version): boolean {
 }
 
 /** Whether a partial response is exactly the rest of `known`. The sizes expose a hidden encoding that only the first response had. */
-export function continues(response: Response, known: Version, offset: number): boolean {
+export function continues(response: Response, url: string, known: Version, offset: number): boolean {
   const { length = 0 } = known;
-  const now = versionOf(response);
+  const now = versionOf(response, url);
   const range = response.headers.get('content-range');
   const isRest = range ? range === `bytes ${offset}-${length - 1}/${length}` : now.length === length - offset;
   return isRest && !response.headers.has('content-encoding') && isSameVersion(known, { ...now, length });

@@ -1,11 +1,24 @@
-import { closeSync, constants, fstatSync, openSync, readSync, realpathSync } from 'node:fs';
-import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+} from 'node:fs';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { WeftError, wrapError } from '../error.js';
 import type { ModelFile } from '../files/file.js';
 
 // Node reads less than 2 GiB at a time.
 const MOST_READ = 2 ** 30;
+// As many as Linux follows.
+const MOST_LINKS = 40;
+const HUB_STORE_MARKER = '.huggingface-shared-blobs';
 
 function attempt<T>(path: string, action: () => T): T {
   try {
@@ -18,7 +31,7 @@ function attempt<T>(path: string, action: () => T): T {
 /** The path that a string names, or undefined if it is a URL to fetch. */
 export function localPath(location: string): string | undefined {
   if (location.startsWith('file:')) return attempt(location, () => fileURLToPath(location));
-  return /^(https?|data|blob):/i.test(location) ? undefined : location;
+  return /^(https?:|data:|blob:|[a-z][a-z\d+.-]+:\/\/)/i.test(location) ? undefined : location;
 }
 
 function isInside(folder: string, path: string): boolean {
@@ -26,13 +39,42 @@ function isInside(folder: string, path: string): boolean {
   return route !== '..' && !route.startsWith(`..${sep}`) && !isAbsolute(route);
 }
 
+/** The real folder of a path, of the link that it leads to, and so on to that of the file itself. */
+function foldersOnTheWay(start: string): string[] {
+  const folders: string[] = [];
+  for (let path = start; folders.length < MOST_LINKS; ) {
+    const folder = realpathSync(dirname(path));
+    folders.push(folder);
+    if (!lstatSync(path).isSymbolicLink()) break;
+    path = resolve(folder, readlinkSync(path));
+  }
+  return folders;
+}
+
+/**
+ * In huggingface_hub's cache, a snapshot's file links to CACHE/REPOSITORY/blobs/ETAG. That is either the file, or a link
+ * to CACHE/blobs/XX/HASH in a store that all repositories share. A model and its data may each be in either place.
+ */
+function sharesHubCache(model: string, real: string): boolean {
+  const store = join(real, '..', '..', '..', 'blobs');
+  if (!existsSync(join(store, HUB_STORE_MARKER))) return false;
+  const isInStore = (folder: string): boolean => dirname(folder) === store;
+  const isOfRepository = (folder: string): boolean =>
+    basename(folder) === 'blobs' && join(folder, '..', '..') === dirname(store);
+  const blobFolders = foldersOnTheWay(model).filter((folder) => isInStore(folder) || isOfRepository(folder));
+  return blobFolders.some((folder) => folder === dirname(real) || isInStore(dirname(real)));
+}
+
 // A link may not lead out of the model's folder. Hub caches link the model and its data into one store, so the folder
 // of the model's own target counts too.
 function confinedSibling(model: string, location: string): string {
   const path = resolve(dirname(model), location);
-  const real = attempt(path, () => realpathSync(path));
-  if (isInside(realpathSync(dirname(model)), real) || isInside(dirname(realpathSync(model)), real)) return real;
-  throw new WeftError('invalid-model', `the external data "${location}" leads outside the model's folder`);
+  return attempt(path, () => {
+    const real = realpathSync(path);
+    const folders = [realpathSync(dirname(model)), dirname(realpathSync(model))];
+    if (folders.some((folder) => isInside(folder, real)) || sharesHubCache(model, real)) return real;
+    throw new WeftError('invalid-model', `the external data "${location}" leads outside the model's folder`);
+  });
 }
 
 export function openLocalFile(path: string): ModelFile {
@@ -54,6 +96,6 @@ export function openLocalFile(path: string): ModelFile {
       }
     },
     close: () => closeSync(descriptor),
-    sibling: (location) => confinedSibling(path, location),
+    siblings: (location) => [confinedSibling(path, location)],
   };
 }

@@ -1,15 +1,14 @@
 // The cache on disk. docs/caching.md gives the layout, which later releases must keep reading.
-import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { blocksOf, type Entry, parseLabel, readableLabels, type Store } from '../cache/store.js';
+import { type Entry, keyOf, parseLabel, readableLabels, type Store } from '../cache/store.js';
+import { blocksOf } from '../files/file.js';
 import { sha256 } from '../files/hash.js';
 import { openLocalFile } from './node-files.js';
-import { writeLocalFile } from './node-write.js';
+import { UNFINISHED, writeLocalFile } from './node-write.js';
 
 const ENTRY = /^[0-9a-f]{64}$/;
-const UNFINISHED = /^\.weftnn-\w+\.tmp$/;
-const ABANDONED_MS = 3_600_000;
 
 function defaultFolder(): string {
   const { WEFTNN_CACHE, LOCALAPPDATA, XDG_CACHE_HOME } = process.env;
@@ -42,34 +41,30 @@ function openEntry(path: string): Entry {
 export function nodeStore(name?: string): Store {
   // Found on each use, since even asking for the home folder can fail.
   const folder = (): string => resolve(name ?? defaultFolder(), 'v1');
-  const pathOf = async (url: string): Promise<string> => join(folder(), await sha256(url));
+  const pathOf = async (key: string): Promise<string> => join(folder(), await sha256(key));
   // The folder is the user's to choose, so only files with our kind of name are ever removed.
   const pathsLike = (pattern: RegExp): string[] =>
     (existsSync(folder()) ? readdirSync(folder()) : [])
       .filter((file) => pattern.test(file))
       .map((file) => join(folder(), file));
   return {
-    async get(url) {
-      const path = await pathOf(url);
+    async get(key) {
+      const path = await pathOf(key);
       return existsSync(path) ? openEntry(path) : undefined;
     },
 
     async put({ label, file }) {
       mkdirSync(folder(), { recursive: true, mode: 0o700 });
-      for (const path of pathsLike(UNFINISHED)) {
-        const written = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-        if (Date.now() - written > ABANDONED_MS) rmSync(path, { force: true });
-      }
       const text = Buffer.from(JSON.stringify(label));
       const length = Buffer.alloc(4);
       length.writeUInt32LE(text.length);
-      writeLocalFile(await pathOf(label.url), (sink) => {
+      writeLocalFile(await pathOf(keyOf(label)), (sink) => {
         for (const block of blocksOf(file)) sink(block);
         sink(Buffer.concat([text, length]));
       });
     },
 
-    delete: async (url) => rmSync(await pathOf(url), { force: true }),
+    delete: async (key) => rmSync(await pathOf(key), { force: true }),
 
     labels: async () =>
       readableLabels(pathsLike(ENTRY), async (path) => {

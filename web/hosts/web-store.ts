@@ -1,11 +1,11 @@
 // The cache in Cache Storage. docs/caching.md gives the layout, which later releases must keep reading.
-import { blocksOf, type Label, parseLabel, readableLabels, type Store } from '../cache/store.js';
-import { fileOfChunks } from '../files/file.js';
+import { keyOf, type Label, parseLabel, readableLabels, type Store } from '../cache/store.js';
+import { blocksOf, fileOfChunks } from '../files/file.js';
 
 const LABEL = 'weftnn-label';
 
 // Under its real URL, a service worker's `caches.match` would answer the check for a newer file with this copy.
-const requestFor = (url: string): string => `https://weftnn.invalid/${encodeURIComponent(url)}`;
+const requestFor = (key: string): string => `https://weftnn.invalid/${encodeURIComponent(key)}`;
 
 const labelOf = (response?: Response): Label => parseLabel(decodeURIComponent(response?.headers.get(LABEL) ?? ''));
 
@@ -23,8 +23,8 @@ export function webStore(name?: string): Store | undefined {
   if (!storage) return undefined;
   const cacheName = name === undefined ? 'weftnn-v1' : `weftnn-v1:${name}`;
   return {
-    async get(url) {
-      const response = await storage.match(requestFor(url), { cacheName });
+    async get(key) {
+      const response = await storage.match(requestFor(key), { cacheName });
       if (!response?.body) return undefined;
       const label = labelOf(response);
       const chunks: Uint8Array[] = [];
@@ -43,11 +43,11 @@ export function webStore(name?: string): Store | undefined {
         },
       });
       const headers = { [LABEL]: encodeURIComponent(JSON.stringify(label)) };
-      await (await storage.open(cacheName)).put(requestFor(label.url), new Response(body, { headers }));
+      await (await storage.open(cacheName)).put(requestFor(keyOf(label)), new Response(body, { headers }));
     },
 
-    async delete(url) {
-      await (await storage.open(cacheName)).delete(requestFor(url));
+    async delete(key) {
+      await (await storage.open(cacheName)).delete(requestFor(key));
     },
 
     async labels() {

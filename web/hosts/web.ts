@@ -1,6 +1,6 @@
 import createEngine from '../engine/web.js';
 import createThreadedEngine from '../engine/web-threads.js';
-import { wrapError } from '../error.js';
+import { parseUrl } from '../files/urls.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from './host.js';
 import { webStore } from './web-store.js';
 
@@ -68,11 +68,5 @@ export const webHost: Host = {
 
   store: webStore,
 
-  resolveUrl(url) {
-    try {
-      return new URL(url, globalThis.document?.baseURI ?? globalThis.location?.href).href;
-    } catch (error) {
-      throw wrapError('invalid-input', `"${url}" is not a URL`, error);
-    }
-  },
+  resolveUrl: (url) => parseUrl(url, globalThis.document?.baseURI ?? globalThis.location?.href).href,
 };

@@ -4,8 +4,8 @@ import { describe, invalid } from '../error.js';
 import { Graph } from '../graph/graph.js';
 import type { ValueType } from '../graph/types.js';
 import type { Host } from '../hosts/host.js';
-import { readSource } from '../load.js';
 import { checkRecord, checkSignal } from '../options.js';
+import { readSource } from '../read.js';
 import { DISPOSE } from '../runtime/disposal.js';
 import { decodeType, type TypeJson } from '../runtime/types.js';
 import type { Feed } from '../tensor.js';
@@ -20,7 +20,10 @@ import type { Entry } from './sites.js';
 import { isBranch, isTensorLike, type Leaf } from './structure.js';
 import { leafValue } from './tracing.js';
 
-export type ImportOptions = Pick<LoadOptions, 'externalData' | 'signal' | 'onProgress' | 'cache' | 'sha256'>;
+export type ImportOptions = Pick<
+  LoadOptions,
+  'externalData' | 'signal' | 'onProgress' | 'cache' | 'headers' | 'sha256'
+>;
 
 export type Weights = Readonly<Record<string, Leaf>>;
 export type FunctionFeeds = Readonly<Record<string, Leaf | Feed>>;

@@ -13,6 +13,8 @@ export function heapIsFull(memory: WebAssembly.Memory): WeftError {
 export class Engine {
   readonly binary: Binary;
   readonly native: Native;
+  /** What the heap can grow to. */
+  readonly mostHeapBytes: number;
   /** Set once the engine has trapped. Its memory can no longer be trusted, so the next load starts another. */
   failure: WeftError | undefined;
   /** How many handles of `weftnn/ops` keep a value in the heap. */
@@ -22,8 +24,9 @@ export class Engine {
   #heap: Uint8Array;
   #mailbox: Float64Array;
 
-  constructor(binary: Binary, native: Native, memory: WebAssembly.Memory) {
+  constructor(binary: Binary, native: Native, memory: WebAssembly.Memory, mostHeapBytes: number) {
     this.binary = binary;
+    this.mostHeapBytes = mostHeapBytes;
     this.native = native;
     this.#memory = memory;
     this.#mailboxAddress = native.mailboxAddress();

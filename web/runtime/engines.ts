@@ -31,10 +31,11 @@ function hasRelaxedSimd(): boolean {
   return accepts(...LOCAL_GET, ...LOCAL_GET, ...LOCAL_GET, ...RELAXED_MADD);
 }
 
-function makeMemory(shared: boolean): WebAssembly.Memory | undefined {
+function makeMemory(shared: boolean): { memory: WebAssembly.Memory; mostBytes: number } | undefined {
   for (const maximum of MAXIMUM_PAGES) {
     try {
-      return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+      const memory = new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+      return { memory, mostBytes: (maximum / PAGES_PER_MIB) * 2 ** 20 };
     } catch {
       // Try a smaller one.
     }
@@ -55,8 +56,9 @@ function withCheckedMalloc({ exports }: WebAssembly.Instance, memory: WebAssembl
 async function start(host: Host, wanted: Binary): Promise<Engine> {
   const shared = wanted.endsWith('threads') ? makeMemory(true) : undefined;
   const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
-  const memory = shared ?? makeMemory(false);
-  if (!memory) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
+  const heap = shared ?? makeMemory(false);
+  if (!heap) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
+  const { memory, mostBytes } = heap;
   const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
   return new Promise((resolve, reject) => {
     factory({
@@ -67,7 +69,7 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
           .then((instance) => done(withCheckedMalloc(instance, memory), module))
           .catch(reject);
       },
-    }).then((native) => resolve(new Engine(binary, native, memory)), reject);
+    }).then((native) => resolve(new Engine(binary, native, memory, mostBytes)), reject);
   });
 }
 

@@ -57,7 +57,8 @@ export async function copySource(host: Host, source: ModelSource, options: LoadO
   if (kind === 'String' || kind === 'URL') return host.resolveUrl(String(source));
   // Node cannot clone a Blob that reads from a file.
   if ((kind === 'Blob' || kind === 'File') && !host.openLocal) return source as Blob;
-  const file = await openSource(host, source, { ...options, deferred: false });
+  // The worker checks the hash.
+  const file = await openSource(host, source, { ...options, deferred: false, sha256: undefined });
   const chunks: Uint8Array[] = [];
   for (let offset = 0; offset < file.size; offset += PIECE_BYTES) {
     if (offset > 0) await host.nextTask();

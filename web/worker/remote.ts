@@ -1,10 +1,11 @@
 // Models and streams whose engine is in the worker.
 import type { CostUnit, Description, ModelBackend, Runnable, StageRequest, StreamBackend } from '../backend.js';
 import { WeftError } from '../error.js';
+import { accessOf } from '../files/headers.js';
 import { Graph } from '../graph/graph.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from '../hosts/host.js';
-import { externalFiles, loadHere } from '../load.js';
-import { checkRecord, checkSignal } from '../options.js';
+import { loadHere } from '../load.js';
+import { checkRecord, checkSignal, externalFiles } from '../options.js';
 import { BINARIES } from '../runtime/engines.js';
 import { abortable } from '../runtime/queue.js';
 import type { RunSettings } from '../runtime/runner.js';
@@ -192,7 +193,9 @@ export class RemoteModel extends Remote implements ModelBackend {
 }
 
 async function loadRequest(host: Host, source: ModelSource, options: LoadOptions): Promise<LoadRequest> {
-  const { signal: _signal, externalData: _externalData, ...others } = options;
+  const { signal: _signal, externalData: _externalData, headers: _headers, ...others } = options;
+  // Only this thread knows where a Response came from.
+  const access = accessOf(host, source, options);
   const sent = await copySource(host, source, options);
   const externalData = new Map<string, SentSource>();
   for (const [location, file] of externalFiles(options))
@@ -201,7 +204,7 @@ async function loadRequest(host: Host, source: ModelSource, options: LoadOptions
   return {
     source: sent,
     externalData,
-    options: copyOptions(others),
+    options: { ...copyOptions(others), access },
     wantsProgress: options.onProgress !== undefined,
     wasmUrls: Object.fromEntries(wasmUrls),
     workerUrl: configuredWorkerUrl(host),

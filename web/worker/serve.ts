@@ -1,8 +1,8 @@
 // The worker's side: holds models and streams, and answers calls on them.
 import type { Runnable, StageRequest, StreamBackend } from '../backend.js';
-import { siblingOf } from '../files/download.js';
 import { fileOfChunks } from '../files/file.js';
 import { sourceOfFile } from '../files/source.js';
+import { siblingsOf } from '../files/urls.js';
 import { configure, type Host } from '../hosts/host.js';
 import { loadHere } from '../load.js';
 import { memoryHere } from '../runtime/engines.js';
@@ -39,7 +39,7 @@ let relay: Relay | undefined;
 
 function received(source: SentSource): ModelSource {
   if (typeof source === 'string' || !('chunks' in source)) return source;
-  return sourceOfFile({ ...fileOfChunks(source.chunks), sibling: siblingOf(source.url ?? '') });
+  return sourceOfFile({ ...fileOfChunks(source.chunks), siblings: siblingsOf(source.url ?? '') });
 }
 
 const METHODS = {
