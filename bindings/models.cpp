@@ -1,5 +1,7 @@
 #include <emscripten/val.h>
 
+#include <algorithm>
+
 #include "bridge.h"
 #include "core/checked.h"
 #include "core/convert.h"
@@ -89,6 +91,24 @@ std::string external_data(int32_t file) {
 
 int32_t finish_file(int32_t file) { return add(std::make_shared<Model>(get<OpenFile>(file).reader->finish())); }
 
+// onnxruntime takes a tensor of any shape for an input that is declared as a scalar, and clients rely on that.
+void open_scalar_inputs(Graph& graph) {
+  std::vector<Port> inputs = graph.inputs();
+  for (Port& port : inputs) {
+    ValueType& type = port.declared;
+    if (type.kind == ValueKind::kTensor && type.shape.rank() == 0) type.shape = Shape::unknown_rank();
+  }
+  graph.set_inputs(std::move(inputs));
+}
+
+bool has_symbol(const Graph& graph, std::string_view name) {
+  const auto names_it = [&](const Port& port) {
+    return std::ranges::any_of(port.declared.shape, [&](Dim dim) { return symbol_name(dim) == name; });
+  };
+  return !name.empty() &&
+         (std::ranges::any_of(graph.inputs(), names_it) || std::ranges::any_of(graph.outputs(), names_it));
+}
+
 // Uses up the model.
 int32_t load_model(int32_t model, const std::string& options_json) {
   const Json json = parse_json(options_json);
@@ -97,8 +117,12 @@ int32_t load_model(int32_t model, const std::string& options_json) {
                          .optimize = json.at("optimize").as_bool(),
                          .deferred = json.at("deferred").as_bool()};
   for (const Json& name : json.items_at("keep")) options.keep.push_back(name.text);
+  Graph& graph = get<Model>(model).graph;
+  const bool as_onnxruntime = json.at("asOnnxRuntime").as_bool();
+  if (as_onnxruntime) open_scalar_inputs(graph);
   for (const Json& pair : json.items_at("dims")) {
-    options.dims.emplace_back(pair.children[0].text, pair.children[1].as_int());
+    const std::string& name = pair.children[0].text;
+    if (!as_onnxruntime || has_symbol(graph, name)) options.dims.emplace_back(name, pair.children[1].as_int());
   }
   return add(std::make_shared<Session>(std::move(get<Model>(model)), options));
 }

@@ -141,6 +141,31 @@ test('takes a tensor of dims [1] for a scalar input', async () => {
   expect(await outcome(ours, code)).toEqual({ value: (await outcome(native, code)).value });
 });
 
+test.each([[[]], [[1]], [[1, 1]], [[3]]])('keeps the dims %j of a tensor for a scalar input', async (dims) => {
+  const nodes = [node('Neg', ['n'], ['y']), node('Unsqueeze', ['y', 'axes'], ['z'])];
+  const initializers = { axes: tensorOf([0], [1], 'int64') };
+  const outputs = { y: type('float32', []), z: type('float32', [1]) };
+  const file = model({ nodes, initializers, inputs: { n: type('float32', []) }, outputs });
+  const n = `new Tensor('float32', new Float32Array(${dims[0] ?? 1}).fill(2), [${dims}])`;
+  const code = `create(Uint8Array.of(${file.join()}), { logSeverityLevel: 4 })
+    .then(async (s) => [s.inputMetadata, s.outputMetadata, await s.run({ n: ${n} })])`;
+  expect(await outcome(ours, code)).toEqual({ value: (await outcome(native, code)).value });
+});
+
+test.each([1.5, 0, -1, Number.NaN, '2', null])('takes %p for env.wasm.numThreads', async (numThreads) => {
+  ours.env.wasm.numThreads = numThreads;
+  const result = await outcome(ours, 'create(bytes).then((s) => s.run(feeds))');
+  delete ours.env.wasm.numThreads;
+  expect(result).toEqual(await outcome(native, 'run(feeds)'));
+});
+
+test.each([false, true])('ignores an unknown dimension for a Response, with worker %s', async (worker) => {
+  const options = { freeDimensionOverrides: { batch: 2, unknown: 3 }, weftnn: { worker } };
+  const session = await ours.InferenceSession.create(new Response(bytes), options);
+  expect(session.inputMetadata[0].shape).toEqual([2, 2]);
+  await session.release();
+});
+
 test('has the same exports by name, by default and under the subpaths of onnxruntime-web', async () => {
   expect({ ...named }).toEqual({ ...ours, default: ours });
   for (const subpath of ['wasm', 'webgpu']) expect((await import(`weftnn/ort/${subpath}`)).default).toBe(ours);
@@ -153,6 +178,7 @@ test('fills and returns a tensor given for an output, and takes the tensors of o
   expect((await session.run(feeds, { z })).z).toBe(z);
   expect(Array.from(z.data, Number)).toEqual([-4, -5]);
   await expect(session.run(feeds, { terminate: true })).rejects.toThrow(/terminate/);
+  await expect(session.run(feeds, { activeLoraAdapters: [{}] })).rejects.toThrow(/activeLoraAdapters/);
   await session.release();
 });
 

@@ -48,7 +48,7 @@ export async function findSpeech() {
   return segments;
 }
 
-/** Plays the speech into MicVAD. Where its frames start depends on timing, so they are returned with their scores. */
+/** Plays the speech into MicVAD on a busy page. Where its frames start depends on timing, so they are returned with their scores. */
 export async function listen(count) {
   const context = new AudioContext({ sampleRate: 16000 });
   const samples = new Float32Array(await read('speech.f32'));
@@ -62,16 +62,20 @@ export async function listen(count) {
   const microphone = await vad.MicVAD.new({
     model: 'v5',
     baseAssetPath: '/',
-    // MicVAD does not wait for one frame's state before the next, so on a busy machine a worker's scores would vary.
-    ortConfig: (ort) => Object.assign(ort.env.weftnn, { worker: false }),
     getStream: async () => stream,
     onFrameProcessed({ isSpeech }, frame) {
       heard.push({ isSpeech, frame: Array.from(frame) });
       if (heard.length === count) resolve();
     },
   });
+  // Frames pile up meanwhile, and MicVAD starts each without waiting for the state that the last one gives.
+  const busy = setInterval(() => {
+    const end = performance.now() + 60;
+    while (performance.now() < end);
+  }, 260);
   source.start();
   await promise;
+  clearInterval(busy);
   await microphone.destroy();
   return heard.slice(0, count);
 }

@@ -38,8 +38,8 @@ describe('in Chromium', () => {
     expectAgreement(await app.inPage(await app.serveFolder('vite', { isolated: true }), ALL));
   });
 
-  test('MicVAD scores its frames as onnxruntime does', async () => {
-    const heard = await app.inPage(await app.serveFolder('vite'), 'app.listen(80)');
+  test('on a busy page, MicVAD scores its frames as onnxruntime does', async () => {
+    const heard = await app.inPage(await app.serveFolder('vite'), 'app.listen(600)');
     const scores = await app.inNode(`app.score(${JSON.stringify(heard)})`);
     expect(Math.max(...scores)).toBeGreaterThan(0.9);
     for (const [i, score] of scores.entries()) expect(Math.abs(heard[i].isSpeech - score)).toBeLessThan(1e-4);

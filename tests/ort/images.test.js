@@ -5,6 +5,7 @@ import { launchChromium, serve } from '../support/browser.js';
 const inPage = (module, code) => `import('${module}').then(async ({ Tensor }) => {
   const bytes = Uint8ClampedArray.from({ length: 24 }, (_, i) => (i % 4 === 3 ? 255 : 10 * i));
   const pixels = new ImageData(bytes, 3, 2);
+  const translucent = new ImageData(bytes.map((byte, i) => (i % 4 === 3 ? 9 * i : byte)), 3, 2);
   const canvas = Object.assign(document.createElement('canvas'), { width: 3, height: 2 });
   canvas.getContext('2d').putImageData(pixels, 0, 0);
   const url = canvas.toDataURL();
@@ -36,6 +37,17 @@ const inPage = (module, code) => `import('${module}').then(async ({ Tensor }) =>
     'Tensor.fromImage(await createImageBitmap(pixels), {})',
     `Tensor.fromImage(pixels, { tensorFormat: 'BGR', norm: { mean: [2, 3, 4], bias: [-1, 0, 5] } })`,
     `Tensor.fromImage(pixels, { tensorFormat: 'RGBA', norm: { mean: 2, bias: 1 } })`,
+    'Tensor.fromImage(pixels, { resizedWidth: 2, resizedHeight: 1 })',
+    'Tensor.fromImage(pixels, { resizedWidth: 6, resizedHeight: 4 })',
+    'Tensor.fromImage(pixels, { resizedWidth: 6 })',
+    'Tensor.fromImage(img, { resizedWidth: 2, resizedHeight: 4 })',
+    'Tensor.fromImage(Object.assign(img, { width: 2, height: 3 }))',
+    'Tensor.fromImage(url, { resizedWidth: 6, resizedHeight: 4 })',
+    'Tensor.fromImage(await createImageBitmap(pixels), { resizedWidth: 6, resizedHeight: 4 })',
+    'Tensor.fromImage(translucent)',
+    'Tensor.fromImage(translucent, {})',
+    `(await Tensor.fromImage(pixels)).toImageData({ format: 'BGR' })`,
+    'Tensor.fromImage((await Tensor.fromImage(pixels)).toDataURL({ norm: { mean: 127.5, bias: 0 } }))',
     '(await Tensor.fromImage(pixels)).toImageData()',
     `(await Tensor.fromImage(pixels)).toImageData({ format: 'RGB', norm: { mean: 100, bias: 0.125 } })`,
     'Tensor.fromImage((await Tensor.fromImage(pixels)).toDataURL())',
@@ -45,8 +57,7 @@ const inPage = (module, code) => `import('${module}').then(async ({ Tensor }) =>
     );
   });
 
-  test('resizes, and goes to channels-last and back', async () => {
-    expect((await ours('Tensor.fromImage(pixels, { resizedWidth: 6, resizedHeight: 4 })')).size).toEqual([1, 3, 4, 6]);
+  test('goes to channels-last and back', async () => {
     const layout = `{ tensorLayout: 'NHWC' }`;
     expect(await ours(`(await Tensor.fromImage(pixels, ${layout})).toImageData(${layout})`)).toEqual(
       await ours('pixels'),

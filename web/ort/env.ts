@@ -3,7 +3,7 @@ import type { LoadOptions } from '../types.js';
 /** onnxruntime's global settings. Clients write many that mean nothing here, so every object is open. */
 export interface Env {
   logLevel: 'verbose' | 'info' | 'warning' | 'error' | 'fatal';
-  wasm: { numThreads?: number; [flag: string]: unknown };
+  wasm: { numThreads?: number; proxy?: boolean; [flag: string]: unknown };
   webgl: Record<string, unknown>;
   webgpu: Record<string, unknown>;
   versions: { common: string; web?: string; node?: string };

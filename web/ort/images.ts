@@ -1,4 +1,5 @@
 // Converts between pixels and the planes of a float tensor.
+import { shownUrl } from '../files/urls.js';
 
 type Levels = number | readonly number[];
 
@@ -10,16 +11,19 @@ export interface ImageOptions {
 
 export interface FromImageOptions extends ImageOptions {
   tensorFormat?: 'RGB' | 'RGBA' | 'BGR' | 'RBG';
+  /** With both, an ImageData or an <img> is cropped to this size, or padded with zeros. Nothing is scaled. */
   resizedWidth?: number;
   resizedHeight?: number;
 }
 
 export interface ToImageOptions extends ImageOptions {
-  /** The order of the tensor's channels. */
+  /** The order of the tensor's channels. As in onnxruntime, BGR is taken for RGB. */
   format?: 'RGB' | 'RGBA' | 'BGR' | 'RBG';
 }
 
 export type Picture = ImageData | HTMLImageElement | ImageBitmap | string;
+
+const ALPHA = 3;
 
 const levelOf = (levels: Levels | undefined, colour: number): number | undefined =>
   typeof levels === 'number' ? levels : levels?.[colour];
@@ -34,28 +38,39 @@ function channelsOf(format: string, pixelCount: number, { norm, tensorLayout }: 
   });
 }
 
-async function bitmapOf(picture: Picture): Promise<ImageBitmap> {
-  if (typeof picture !== 'string') return createImageBitmap(picture);
-  const response = await fetch(picture);
-  if (!response.ok) throw new Error(`cannot download ${picture}: HTTP ${response.status}`);
+const isElement = (picture: Picture): boolean => typeof picture === 'object' && 'naturalWidth' in picture;
+
+async function imageAt(url: string): Promise<HTMLImageElement | ImageBitmap> {
+  // Only an <img> decodes SVG, and a worker has none.
+  if (typeof Image === 'function') {
+    const image = Object.assign(new Image(), { crossOrigin: 'anonymous', src: url });
+    await image.decode();
+    return image;
+  }
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`cannot download ${shownUrl(url)}: HTTP ${response.status}`);
   return createImageBitmap(await response.blob());
 }
 
-async function pixelsOf(picture: Picture, { resizedWidth, resizedHeight }: FromImageOptions): Promise<ImageData> {
-  const isPixels = typeof picture === 'object' && 'data' in picture;
-  if (isPixels && resizedWidth === undefined && resizedHeight === undefined) return picture;
-  const bitmap = await bitmapOf(picture);
-  const [width, height] = [resizedWidth ?? bitmap.width, resizedHeight ?? bitmap.height];
-  const context = new OffscreenCanvas(width, height).getContext('2d') as OffscreenCanvasRenderingContext2D;
-  context.drawImage(bitmap, 0, 0, width, height);
-  bitmap.close();
+/** Takes onnxruntime's route through a canvas, which decides the cropping and rounds translucent colours. */
+async function pixelsOf(picture: Picture, options: FromImageOptions | undefined): Promise<ImageData> {
+  const image = typeof picture === 'string' ? await imageAt(picture) : picture;
+  const isPixels = 'data' in image;
+  if (isPixels && options === undefined) return image;
+  const { resizedWidth, resizedHeight } = options ?? {};
+  const isResized = resizedWidth !== undefined && resizedHeight !== undefined && (isPixels || isElement(picture));
+  const [width, height] = isResized ? [resizedWidth, resizedHeight] : [image.width, image.height];
+  const context = new OffscreenCanvas(image.width, image.height).getContext('2d') as OffscreenCanvasRenderingContext2D;
+  if (isPixels) context.putImageData(image, 0, 0);
+  else context.drawImage(image, 0, 0);
   return context.getImageData(0, 0, width, height);
 }
 
-export async function readImage(picture: Picture, options: FromImageOptions): Promise<[Float32Array, number[]]> {
-  const { width, height, data: pixels } = await pixelsOf(picture, options);
+export async function readImage(picture: Picture, given?: FromImageOptions): Promise<[Float32Array, number[]]> {
+  const { width, height, data: pixels } = await pixelsOf(picture, given);
+  const options = given ?? {};
   // onnxruntime keeps the alpha of an <img>, and of nothing else.
-  const format = options.tensorFormat ?? (typeof picture === 'object' && 'naturalWidth' in picture ? 'RGBA' : 'RGB');
+  const format = options.tensorFormat ?? (isElement(picture) ? 'RGBA' : 'RGB');
   const count = width * height;
   const data = new Float32Array(format.length * count);
   for (const { colour, start, step, mean, bias } of channelsOf(format, count, options)) {
@@ -67,10 +82,15 @@ export async function readImage(picture: Picture, options: FromImageOptions): Pr
   ];
 }
 
-/** As in onnxruntime, a pixel is (value - bias) * mean, which undoes `readImage` only for a bias of 0. */
-export function writeImage(data: ArrayLike<unknown>, dims: readonly number[], options: ToImageOptions): ImageData {
+/** As in onnxruntime, a level is (value - bias) * mean, which undoes `readImage` only for a bias of 0. */
+export function writeImage(
+  data: ArrayLike<unknown>,
+  dims: readonly number[],
+  options: ToImageOptions,
+  toByte = (level: number, _colour: number): number => level,
+): ImageData {
   const [channels, height, width] = options.tensorLayout === 'NHWC' ? [dims[3], dims[1], dims[2]] : dims.slice(1);
-  const format = options.format ?? 'RGB';
+  const format = options.format === 'BGR' ? 'RGB' : (options.format ?? 'RGB');
   if (dims.length !== 4 || channels < format.length) {
     throw new Error(`a tensor of dims [${dims.join(', ')}] is not an image in ${format}`);
   }
@@ -79,12 +99,16 @@ export function writeImage(data: ArrayLike<unknown>, dims: readonly number[], op
   const count = width * height;
   for (const { colour, start, step, mean, bias } of channelsOf(format, count, options)) {
     const stride = step === 1 ? 1 : channels;
-    for (let i = 0; i < count; i++) image.data[4 * i + colour] = (Number(data[start + i * stride]) - bias) * mean;
+    for (let i = 0; i < count; i++) {
+      image.data[4 * i + colour] = toByte((Number(data[start + i * stride]) - bias) * mean, colour);
+    }
   }
   return image;
 }
 
-export function dataUrlOf(image: ImageData): string {
+export function dataUrlOf(data: ArrayLike<unknown>, dims: readonly number[], options: ToImageOptions): string {
+  // onnxruntime paints each pixel as a CSS colour, where halves round up and an alpha of 1 is already opaque.
+  const image = writeImage(data, dims, options, (level, colour) => Math.round(colour === ALPHA ? 255 * level : level));
   const canvas = Object.assign(document.createElement('canvas'), { width: image.width, height: image.height });
   canvas.getContext('2d')?.putImageData(image, 0, 0);
   return canvas.toDataURL();

@@ -1,5 +1,5 @@
 // Turns the arguments of InferenceSession.create into those of `load`.
-import { classOf, describe, WeftError } from '../error.js';
+import { classOf, describe } from '../error.js';
 import type { Model } from '../model.js';
 import type { LoadOptions, ModelSource } from '../types.js';
 import { env } from './env.js';
@@ -27,9 +27,13 @@ export function checkOptions<T>(options: T | undefined): Partial<T> {
 
 function loadOptionsOf(options: SessionOptions): LoadOptions {
   const { externalData, freeDimensionOverrides, graphOptimizationLevel, intraOpNumThreads } = options;
-  const result: LoadOptions = {};
-  // To onnxruntime, 0 threads means as many as suit the machine.
-  const threads = intraOpNumThreads || env.wasm.numThreads;
+  const result: LoadOptions = { asOnnxRuntime: true };
+  // Clients count on a run's results arriving before the next event, so a page gets the worker only if it asks.
+  if (env.wasm.proxy !== true) result.worker = false;
+  // To onnxruntime-web, any other value means as many threads as suit the machine.
+  const threads = [intraOpNumThreads, env.wasm.numThreads].find(
+    (count) => Number.isSafeInteger(count) && Number(count) > 0,
+  );
   if (threads) result.threads = threads;
   if (graphOptimizationLevel === 'disabled') result.optimize = false;
   if (freeDimensionOverrides) result.dims = { ...freeDimensionOverrides };
@@ -55,16 +59,6 @@ export function setLoader(loader: typeof load): void {
   load = loader;
 }
 
-export async function loadSession(args: CreateArguments): Promise<Model> {
-  const [source, options] = loadArguments(args);
-  try {
-    return await load(source, options);
-  } catch (error) {
-    // onnxruntime ignores an override of a dimension that the model lacks. `load` refuses it, and lists those it has.
-    const known =
-      error instanceof WeftError && /^dims: the model has no dimension .*; it has (.*)/s.exec(error.message);
-    if (!known) throw error;
-    const dims = Object.entries(options.dims ?? {}).filter(([name]) => known[1].includes(`"${name}"`));
-    return load(source, { ...options, dims: Object.fromEntries(dims) });
-  }
+export function loadSession(args: CreateArguments): Promise<Model> {
+  return load(...loadArguments(args));
 }

@@ -1,10 +1,15 @@
 // A resolve hook for Node that leads onnxruntime's packages to weftnn/ort.
 
-const PACKAGES = /^onnxruntime-(node|common|web)(\/(wasm|webgpu|webgl|jspi|all))?$/;
+export const SPECIFIERS = [
+  'onnxruntime-node',
+  'onnxruntime-common',
+  'onnxruntime-web',
+  ...['wasm', 'webgpu', 'webgl', 'jspi', 'all'].map((subpath) => `onnxruntime-web/${subpath}`),
+];
 
 const TARGET = new URL('./node.js', import.meta.url).href;
 
-export const isOnnxRuntime = (specifier: string): boolean => PACKAGES.test(specifier);
+export const isOnnxRuntime = (specifier: string): boolean => SPECIFIERS.includes(specifier);
 
 export function resolve<Context, Result>(
   specifier: string,

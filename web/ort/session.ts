@@ -1,6 +1,7 @@
 import type { DType } from '../dtypes.js';
-import { describe } from '../error.js';
+import { describe, WeftError } from '../error.js';
 import type { Model } from '../model.js';
+import type { RunSettings } from '../runtime/runner.js';
 import type { Feed, Value } from '../tensor.js';
 import type { ValueInfo } from '../types.js';
 import { checkOptions } from './options.js';
@@ -16,6 +17,8 @@ export type Fetches = readonly string[] | Readonly<Record<string, Tensor | null>
 
 export interface RunOptions {
   terminate?: boolean;
+  /** Refused unless empty, since the results would be those of the model without them. */
+  activeLoraAdapters?: readonly unknown[];
   /** Not in onnxruntime: aborts the run. */
   signal?: AbortSignal;
   [option: string]: unknown;
@@ -31,11 +34,9 @@ function metadataOf({ name, dtype, shape, kind, optional }: ValueInfo): ValueMet
   return { name, isTensor: true, type: dtype, shape: (shape ?? []).map((dim) => (dim === '?' ? '' : dim)) };
 }
 
-function toFeed(value: unknown, isScalar = false): Feed {
-  if (!isTensor(value)) return Array.isArray(value) ? value.map((item) => toFeed(item)) : (value as Feed);
-  // onnxruntime does not check the rank of a scalar input, and clients rely on that to pass it with dims [1].
-  const shape = isScalar && value.dims.every((dim) => dim === 1) ? [] : value.dims;
-  return { dtype: value.type, shape, data: value.data };
+function toFeed(value: unknown): Feed {
+  if (isTensor(value)) return { dtype: value.type, shape: value.dims, data: value.data };
+  return Array.isArray(value) ? value.map(toFeed) : (value as Feed);
 }
 
 function fromResult(value: Value): unknown {
@@ -63,7 +64,6 @@ export class Session {
   readonly handler: { dispose(): Promise<void> };
   // A function and not a #private model, so that a session still works inside a framework's reactive proxy.
   private readonly compute: Model['run'];
-  private readonly isScalar: readonly boolean[];
 
   protected constructor(model: Model) {
     this.inputNames = model.inputs.map(({ name }) => name);
@@ -71,7 +71,6 @@ export class Session {
     this.inputMetadata = model.inputs.map(metadataOf);
     this.outputMetadata = model.outputs.map(metadataOf);
     this.handler = { dispose: () => model.dispose() };
-    this.isScalar = model.inputs.map(({ shape }) => shape?.length === 0);
     this.compute = model.run.bind(model);
   }
 
@@ -101,17 +100,17 @@ export class Session {
       throw new TypeError(`feeds is ${describe(feeds)}: expected an object of tensors by input name`);
     }
     const fetches = this.fetchesIn(second);
-    const { terminate, signal } = checkOptions(fetches ? third : (second as RunOptions));
+    const { terminate, activeLoraAdapters, signal } = checkOptions(fetches ? third : (second as RunOptions));
     if (terminate) throw new Error('the run was not started, as its option terminate is set');
+    if (activeLoraAdapters?.length) throw new WeftError('unsupported', 'activeLoraAdapters is not supported');
     // Only the inputs are passed on: to `Model.run`, any other name would replace an inner value.
-    const inputs = this.inputNames.map((name, i) => {
+    const inputs = this.inputNames.map((name) => {
       if (feeds[name] === undefined) throw new Error(`the input "${name}" is missing from the feeds`);
-      return [name, toFeed(feeds[name], this.isScalar[i])];
+      return [name, toFeed(feeds[name])];
     });
-    const results = await this.compute<Value>(Object.fromEntries(inputs), {
-      outputs: fetches && [...fetches.keys()],
-      signal,
-    });
+    // onnxruntime-node starts each run from the event loop.
+    const settings: RunSettings = { outputs: fetches && [...fetches.keys()], signal, yieldAfterMs: 0 };
+    const results = await this.compute<Value>(Object.fromEntries(inputs), settings);
     return Object.fromEntries(
       Object.entries(results).map(([name, value]) => {
         const [target, result] = [fetches?.get(name), fromResult(value) as Tensor];

@@ -90,7 +90,7 @@ export class Tensor<T extends DType = DType> {
     }
   }
 
-  static async fromImage(image: Picture, options: FromImageOptions = {}): Promise<Tensor<'float32'>> {
+  static async fromImage(image: Picture, options?: FromImageOptions): Promise<Tensor<'float32'>> {
     return new Tensor('float32', ...(await readImage(image, options)));
   }
 
@@ -120,8 +120,8 @@ export class Tensor<T extends DType = DType> {
     return writeImage(this.data, this.dims, options);
   }
 
-  toDataURL(options?: ToImageOptions): string {
-    return dataUrlOf(this.toImageData(options));
+  toDataURL(options: ToImageOptions = {}): string {
+    return dataUrlOf(this.data, this.dims, options);
   }
 
   dispose(): void {
