@@ -91,7 +91,7 @@ void dropout_10(Upgrade& u) {
     u.set_input(1, u.scalar(DType::kFloat32, ratio));
     u.set_input(2, u.scalar(DType::kBool, 1));
   }
-  if (u.opset < 10) u.follow(1, "CastLike", u.input(0));
+  if (u.opset < 10) u.follow(1, "CastLike", {u.input(0)});
 }
 
 // Statistics among the outputs asked for training.
@@ -101,7 +101,7 @@ void batch_normalization_9(Upgrade& u) {
   const Tensor* scale = u.graph.constant(u.input(1));
   // Without `spatial`, each position has parameters of its own. MXNet writes it with one per channel all the same.
   if (u.take_int("spatial", 1) == 0 && (scale == nullptr || scale->rank() > 1)) {
-    for (size_t i = 1; i < node.outputs.size(); ++i) u.follow(i, "Reshape", u.emit("Shape", {u.input(1)}));
+    for (size_t i = 1; i < node.outputs.size(); ++i) u.follow(i, "Reshape", {u.emit("Shape", {u.input(1)})});
     for (size_t i = 1; i < node.inputs.size(); ++i) u.set_input(i, u.flat(u.input(i)));
     u.as_matrix(1);
   }
@@ -291,7 +291,10 @@ constexpr Row kUpgrades[] = {
     {"ImageScaler", kRemoved, image_scaler},
     {"Affine", kRemoved, affine},
     {"DynamicSlice", kRemoved, [](Upgrade& u) { u.node.op = "Slice"; }},
+    {"com.microsoft.FusedConv", kRemoved, expand_fused_conv},
+    {"com.microsoft.FusedGemm", kRemoved, expand_fused_gemm},
     {"com.microsoft.FusedMatMul", kRemoved, expand_fused_matmul},
+    {"com.microsoft.QAttention", kRemoved, expand_quantized_attention},
     {"com.microsoft.DynamicQuantizeLSTM", kRemoved, expand_quantized_lstm},
 };
 

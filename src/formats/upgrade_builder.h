@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -35,6 +37,7 @@ class Upgrade {
   }
   int64_t take_int(const char* name, int64_t fallback) { return attributes.has(name) ? take(name).as_int() : fallback; }
   float take_float(const char* name, float fallback) { return attributes.has(name) ? take(name).as_float() : fallback; }
+  std::string take_string(const char* name) { return attributes.has(name) ? std::string(take(name).as_string()) : ""; }
   ValueId take_ints(const char* name) { return graph.add_constant(Tensor::from_ints(take(name).as_ints())); }
   // An empty list meant the same as none.
   void ints_to_input(const char* name, size_t index) {
@@ -64,15 +67,18 @@ class Upgrade {
     node.op = op;
     node.inputs = inputs;
   }
-  // Gives the node a new output, and lets `op` make the old one from that and `other`.
-  void follow(size_t index, const char* op, ValueId other, Attributes settings = {}) {
+  // Gives the node a new output, and lets `op` make the old one from that and `others`. So of several followers, the
+  // one that is named last runs first.
+  void follow(size_t index, std::string_view op, std::initializer_list<ValueId> others, Attributes settings = {}) {
     if (node.output(index) == kNoId) return;
     const ValueId result = std::exchange(node.outputs[index], graph.add_value());
-    followers_.push_back({op, {}, {node.outputs[index], other}, {result}, {}, std::move(settings)});
+    std::vector<ValueId> inputs = others;
+    inputs.insert(inputs.begin(), node.outputs[index]);
+    followers_.push_back({std::string(op), {}, std::move(inputs), {result}, {}, std::move(settings)});
   }
   // Runs the node on its first input as a matrix that is split at `axis`.
   void as_matrix(int64_t axis) {
-    follow(0, "Reshape", emit("Shape", {input(0)}), Attributes().set_int("allowzero", 1));
+    follow(0, "Reshape", {emit("Shape", {input(0)})}, Attributes().set_int("allowzero", 1));
     set_input(0, emit("Flatten", {input(0)}, "axis", axis));
   }
   // Appends ones to the shape of input 1, so that its first axis meets `axis` of input 0.
@@ -94,8 +100,11 @@ class Upgrade {
   std::vector<Node> followers_ = {};
 };
 
-// Operators that onnxruntime's quantiser leaves in models, as ONNX's own.
+// Operators that onnxruntime's optimiser and quantiser leave in models, as the operators that they stand for.
+void expand_fused_conv(Upgrade& u);
+void expand_fused_gemm(Upgrade& u);
 void expand_fused_matmul(Upgrade& u);
+void expand_quantized_attention(Upgrade& u);
 void expand_quantized_lstm(Upgrade& u);
 
 }  // namespace weft

@@ -9,7 +9,8 @@ namespace weft {
 namespace {
 
 constexpr const char* kGiveAllOutputs =
-    "TopK/Unique/LSTM/GRU/RNN/DynamicQuantizeLinear/StringSplit/CausalConvWithState/LinearAttention";
+    "TopK/Unique/LSTM/GRU/RNN/DynamicQuantizeLinear/StringSplit/CausalConvWithState/LinearAttention/"
+    "com.microsoft.CausalConvWithState/com.microsoft.LinearAttention";
 
 }  // namespace
 

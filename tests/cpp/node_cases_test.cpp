@@ -17,7 +17,7 @@ bool is_among(const std::string& name, std::initializer_list<const char*> stems)
 }
 
 bool is_refused(const std::string& name) {
-  return is_among(name, {"image_decoder", "regex_full_match", "adagrad", "adam", "momentum", "nesterov_momentum"}) ||
+  return is_among(name, {"image_decoder", "adagrad", "adam", "momentum", "nesterov_momentum"}) ||
          (is_among(name, {"flexattention"}) && !name.contains("_expanded"));
 }
 

@@ -23,11 +23,6 @@ export const exclusions = [
     refused: /ImageDecoder/,
   },
   {
-    cases: /^test_regex_full_match_/,
-    reason: "RegexFullMatch needs RE2's syntax, and so a regular expression engine",
-    refused: /RegexFullMatch/,
-  },
-  {
     cases: /^test_(adagrad|adam|momentum|nesterov_momentum)(_multiple)?$/,
     reason: 'ai.onnx.preview.training is a preview domain',
     refused: /Adagrad|Adam|Momentum/,

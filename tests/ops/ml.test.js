@@ -2,6 +2,7 @@ import { expectClose } from '../support/compare.js';
 import { float, floats, model, node, operatorModel, tensorOf } from '../support/onnx.js';
 import { checkOp, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
+import { runOperator } from '../support/wide.js';
 
 const random = rng(12);
 const t = (...shape) => random.tensor(shape);
@@ -309,5 +310,44 @@ describe('maps', () => {
     expectClose(await cast({}), tensorOf([2, 7], [1, 2]));
     expectClose(await cast({ cast_to: 'TO_INT64', map_form: 'SPARSE', max_map: 5 }), longs([0, 2, 0, 7, 0], [1, 5]));
     await expect(cast({ map_form: 'SPARSE', max_map: 3 })).rejects.toThrow(/key 3/);
+  });
+});
+
+describe('CDist', () => {
+  const CDIST = 'com.microsoft.CDist';
+
+  test.each(['sqeuclidean', 'euclidean'])('%s', async (metric) => {
+    for (const dtype of ['float32', 'float64']) {
+      for (const [rows, others, columns] of [
+        [2, 4, 3],
+        [5, 261, 19],
+      ]) {
+        const inputs = [random.tensor([rows, columns], dtype), random.tensor([others, columns], dtype)];
+        await checkOp(CDIST, inputs, { metric }, { constants: [1] });
+      }
+    }
+  });
+
+  test('keeps small distances between large points', async () => {
+    const inputs = [tensorOf([10000, 20000], [1, 2]), tensorOf([10000, 20000, 10003, 20004], [2, 2])];
+    expectClose(await runOperator(CDIST, inputs, { metric: 'euclidean' }), [tensorOf([0, 5], [1, 2])], { atol: 0 });
+  });
+
+  test.each([
+    [[2, 3], { metric: 'cosine' }, /cosine/],
+    [[2, 4], {}, /\[2, 4\]/],
+  ])('refuses %j with %j', (shape, attrs, message) =>
+    expect(runOperator(CDIST, [random.tensor([2, 3]), random.tensor(shape)], attrs)).rejects.toThrow(message),
+  );
+});
+
+describe('MurmurHash3', () => {
+  const words = tensorOf(['', 'a', 'ab', 'abc', 'abcd', 'abcde', 'é', 'größer als 日本'], [2, 4], 'string');
+  const numbers = ['int32', 'uint32', 'int64', 'uint64', 'float32', 'float64'].map((dtype) =>
+    rng(3).tensor([7], dtype),
+  );
+
+  test.each([{}, { seed: 42, positive: 0 }, { seed: 2 ** 32 - 5 }, { seed: -1 }])('%j', async (attrs) => {
+    for (const x of [words, ...numbers]) await checkOp('com.microsoft.MurmurHash3', [x], attrs);
   });
 });

@@ -188,3 +188,44 @@ describe('a stash_type of 0 is the default', () => {
     expectClose(await run('Range', bounds, { stash_type: 0 }, { opset: 27 }), tensorOf([1, 1.25, 1.5, 1.75]));
   });
 });
+
+describe('QEmbedLayerNormalization', () => {
+  const QUANTIZED = 'com.microsoft.QEmbedLayerNormalization';
+
+  function operands({ segments, mask }) {
+    const ids = (max) => random.tensor([2, 5], 'int32', { min: 0, max });
+    const tables = [[11, 13], [6, 13], segments && [2, 13], [13], [13]];
+    const forTables = (make) => tables.map((shape) => (shape ? make(shape) : null));
+    return [
+      ids(10),
+      segments ? ids(1) : null,
+      ...forTables((shape) => random.tensor(shape, 'uint8')),
+      mask ? tensorOf([1, 1, 1, 0, 0, 1, 1, 1, 1, 1], [2, 5], 'int32') : null,
+      ...forTables(() => random.tensor([], 'float32', { min: 0.005, max: 0.02 })),
+      ...forTables(() => random.tensor([], 'uint8')),
+    ];
+  }
+
+  test.each([
+    [{ segments: true, mask: true }, {}],
+    [{ segments: false, mask: false }, { epsilon: 0.25 }],
+  ])('%j %j', async (options, attrs) => {
+    const inputs = operands(options);
+    const expected = await checkOp(QUANTIZED, inputs, attrs, { outputs: 2, constants: [2, 3, 5, 6] });
+    // Moving the levels and the zero points alike changes no value.
+    const signed = inputs.map((input) => {
+      if (input?.dtype !== 'uint8') return input;
+      return { ...input, dtype: 'int8', data: Int8Array.from(input.data, (level) => level - 128) };
+    });
+    const { bytes, feeds } = operatorModel(QUANTIZED, signed, attrs, { outputs: 2 });
+    expectClose(Object.values(await runWeft(bytes, feeds)), expected);
+  });
+
+  test.each([
+    [0, tensorOf([0, 1, 2, 3, -1, 0, 0, 0, 0, 0], [2, 5], 'int32'), /id -1 is outside/],
+    [10, null, /input 4 needs a scale/],
+    [8, tensorOf([1, 2]), /input 8/],
+  ])('refuses a bad input %i', (index, input, message) =>
+    expect(run(QUANTIZED, operands({ segments: true }).with(index, input), {})).rejects.toThrow(message),
+  );
+});

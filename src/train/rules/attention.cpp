@@ -1,5 +1,6 @@
 // Every attention operator is spelled out as products and a softmax, on [batch, heads, tokens, size] in float32 or
 // float64. The backward pass keeps the probabilities.
+#include <algorithm>
 #include <cmath>
 
 #include "ops/attention/inputs.h"
@@ -261,6 +262,30 @@ void expand_linear_attention(Expansion& e) {
   e.set(1, results[0]);
 }
 
+// onnxruntime's form is ONNX's, once each value head has a key head and a query head of its own.
+void expand_shared_linear_attention(Expansion& e) {
+  using namespace linear_attention_inputs;
+  const int64_t q_heads = e.int_attr("q_num_heads"), kv_heads = e.int_attr("kv_num_heads");
+  const int64_t heads = std::max(q_heads, kv_heads);
+  const Var size = size_of(e.input(kQuery), 2) / ints({q_heads});
+  const auto repeat_heads = [&](Var x, int64_t count) {
+    const Var own = size_of(x, 2) / size;
+    return join_heads(op("Expand", unsqueeze(cut_into_heads(x, own), {3}), concat({ints({count}) / own, size})));
+  };
+  const std::string_view rule = e.string_attr("update_rule");
+  const Var inputs[] = {repeat_heads(e.input(kQuery), heads),
+                        repeat_heads(e.input(kKey), kv_heads),
+                        e.input(kValue),
+                        e.input(kPastState),
+                        rule.contains("gated") ? e.input(kDecay) : Var(),
+                        rule.contains("delta") ? e.input(kBeta) : Var()};
+  const Vars results = op_outputs(
+      "LinearAttention", inputs, 2,
+      {{"q_num_heads", heads}, {"kv_num_heads", kv_heads}, {"scale", e.float_attr("scale")}, {"update_rule", rule}});
+  e.set(0, results[0]);
+  e.set(1, results[1]);
+}
+
 constexpr GradientRule kRules[] = {
     {.ops = "Attention", .expand = expand_attention},
     {.ops = "com.microsoft.MultiHeadAttention", .expand = expand_multi_head},
@@ -268,6 +293,7 @@ constexpr GradientRule kRules[] = {
     {.ops = "com.microsoft.GroupQueryAttention", .expand = expand_group_query},
     {.ops = "RotaryEmbedding com.microsoft.RotaryEmbedding", .expand = expand_rotary},
     {.ops = "LinearAttention", .expand = expand_linear_attention},
+    {.ops = "com.microsoft.LinearAttention", .expand = expand_shared_linear_attention},
 };
 const RuleRegistration kRegistered(kRules);
 

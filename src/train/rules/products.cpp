@@ -120,12 +120,26 @@ void block_matmul_vjp(Backward& g) {
   if (g.needs(5)) g.set_summed(5, g.dy());
 }
 
+void bnb4_vjp(Backward& g) {
+  if (g.needs(2)) g.refuse("the scales of quantised weights");
+  g.set(0, op_as_node(g, "com.microsoft.MatMulBnb4", {g.dy(), g.input(1), g.input(2)},
+                      {{"transB", flag(g, "transB") ? 0 : 1}}));
+}
+
+void expand_distances(Expansion& e) {
+  const Var differences = unsqueeze(widen(e.input(0)), {1}) - widen(e.input(1));
+  const char* norm = e.string_attr("metric") == "euclidean" ? "ReduceL2" : "ReduceSumSquare";
+  e.set(0, op(norm, {differences, ints({2})}, {{"keepdims", 0}}));
+}
+
 constexpr GradientRule kRules[] = {
     {"MatMul", matmul_vjp},
     {"Gemm", gemm_vjp},
     {"Einsum", einsum_vjp},
     {"Det", det_vjp},
     {"com.microsoft.MatMulNBits", block_matmul_vjp},
+    {"com.microsoft.MatMulBnb4", bnb4_vjp},
+    {.ops = "com.microsoft.CDist", .expand = expand_distances},
 };
 const RuleRegistration kRegistered(kRules);
 

@@ -12,12 +12,14 @@ constexpr GradientRule kRules[] = {
     {.ops = "Bernoulli Multinomial", .zero = "its draws are discrete"},
     {.ops = "Shape Size EyeLike RandomNormalLike RandomUniformLike SequenceLength OptionalHasElement",
      .zero = "it reads no elements"},
-    {.ops = "Equal Greater GreaterOrEqual Less LessOrEqual IsInf IsNaN ArgMax ArgMin NonZero NonMaxSuppression",
+    {.ops = "Equal Greater GreaterOrEqual Less LessOrEqual IsInf IsNaN ArgMax ArgMin NonZero NonMaxSuppression "
+            "com.microsoft.MurmurHash3",
      .zero = "it gives no floats"},
     {.ops =
          "Constant ConstantOfShape RandomNormal RandomUniform BlackmanWindow HammingWindow HannWindow And Or Xor Not "
          "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor ConvInteger MatMulInteger SequenceEmpty StringConcat "
-         "StringNormalizer StringSplit TfIdfVectorizer ai.onnx.ml.CategoryMapper",
+         "StringNormalizer StringSplit TfIdfVectorizer RegexFullMatch ai.onnx.ml.CategoryMapper "
+         "com.microsoft.Tokenizer",
      .zero = "it takes no floats"},
     // Rounding has a slope of zero, but whoever trains through it expects to learn something.
     {.ops = "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul com.microsoft.QuantizeLinear "
@@ -26,7 +28,8 @@ constexpr GradientRule kRules[] = {
             "com.microsoft.QLinearGlobalAveragePool com.microsoft.QLinearLeakyRelu com.microsoft.QLinearMul "
             "com.microsoft.QLinearSigmoid com.microsoft.QLinearSoftmax com.microsoft.QLinearWhere",
      .refused = "it rounds to integers"},
-    {.ops = "com.microsoft.MatMulIntegerToFloat com.microsoft.GatherBlockQuantized",
+    {.ops = "com.microsoft.MatMulIntegerToFloat com.microsoft.GatherBlockQuantized "
+            "com.microsoft.QEmbedLayerNormalization",
      .refused = "it belongs to a quantised model, whose scales are not trained"},
     {.ops = "BitCast", .refused = "it reinterprets bits"},
     {.ops = "MaxRoiPool", .refused = "it does not say where its maxima are"},

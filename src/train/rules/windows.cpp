@@ -211,13 +211,26 @@ void col2im_vjp(Backward& g) {
 }
 
 void expand_causal_conv(Expansion& e) {
-  const Var x = e.input(), filters = e.input(1);
+  const bool channels_last = flag(e, "channels_last");
+  const int64_t dilation = e.node().attributes.get_int("dilation", 1);
+  const auto channels_first = [&](Var given) {
+    if (!channels_last) return given;
+    return transposed(reshape(given, {shape_of(given, 0, 2), op("ReduceProd", shape_of(given, 2))}));
+  };
+  const auto as_given = [&](Var result) {
+    if (!channels_last) return result;
+    return reshape(transposed(result), {size_of(result, 0), size_of(result, 2), shape_of(e.input(), 2)});
+  };
+  const Var x = channels_first(e.input()), filters = e.input(1);
   const Dim channels = merge_dims(x.dims().dim(1), filters.dims().dim(0));
   if (!is_known(channels)) e.refuse("an unknown number of channels");
-  const Var past = e.input(3) ? e.input(3) : filled(concat({shape_of(x, 0, 2), size_of(filters, 2) - 1}), x, 0);
-  const Var joined = concat({past, x}, 2), y = op("Conv", {joined, filters, e.input(2)}, {{"group", channels}});
-  e.set(0, e.string_attr("activation") == "none" ? y : op("Swish", y));
-  e.set(1, slice(joined, 2, size_of(x, 2)));
+  const Var reach = (size_of(filters, 2) - 1) * ints({dilation});
+  const Var past = e.input(3) ? channels_first(e.input(3)) : filled(concat({shape_of(x, 0, 2), reach}), x, 0);
+  const Var joined = concat({past, x}, 2);
+  const Var y =
+      op("Conv", {joined, filters, e.input(2)}, {{"group", channels}, {"dilations", std::span(&dilation, 1)}});
+  e.set(0, as_given(e.string_attr("activation") == "none" ? y : op("Swish", y)));
+  e.set(1, as_given(slice(joined, 2, size_of(x, 2))));
 }
 
 constexpr GradientRule kRules[] = {
@@ -227,7 +240,7 @@ constexpr GradientRule kRules[] = {
     {"MaxPool", max_pool_vjp},
     {"MaxUnpool", [](Backward& g) { g.set(0, trace_copies(g, 0, SIZE_MAX, DType::kFloat64)); }},
     {"Col2Im", col2im_vjp},
-    {.ops = "CausalConvWithState", .expand = expand_causal_conv},
+    {.ops = "CausalConvWithState com.microsoft.CausalConvWithState", .expand = expand_causal_conv},
 };
 const RuleRegistration kRegistered(kRules);
 

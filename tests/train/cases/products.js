@@ -35,4 +35,11 @@ export const PRODUCTS = [
     { K: 32, N: 3, block_size: 16 },
     { single: true },
   ],
+  ...[1, 0].map((transB) => [
+    'com.microsoft.MatMulBnb4',
+    [[2, 2, transB ? 7 : 3], ints(bytes(11), [11], 'uint8'), fixed([2])],
+    { K: 7, N: 3, block_size: 16, quant_type: transB, transB },
+    { single: true },
+  ]),
+  ...forEach('sqeuclidean euclidean', (metric) => [['com.microsoft.CDist', [[2, 3], [4, 3]], { metric }]]),
 ];

@@ -79,6 +79,12 @@ export const ATTENTION = [
     { update_rule, q_num_heads: 4, kv_num_heads: 2, scale: (i % 2) / 2 },
     { ...SINGLE, outputs: 2 },
   ]),
+  ...['gated_delta', 'linear'].map((update_rule) => [
+    'com.microsoft.LinearAttention',
+    [[1, 3, 4], [1, 3, 2], [1, 3, 4], [1, 4, 2, 1], fixed([1, 3, 4]), fixed([1, 3, 1])],
+    { update_rule, q_num_heads: 2, kv_num_heads: 4 },
+    { ...SINGLE, outputs: 2 },
+  ]),
 ];
 
 /** Three steps of two sequences with three features, into a state of two. */

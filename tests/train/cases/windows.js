@@ -64,4 +64,6 @@ export const WINDOWS = [
   ['Col2Im', [[1, 4, 3], ints([6]), ints([2])], { strides: [2], dilations: [2], pads: [1, 1] }],
   ['CausalConvWithState', [[2, 3, 4], [3, 1, 3]], {}, { outputs: 2, known: [1] }],
   ['CausalConvWithState', [[2, 3, 1], [3, 1, 3], [3], [2, 3, 2]], { activation: 'silu' }, { outputs: 2, known: [1] }],
+  ['com.microsoft.CausalConvWithState', [[2, 3, 4], [3, 1, 3]], { dilation: 2 }, { outputs: 2, known: [1] }],
+  ['com.microsoft.CausalConvWithState', [[2, 3, 2, 2], [4, 1, 3], [4], [2, 2, 2, 2]], { channels_last: 1, activation: 'silu' }, { outputs: 2, known: [1] }],
 ];

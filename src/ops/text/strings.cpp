@@ -1,27 +1,19 @@
-// Operators on text, which is UTF-8.
+// Joining, splitting and normalising strings.
 #include <algorithm>
-#include <bit>
 #include <cwctype>
 #include <string>
 
 #include "ops/context.h"
 #include "ops/movement/layout.h"
 #include "ops/movement/vocabulary.h"
+#include "ops/text/text.h"
 
 namespace weft {
 namespace {
 
-constexpr TypeSet kStrings = types(DType::kString);
-
 void infer_string_concat(InferContext& ctx) {
   ctx.require_same_type(0, 2, kStrings);
   ctx.set_output(0, DType::kString, broadcast_shapes(ctx.shape(0), ctx.shape(1)));
-}
-
-// Room for a tensor's strings while they are being made.
-std::vector<std::string> blank_strings(const Shape& shape) {
-  if (shape.product() > kMaxTensorBytes / 32) fail(ErrorCode::kLimit, "{} is too many strings", shape);
-  return std::vector<std::string>(shape.count());
 }
 
 void run_string_concat(RunContext& ctx) {
@@ -76,28 +68,6 @@ void run_string_split(RunContext& ctx) {
   for (size_t i = 0; i < x.count(); ++i) split_text(x.string_at(i), delimiter, most_cuts, parts.data() + i * widest);
   ctx.set_output(0, Tensor::from_strings(shape, parts));
   ctx.set_output(1, std::move(counts));
-}
-
-// Takes the first character off `text`.
-uint32_t take_character(std::string_view& text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const auto ones = static_cast<size_t>(std::countl_one(lead));
-  const size_t length = std::max<size_t>(ones, 1);
-  bool valid = ones != 1 && ones <= 4 && length <= text.size();
-  uint32_t code = lead & (0xffU >> ones);
-  for (size_t i = 1; valid && i < length; ++i) {
-    valid = (text[i] & 0xc0) == 0x80;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  if (!valid) reject("a string is not valid UTF-8");
-  text.remove_prefix(length);
-  return code;
-}
-
-void append_character(std::string& text, uint32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(more == 0 ? code : 0xff80U >> more | code >> 6 * more);
-  for (int i = more; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
 }
 
 enum class Case : uint8_t { kKept, kLower, kUpper };
