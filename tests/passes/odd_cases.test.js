@@ -84,6 +84,14 @@ test('an empty quantised table is gathered from', async () => {
   expect(result.shape).toEqual([0, 2]);
 });
 
+test.each([
+  ['ScatterElements', [1, 1], [1, 1]],
+  ['ScatterND', [1, 2], [1]],
+])('%s refuses to update an empty tensor', (type, indices, updates) => {
+  const result = op[type](x, tensorOf(Array(indices[1]).fill(0), indices, 'int64'), random.tensor(updates));
+  return expectFailure(result, { x: ['n', 1] }, { sizes: { n: 0 } }, /no index is in range/);
+});
+
 test('Unique ends at once on no slices of a huge size', async () => {
   const empty = tensorOf([], [0, 2 ** 31 - 1]);
   expect(await resultOf(op.Unique(x, { axis: 0 }), { x: empty.shape }, { feeds: { x: empty } })).toEqual(empty);

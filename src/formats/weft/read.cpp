@@ -59,6 +59,7 @@ ValueType read_type(const schema::Type& stored) {
   if (stored.kind() > schema::ValueKind::Map) damaged("a type is of no known kind");
   ValueType type{static_cast<ValueKind>(stored.kind()), stored.is_optional(), dtype_from_onnx(stored.dtype()),
                  dtype_from_onnx(stored.key_dtype())};
+  if (type.kind == ValueKind::kNone) return {.optional = type.optional};
   if (stored.dims() != nullptr) type.shape = Shape(numbers(stored.dims()));
   for (uint32_t i = 0; i < type.shape.rank(); ++i) {
     type.shape[i] = declared_dim(type.shape[i], i < length_of(stored.symbols()) ? text(stored.symbols()->Get(i)) : "");

@@ -26,6 +26,9 @@ void infer_updated(InferContext& ctx, size_t updates) {
 void infer_scatter(InferContext& ctx, const Shape& updates) {
   if (reduction_of(ctx) != ScatterReduction::kNone) ctx.require_type(0, kNumberTypes | types(DType::kBool));
   if (updates.has_rank()) ctx.require_shape(2, updates);
+  // The run, which checks the indices, is skipped for an empty result.
+  if (ctx.shape(0).product() == 0 && ctx.shape(2).product() > 0)
+    reject("no index is in range for {}, which is empty", ctx.shape(0));
   infer_updated(ctx, 2);
 }
 

@@ -65,7 +65,10 @@ int64_t scalar_of(const Value& value, TypeSet allowed, const char* what) {
 ValueType ScanOutput::infer(const Graph& body, size_t index, Dim count, int64_t axis, bool has_row) {
   const ValueType& row = proven_output(body, index);
   ValueType type = ValueType::tensor(row.dtype, row.shape);
-  if (count <= 0 && !has_row) type = join_types(type, absent_row_type(body, index));
+  if (count <= 0 && !has_row) {
+    const ValueType absent = absent_row_type(body, index);
+    type = count == 0 ? absent : join_types(type, absent);
+  }
   return ValueType::tensor(type.dtype, stacked_shape(type.shape, count, axis));
 }
 
