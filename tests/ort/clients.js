@@ -3,14 +3,13 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { ensureHubModel } from '../../scripts/hub.mjs';
 import { ensureModel } from '../models/catalog.js';
+import { speech } from '../models/feeds.js';
 import { useApp } from '../support/bundled-app.js';
 
 const CLIENTS = { '@huggingface/transformers': '4.3.2', '@ricky0123/vad-web': '0.0.31' };
 
 async function publicFiles(app) {
-  const [minilm, int8, gpt2, whisper] = await Promise.all(
-    ['minilm', 'minilm-int8', 'gpt2', 'whisper-tiny'].map(ensureModel),
-  );
+  const [minilm, int8, gpt2] = await Promise.all(['minilm', 'minilm-int8', 'gpt2'].map(ensureModel));
   const config = await ensureHubModel('minilm-config', 'Xenova/all-MiniLM-L6-v2', { 'config.json': 'config.json' });
   const from = (dir, prefix, names) => Object.fromEntries(names.map((name) => [prefix + name, join(dir, name)]));
   const tokenizer = ['tokenizer.json', 'tokenizer_config.json'];
@@ -23,7 +22,6 @@ async function publicFiles(app) {
     ...from(gpt2, 'models/gpt2/', [...tokenizer, 'config.json', 'generation_config.json']),
     ...from(gpt2, 'models/gpt2/onnx/', ['model.onnx']),
     ...from(vad, '', ['silero_vad_legacy.onnx', 'silero_vad_v5.onnx', 'vad.worklet.bundle.min.js']),
-    ...from(whisper, '', ['speech.f32']),
   };
 }
 
@@ -41,7 +39,10 @@ export function useClients() {
       mkdirSync(dirname(link), { recursive: true });
       symlinkSync(target, link);
     }
-    app.write({ 'app.js': readFileSync(new URL('clients-app.js', import.meta.url)) });
+    app.write({
+      'app.js': readFileSync(new URL('clients-app.js', import.meta.url)),
+      'public/speech.f32': await speech(await ensureModel('piper')),
+    });
   }, 3_600_000);
 
   app.inNode = async (expression, flags = [], node = process.execPath) => {
