@@ -5,7 +5,8 @@
 #include "core/parallel.h"
 #include "kernels/clamp_or_rest.h"
 #include "kernels/convolution.h"
-#include "kernels/copy.h"
+#include "kernels/gemm_tiles.h"
+#include "kernels/winograd_guard.h"
 #include "kernels/winograd_transforms.h"
 
 // Y = A' [(G g G') . (B' d B)] A, from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". Each of
@@ -90,48 +91,85 @@ class Tiling {
   size_t count() const { return conv_.batch * down_ * across_; }
 
   void read(size_t index, const float* zeros, float* out, size_t position_stride) const {
-    const size_t side = tile_ + 2;
-    const Dim top = static_cast<Dim>(index / across_ % down_ * tile_) - conv_.pads_begin[0];
-    const Dim left = static_cast<Dim>(index % across_ * tile_) - conv_.pads_begin[1];
-    const auto image = static_cast<Dim>(index / across_ / down_);
     const float* pixels[kMostPositions];
-    for (size_t i = 0; i < side; ++i) {
-      for (size_t j = 0; j < side; ++j) {
-        const Dim y = top + static_cast<Dim>(i);
-        const Dim x = left + static_cast<Dim>(j);
-        const bool inside = y >= 0 && y < conv_.input[0] && x >= 0 && x < conv_.input[1];
-        pixels[i * side + j] = inside
-                                   ? conv_.x + static_cast<size_t>((image * conv_.input[0] + y) * conv_.input[1] + x) *
-                                                   conv_.input_channels
-                                   : zeros;
-      }
-    }
+    for_each_input(corner(index), [&](size_t position, size_t pixel, bool inside) {
+      pixels[position] = inside ? conv_.x + pixel * conv_.input_channels : zeros;
+    });
     (tile_ == 2 ? transform_input<2> : transform_input<4>)(pixels, conv_.input_channels, out, position_stride);
   }
 
+  [[gnu::noinline]] bool is_even(size_t index, const float* magnitudes) const {
+    const Corner at = corner(index);
+    const size_t side = tile_ + 2;
+    float inputs[kMostPositions];
+    TileRange range;
+    for_each_input(at, [&](size_t position, size_t pixel, bool inside) {
+      inputs[position] = inside ? magnitudes[pixel] : 0;
+      range.add_pixel(inputs[position]);
+    });
+    for (size_t row = 0; row < at.rows; ++row) {
+      const auto column_sum = [&](size_t j) {
+        return inputs[row * side + j] + inputs[(row + 1) * side + j] + inputs[(row + 2) * side + j];
+      };
+      for (size_t j = 0; j < at.columns; ++j) range.add_window(column_sum(j) + column_sum(j + 1) + column_sum(j + 2));
+    }
+    return range.is_even();
+  }
+
+  void skip(size_t index, uint8_t* skipped) const {
+    const Corner at = corner(index);
+    for (size_t row = 0; row < at.rows; ++row) std::memset(skipped + first_output(at) + row * width_, 1, at.columns);
+  }
+
   void write(size_t index, const float* products, size_t position_stride) const {
-    const size_t top = index / across_ % down_ * tile_;
-    const size_t left = index % across_ * tile_;
+    const Corner first = corner(index);
     const size_t channels = conv_.output_channels;
-    const size_t at = ((index / across_ / down_ * height_ + top) * width_ + left) * channels;
+    const size_t at = first_output(first) * channels;
     const Epilogue& epilogue = conv_.epilogue;
     const ClampOrRest after(epilogue.activation);
-    const OutputTile tile = {products,
-                             position_stride,
-                             channels,
-                             std::min(tile_, height_ - top),
-                             std::min(tile_, width_ - left),
-                             width_ * channels,
-                             epilogue.bias,
-                             epilogue.residual != nullptr ? epilogue.residual + at : nullptr,
-                             conv_.y + at,
-                             after.low,
+    const OutputTile tile = {products,      position_stride,
+                             channels,      first.rows,
+                             first.columns, width_ * channels,
+                             epilogue.bias, epilogue.residual != nullptr ? epilogue.residual + at : nullptr,
+                             conv_.y + at,  after.low,
                              after.high};
     (tile_ == 2 ? transform_output<2> : transform_output<4>)(tile);
     for (size_t row = 0; row < tile.rows; ++row) after.finish(tile.y + row * tile.row_stride, tile.columns * channels);
   }
 
  private:
+  // Where a tile's outputs begin, and how many of them are in the image.
+  struct Corner {
+    size_t image, top, left, rows, columns;
+  };
+
+  Corner corner(size_t index) const {
+    const size_t top = index / across_ % down_ * tile_;
+    const size_t left = index % across_ * tile_;
+    return {index / across_ / down_, top, left, std::min(tile_, height_ - top), std::min(tile_, width_ - left)};
+  }
+
+  size_t first_output(const Corner& at) const { return (at.image * height_ + at.top) * width_ + at.left; }
+
+  // Calls visit(position in the tile, index of the input pixel, whether there is one) for each of a tile's inputs.
+  template <class Visit>
+  WEFT_INLINE void for_each_input(const Corner& at, Visit visit) const {
+    const size_t side = tile_ + 2;
+    const Dim height = conv_.input[0];
+    const Dim width = conv_.input[1];
+    const Dim top = static_cast<Dim>(at.top) - conv_.pads_begin[0];
+    const Dim left = static_cast<Dim>(at.left) - conv_.pads_begin[1];
+    for (size_t i = 0; i < side; ++i) {
+      for (size_t j = 0; j < side; ++j) {
+        const Dim y = top + static_cast<Dim>(i);
+        const Dim x = left + static_cast<Dim>(j);
+        const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+        visit(i * side + j, inside ? static_cast<size_t>((static_cast<Dim>(at.image) * height + y) * width + x) : 0,
+              inside);
+      }
+    }
+  }
+
   const Convolution& conv_;
   size_t tile_, height_, width_, down_, across_;
 };
@@ -140,22 +178,32 @@ class Tiling {
   for (size_t i = 0; i < count; i += 4) store(y + i, madd(load(x + i), splat(factor), load(y + i)));
 }
 
+// Writes the indices of the tiles that suit the algorithm, returns their count, and skips the others.
+size_t choose_tiles(const Tiling& tiling, const float* magnitudes, size_t* chosen, uint8_t* skipped) {
+  parallel_for(tiling.count(), 8 * kMostPositions, [&](size_t begin, size_t end) {
+    for (size_t index = begin; index < end; ++index) chosen[index] = tiling.is_even(index, magnitudes) ? 1 : 0;
+  });
+  size_t count = 0;
+  for (size_t index = 0; index < tiling.count(); ++index) {
+    if (chosen[index] == 0) {
+      tiling.skip(index, skipped);
+    } else {
+      chosen[count++] = index;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 size_t winograd_weights_size(size_t tile, size_t input_channels, size_t output_channels) {
   return (tile + 2) * (tile + 2) * packed_b_size(input_channels, output_channels);
 }
 
-void pack_winograd(size_t tile, const float* weights, size_t input_channels, size_t output_channels, float* packed) {
+void pack_winograd(size_t tile, const float* direct, size_t input_channels, size_t output_channels,
+                   float* transformed) {
   const size_t side = tile + 2;
   const size_t size = packed_b_size(input_channels, output_channels);
-  // Packing only moves elements, so the nine taps are packed first, and each position is a weighted sum of those.
-  // The target has room to spare for sorting the weights by tap.
-  const Buffer taps = Buffer::of<float>(9 * static_cast<int64_t>(size));
-  transpose(weights, packed, 1, size, 9, sizeof(float));
-  for (size_t tap = 0; tap < 9; ++tap) {
-    pack_b(packed + tap * size, 1, input_channels, input_channels, output_channels, taps.data<float>() + tap * size);
-  }
   float factors[kMostPositions][9];
   for (size_t position = 0; position < side * side; ++position) {
     double down[3];
@@ -164,30 +212,38 @@ void pack_winograd(size_t tile, const float* weights, size_t input_channels, siz
     filter_row(tile, position % side, across);
     for (size_t tap = 0; tap < 9; ++tap) factors[position][tap] = static_cast<float>(down[tap / 3] * across[tap % 3]);
   }
+  // A panel of the direct matrix is the nine taps' panels in turn, and each position's is a weighted sum of those.
   constexpr size_t kChunk = 2000;
-  parallel_tasks(ceil_div(size, kChunk), [&](size_t chunk, size_t) {
-    const size_t first = chunk * kChunk;
-    for (size_t position = 0; position < side * side; ++position) {
-      float* target = packed + position * size + first;
-      const size_t count = std::min(kChunk, size - first);
-      std::memset(target, 0, count * sizeof(float));
-      for (size_t tap = 0; tap < 9; ++tap) {
-        if (factors[position][tap] == 0) continue;
-        add_scaled(taps.data<float>() + tap * size + first, factors[position][tap], target, count);
+  parallel_tasks(ceil_div(output_channels, kPanelWidth), [&](size_t panel, size_t) {
+    const size_t start = panel_start(panel, output_channels) * input_channels;
+    const size_t length = panel_start(panel + 1, output_channels) * input_channels - start;
+    for (size_t first = 0; first < length; first += kChunk) {
+      const size_t count = std::min(kChunk, length - first);
+      for (size_t position = 0; position < side * side; ++position) {
+        float* target = transformed + position * size + start + first;
+        std::memset(target, 0, count * sizeof(float));
+        for (size_t tap = 0; tap < 9; ++tap) {
+          if (factors[position][tap] == 0) continue;
+          add_scaled(direct + 9 * start + tap * length + first, factors[position][tap], target, count);
+        }
       }
     }
   });
 }
 
-void winograd(const Convolution& conv, size_t tile, const float* packed) {
+void winograd(const Convolution& conv, size_t tile, const WinogradWeights& weights, uint8_t* skipped) {
   const size_t inputs = conv.input_channels;
   const size_t outputs = conv.output_channels;
   const size_t positions = (tile + 2) * (tile + 2);
   const Tiling tiling(conv, tile);
+  const Buffer tile_buffer = Buffer::of<size_t>(static_cast<int64_t>(tiling.count()));
+  size_t* const tiles = tile_buffer.data<size_t>();
+  const size_t tile_count = choose_tiles(tiling, pixel_magnitudes(conv, weights.gains).data<float>(), tiles, skipped);
+  if (tile_count == 0) return;
+
   const size_t most =
       std::max(kBlockBytes * thread_count() / (positions * (inputs + outputs) * sizeof(float)), kLeastBlockTiles);
-  const size_t block =
-      std::min(round_up<size_t>(ceil_div(tiling.count(), ceil_div(tiling.count(), most)), 6), tiling.count());
+  const size_t block = std::min(round_up<size_t>(ceil_div(tile_count, ceil_div(tile_count, most)), 6), tile_count);
   const size_t input_stride = spread(block * inputs);
   const size_t output_stride = spread(block * outputs);
   const Buffer buffer = Buffer::of<float>(static_cast<int64_t>(positions * (input_stride + output_stride)) +
@@ -198,17 +254,17 @@ void winograd(const Convolution& conv, size_t tile, const float* packed) {
   std::memset(zeros, 0, inputs * sizeof(float));
   const size_t weights_size = packed_b_size(inputs, outputs);
 
-  for (size_t first = 0; first < tiling.count(); first += block) {
-    const size_t count = std::min(block, tiling.count() - first);
+  for (size_t first = 0; first < tile_count; first += block) {
+    const size_t count = std::min(block, tile_count - first);
     parallel_for(count, positions * inputs * 4, [&](size_t begin, size_t end) {
-      for (size_t i = begin; i < end; ++i) tiling.read(first + i, zeros, transformed + i * inputs, input_stride);
+      for (size_t i = begin; i < end; ++i) tiling.read(tiles[first + i], zeros, transformed + i * inputs, input_stride);
     });
     parallel_tasks(positions, [&](size_t position, size_t) {
-      gemm({count, outputs, inputs, transformed + position * input_stride, inputs, packed + position * weights_size,
-            products + position * output_stride, outputs});
+      gemm({count, outputs, inputs, transformed + position * input_stride, inputs,
+            weights.transformed + position * weights_size, products + position * output_stride, outputs});
     });
     parallel_for(count, positions * outputs * 4, [&](size_t begin, size_t end) {
-      for (size_t i = begin; i < end; ++i) tiling.write(first + i, products + i * outputs, output_stride);
+      for (size_t i = begin; i < end; ++i) tiling.write(tiles[first + i], products + i * outputs, output_stride);
     });
   }
 }

@@ -4,6 +4,7 @@
 #include "core/parallel.h"
 #include "kernels/clamp_or_rest.h"
 #include "kernels/convolution.h"
+#include "kernels/winograd_guard.h"
 #include "kernels/winograd_transforms.h"
 
 // F(4, 3) along the last axis. A tile is four outputs, a dilation apart. The filter is cut into segments of three taps,
@@ -36,35 +37,65 @@ class Lines {
   explicit Lines(const Convolution& conv)
       : conv_(conv),
         after_(conv.epilogue.activation),
+        padding_(conv.pads_begin.dim(-1)),
+        width_(conv.input.size(-1)),
         length_(conv.output.size(-1)),
         dilation_(conv.dilations.size(-1)),
-        segments_(segment_count(conv.kernel.size(-1))),
+        taps_(conv.kernel.size(-1)),
+        segments_(segment_count(taps_)),
         per_line_(ceil_div(length_, kTile * dilation_) * dilation_) {}
 
   size_t tile_count() const { return conv_.batch * conv_.output.count() / length_ * per_line_; }
   size_t depth() const { return segments_ * conv_.input_channels; }
 
-  [[gnu::noinline]] void read(size_t index, const float* zeros, float* out, size_t position_stride) const {
+  // Where a tile lies. Tiles that interleave, one for each phase of the dilation, are neighbours.
+  struct Tile {
+    size_t line, first_output, outputs;
+  };
+
+  Tile tile(size_t index) const {
+    const size_t in_line = index % per_line_;
+    const size_t first = in_line / dilation_ * kTile * dilation_ + in_line % dilation_;
+    return {index / per_line_, first, first < length_ ? std::min(kTile, ceil_div(length_ - first, dilation_)) : 0};
+  }
+
+  [[gnu::noinline]] bool is_even(const Tile& tile, const float* magnitudes) const {
+    float inputs[kMostLineTaps + kSide];
+    TileRange range;
+    for (size_t i = 0; i < 3 * segments_ + 3; ++i) {
+      const uint64_t x = input_position(tile, i);
+      inputs[i] = x < width_ ? magnitudes[tile.line * width_ + static_cast<size_t>(x)] : 0;
+      range.add_pixel(inputs[i]);
+    }
+    f32x4 windows = {};
+    for (size_t tap = 0; tap < taps_; ++tap) windows += load(inputs + tap);
+    WEFT_UNROLL for (size_t i = 0; i < kTile; ++i) {
+      if (i < tile.outputs) range.add_window(windows[i]);
+    }
+    return range.is_even();
+  }
+
+  void skip(const Tile& tile, uint8_t* skipped) const {
+    for (size_t i = 0; i < tile.outputs; ++i) skipped[tile.line * length_ + tile.first_output + i * dilation_] = 1;
+  }
+
+  [[gnu::noinline]] void read(const Tile& tile, const float* zeros, float* out, size_t position_stride) const {
     const size_t channels = conv_.input_channels;
-    const size_t width = conv_.input.size(-1);
-    const float* line = conv_.x + index / per_line_ * width * channels;
-    const Dim first = static_cast<Dim>(first_output(index)) - conv_.pads_begin.dim(-1);
+    const float* line = conv_.x + tile.line * width_ * channels;
     for (size_t segment = 0; segment < segments_; ++segment) {
       const float* pixels[kSide];
       for (size_t i = 0; i < kSide; ++i) {
-        const auto x = static_cast<uint64_t>(first + static_cast<Dim>(3 * segment + i) * static_cast<Dim>(dilation_));
-        pixels[i] = x < width ? line + static_cast<size_t>(x) * channels : zeros;
+        const uint64_t x = input_position(tile, 3 * segment + i);
+        pixels[i] = x < width_ ? line + static_cast<size_t>(x) * channels : zeros;
       }
       transform_input(pixels, channels, out + segment * channels, position_stride);
     }
   }
 
-  [[gnu::noinline]] void write(size_t index, const float* products, size_t position_stride) const {
-    const size_t first = first_output(index);
-    if (first >= length_) return;
+  [[gnu::noinline]] void write(const Tile& tile, const float* products, size_t position_stride) const {
     const size_t channels = conv_.output_channels;
-    const size_t count = std::min(kTile, ceil_div(length_ - first, dilation_));
-    const size_t start = (index / per_line_ * length_ + first) * channels;
+    const size_t count = tile.outputs;
+    const size_t start = (tile.line * length_ + tile.first_output) * channels;
     const size_t step = dilation_ * channels;
     const float* const bias = conv_.epilogue.bias;
     const float* const residual = conv_.epilogue.residual;
@@ -89,15 +120,15 @@ class Lines {
   }
 
  private:
-  // Tiles that interleave, one for each phase of the dilation, are neighbours.
-  size_t first_output(size_t index) const {
-    const size_t in_line = index % per_line_;
-    return in_line / dilation_ * kTile * dilation_ + in_line % dilation_;
+  // Of a tile's i-th input within its line. One before the start wraps around, so it is past the end too.
+  uint64_t input_position(const Tile& tile, size_t i) const {
+    return uint64_t{tile.first_output} + uint64_t{i} * dilation_ - static_cast<uint64_t>(padding_);
   }
 
   const Convolution& conv_;
   ClampOrRest after_;
-  size_t length_, dilation_, segments_, per_line_;
+  Dim padding_;
+  size_t width_, length_, dilation_, taps_, segments_, per_line_;
 };
 
 }  // namespace
@@ -106,7 +137,7 @@ size_t line_weights_size(size_t taps, size_t input_channels, size_t output_chann
   return kSide * packed_b_size(segment_count(taps) * input_channels, output_channels);
 }
 
-void pack_lines(const float* weights, size_t taps, size_t input_channels, size_t output_channels, float* packed) {
+void pack_lines(const float* weights, size_t taps, size_t input_channels, size_t output_channels, float* transformed) {
   const size_t depth = segment_count(taps) * input_channels;
   const Buffer buffer = Buffer::of<float>(int64_t{1} * depth * output_channels);
   auto* matrix = buffer.data<float>();
@@ -123,11 +154,11 @@ void pack_lines(const float* weights, size_t taps, size_t input_channels, size_t
         }
       }
     }
-    pack_b(matrix, 1, depth, depth, output_channels, packed + position * packed_b_size(depth, output_channels));
+    pack_b(matrix, 1, depth, depth, output_channels, transformed + position * packed_b_size(depth, output_channels));
   }
 }
 
-void winograd_lines(const Convolution& conv, const float* packed) {
+void winograd_lines(const Convolution& conv, const WinogradWeights& weights, uint8_t* skipped) {
   const Lines lines(conv);
   const size_t depth = lines.depth();
   const size_t outputs = conv.output_channels;
@@ -138,19 +169,28 @@ void winograd_lines(const Convolution& conv, const float* packed) {
   const Buffer zeros = Buffer::of<float>(static_cast<int64_t>(conv.input_channels));
   std::memset(zeros.data(), 0, conv.input_channels * sizeof(float));
 
-  const size_t tiles = lines.tile_count();
-  parallel_tasks(ceil_div(tiles, kBlockTiles), [&](size_t block, size_t thread) {
+  const Buffer magnitudes = pixel_magnitudes(conv, weights.gains);
+
+  const size_t tile_count = lines.tile_count();
+  parallel_tasks(ceil_div(tile_count, kBlockTiles), [&](size_t block, size_t thread) {
     auto* transformed = scratch.get<float>(thread);
     float* products = transformed + kSide * input_stride;
-    const size_t first = block * kBlockTiles;
-    const size_t count = std::min(kBlockTiles, tiles - first);
-    for (size_t i = 0; i < count; ++i)
-      lines.read(first + i, zeros.data<float>(), transformed + i * depth, input_stride);
-    for (size_t position = 0; position < kSide; ++position) {
-      gemm({count, outputs, depth, transformed + position * input_stride, depth, packed + position * weights_size,
-            products + position * output_stride, outputs});
+    Lines::Tile tiles[kBlockTiles];
+    size_t count = 0;
+    for (size_t index = block * kBlockTiles; index < std::min((block + 1) * kBlockTiles, tile_count); ++index) {
+      const Lines::Tile tile = lines.tile(index);
+      if (tile.outputs > 0 && lines.is_even(tile, magnitudes.data<float>())) {
+        tiles[count++] = tile;
+      } else {
+        lines.skip(tile, skipped);
+      }
     }
-    for (size_t i = 0; i < count; ++i) lines.write(first + i, products + i * outputs, output_stride);
+    for (size_t i = 0; i < count; ++i) lines.read(tiles[i], zeros.data<float>(), transformed + i * depth, input_stride);
+    for (size_t position = 0; position < kSide; ++position) {
+      gemm({count, outputs, depth, transformed + position * input_stride, depth,
+            weights.transformed + position * weights_size, products + position * output_stride, outputs});
+    }
+    for (size_t i = 0; i < count; ++i) lines.write(tiles[i], products + i * outputs, output_stride);
   });
 }
 

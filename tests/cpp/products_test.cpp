@@ -215,22 +215,27 @@ TEST(Convolution, GeneralMatchesPlainLoops) { check_filters(Family::kGeneral); }
 TEST(Convolution, DepthwiseMatchesPlainLoops) { check_filters(Family::kDepthwise); }
 TEST(Convolution, TransposedMatchesPlainLoops) { check_filters(Family::kTransposed); }
 
+// Padding wider than the filter gives windows of zeros, so the direct form has tiles to compute too.
+void check_winograd(Dice& dice, Problem& p, double tolerance) {
+  p.fill(dice);
+  const size_t taps = p.conv.kernel.count();
+  ASSERT_TRUE(kernels::winograd_gains(p.weights.data<float>(), taps, p.conv.input_channels, p.conv.output_channels));
+  const auto filters = pack_filters(p.weights, {1, p.conv.strides, p.conv.dilations, false, true});
+  EXPECT_TRUE(filters->unpack(1).identical(p.weights));
+  p.check(dice, tolerance, [&](const Convolution& conv) { filters->apply(conv); });
+}
+
 TEST(Convolution, WinogradMatchesPlainLoopsAtBothTileSizes) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     Dice dice(seed);
-    const size_t tile = seed % 2 == 0 ? 2 : 4;
     Problem p;
-    p.conv.batch = dice.pick({1, 1, 3});
-    const size_t inputs = p.conv.input_channels = dice.pick({16, 20});
-    const size_t outputs = p.conv.output_channels = dice.pick({16, 28});
-    for (int axis = 0; axis < 2; ++axis) p.add_axis(dice, seed < 2 ? 29 : dice.between(1, 13), 3, 1, 1);
-    p.fill(dice);
-    const Buffer packed =
-        Buffer::of<float>(static_cast<int64_t>(kernels::winograd_weights_size(tile, inputs, outputs)));
-    p.check(dice, tile == 2 ? 1e-4 : 5e-4, [&](const Convolution& conv) {
-      kernels::pack_winograd(tile, p.weights.data<float>(), inputs, outputs, packed.data<float>());
-      kernels::winograd(conv, tile, packed.data<float>());
-    });
+    const bool small_tiles = seed >= 38;
+    p.conv.batch = small_tiles ? 1 : dice.pick({1, 1, 3});
+    p.conv.input_channels = small_tiles ? 388 : dice.pick({16, 20});
+    p.conv.output_channels = small_tiles ? 340 : dice.pick({16, 28});
+    for (int axis = 0; axis < 2; ++axis)
+      p.add_axis(dice, seed < 2 ? 29 : dice.between(1, small_tiles ? 5 : 13), 3, 1, 1);
+    check_winograd(dice, p, 5e-4);
   }
 }
 
@@ -239,17 +244,37 @@ TEST(Convolution, WinogradAlongLinesMatchesPlainLoops) {
     Dice dice(seed);
     Problem p;
     p.conv.batch = dice.pick({1, 1, 3});
-    const size_t inputs = p.conv.input_channels = dice.pick({4, 20});
-    const size_t outputs = p.conv.output_channels = dice.pick({4, 28});
-    const Dim taps = dice.between(3, 8);
-    p.add_axis(dice, seed < 2 ? 211 : dice.between(1, 40), taps, 1, dice.between(1, 3));
-    p.fill(dice);
-    const Buffer packed = Buffer::of<float>(static_cast<int64_t>(kernels::line_weights_size(taps, inputs, outputs)));
-    p.check(dice, 1e-4, [&](const Convolution& conv) {
-      kernels::pack_lines(p.weights.data<float>(), taps, inputs, outputs, packed.data<float>());
-      kernels::winograd_lines(conv, packed.data<float>());
-    });
+    p.conv.input_channels = dice.pick({16, 20});
+    p.conv.output_channels = dice.pick({16, 28});
+    const Dim dilation = dice.between(1, 3);
+    p.add_axis(dice, dilation * dice.between(72, 90) + dice.between(0, 2), dice.pick({3, 5, 6, 7, 8}), 1, dilation);
+    check_winograd(dice, p, 1e-4);
   }
+}
+
+TEST(Convolution, WinogradSkipsOnlyTheTilesThatReadABadPixel) {
+  Dice dice(1);
+  Problem p;
+  p.conv.batch = 1;
+  p.conv.input_channels = p.conv.output_channels = 16;
+  p.conv.input = {14, 14};
+  p.conv.output = {12, 12};
+  p.conv.kernel = {3, 3};
+  p.conv.strides = p.conv.dilations = {1, 1};
+  p.conv.pads_begin = {0, 0};
+  p.fill(dice);
+  const Buffer gains = kernels::winograd_gains(p.weights.data<float>(), 9, 16, 16);
+  const std::vector<float> transformed(kernels::winograd_weights_size(4, 16, 16));
+  std::vector<float> y(size_t{12} * 12 * 16);
+  p.conv.y = y.data();
+  const auto skipped_pixels = [&] {
+    std::vector<uint8_t> skipped(size_t{12} * 12);
+    kernels::winograd(p.conv, 4, {transformed.data(), gains.data<float>()}, skipped.data());
+    return std::ranges::count(skipped, 1);
+  };
+  EXPECT_EQ(skipped_pixels(), 0);
+  p.x.data<float>()[0] = NAN;
+  EXPECT_EQ(skipped_pixels(), 16);
 }
 
 }  // namespace

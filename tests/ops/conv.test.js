@@ -166,7 +166,7 @@ describe('Conv', () => {
     checkOp('Conv', tensors([x, [outputs, x[1], ...kernel], [outputs]]), attributes, { ...WEIGHTS, scale: 2e-5 }),
   );
 
-  test('a NaN reaches only the outputs that see it, or when optimised their 4x4 tiles', async () => {
+  test('a NaN reaches only the outputs that see it', async () => {
     const inputs = tensors([
       [1, 16, 12, 12],
       [16, 16, 3, 3],
@@ -175,8 +175,7 @@ describe('Conv', () => {
     const spread = async (load) =>
       (await run('Conv', inputs, { pads: [1, 1, 1, 1] }, WEIGHTS, load)).data.filter(Number.isNaN).length / 16;
     expect(await spread({ optimize: false })).toBe(9);
-    expect(await spread({ keep: ['x1'] })).toBe(9);
-    expect(await spread({})).toBeLessThanOrEqual(16);
+    expect(await spread({})).toBe(9);
   });
 
   test('with SAME and dilations pads for the dilated filter', async () => {

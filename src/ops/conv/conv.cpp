@@ -37,9 +37,7 @@ std::unique_ptr<Filters> filters_for(const OpContext& ctx, const Tensor& weights
 void pack_conv(PackContext& ctx) {
   const Tensor* weights = ctx.constant(1);
   if (weights == nullptr || weights->dtype() != DType::kFloat32 || weights->count() == 0) return;
-  std::unique_ptr<Filters> filters = filters_for(ctx, *weights, is_channels_last(ctx));
-  if (filters->invertible()) return ctx.set_packed(std::move(filters), {1});
-  ctx.set_packed(std::move(filters));
+  ctx.set_packed(filters_for(ctx, *weights, is_channels_last(ctx)), {1});
 }
 
 // Channels first, straight from the definition.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <span>
 
 #include "kernels/convolution.h"
 #include "ops/context.h"
@@ -12,8 +12,17 @@ namespace weft {
 class Filters : public Packed {
  public:
   virtual void apply(const kernels::Convolution& conv) const = 0;
-  // Whether `unpack` works.
-  virtual bool invertible() const { return true; }
+};
+
+// Filters that multiply each input by each weight, as the definition has it.
+class DirectFilters : public Filters {
+ public:
+  // The rest is for a convolution of one group that is not transposed.
+
+  // Computes only these pixels of the output, which are counted through the batch.
+  virtual void apply_at(const kernels::Convolution& conv, std::span<const size_t> pixels) const = 0;
+  // The packed matrix [taps * input channels, output channels].
+  virtual const float* matrix() const = 0;
 };
 
 struct FilterOptions {
@@ -27,6 +36,6 @@ struct FilterOptions {
 std::unique_ptr<Filters> pack_filters(const Tensor& weights, const FilterOptions& options);
 
 // Any convolution, as products on gathered rows.
-std::unique_ptr<Filters> pack_general_filters(const Tensor& weights, const FilterOptions& options);
+std::unique_ptr<DirectFilters> pack_general_filters(const Tensor& weights, const FilterOptions& options);
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "kernels/copy.h"
 #include "kernels/grid.h"
@@ -82,7 +83,7 @@ struct Placement {
   Shape tap_steps;                 // How the input moves from one of its taps to the next.
 };
 
-class GeneralFilters final : public Filters {
+class GeneralFilters final : public DirectFilters {
  public:
   GeneralFilters(const Tensor& weights, const FilterOptions& options)
       : shape_(weights.shape()),
@@ -116,13 +117,30 @@ class GeneralFilters final : public Filters {
   }
 
   void apply(const Convolution& conv) const override {
+    size_t covered = 0;
+    for (const Phase& phase : phases_) covered += place(conv, phase).sizes.count();
+    // Where the stride is longer than the filter, some outputs get only the epilogue.
+    if (covered < conv.output.count()) {
+      kernels::gemm({conv.batch * conv.output.count(), conv.output_channels, 0, conv.x, 0, conv.x, conv.y,
+                     conv.output_channels, conv.epilogue});
+    }
+    const PaddedImage image = pad(conv);
+    for (const Phase& phase : phases_) multiply(conv, image, phase, std::nullopt);
+  }
+
+  void apply_at(const Convolution& conv, std::span<const size_t> pixels) const override {
+    if (!pixels.empty()) multiply(conv, pad(conv), phases_.front(), pixels);
+  }
+
+  const float* matrix() const override { return packed_.data<float>(); }
+
+ private:
+  PaddedImage pad(const Convolution& conv) const {
     const size_t rank = conv.input.rank();
     Shape first = Shape::filled(rank, 0);
     Shape end = first;
-    size_t covered = 0;
     for (const Phase& phase : phases_) {
       const Placement at = place(conv, phase);
-      covered += at.sizes.count();
       for (size_t axis = 0; axis < rank && at.sizes.count() > 0; ++axis) {
         const Dim reach = (phase.counts[axis] - 1) * at.tap_steps[axis];
         const Dim last = at.input_first[axis] + (at.sizes[axis] - 1) * at.input_steps[axis];
@@ -130,16 +148,9 @@ class GeneralFilters final : public Filters {
         end[axis] = std::max(end[axis], last + std::max<Dim>(reach, 0) + 1);
       }
     }
-    // Where the stride is longer than the filter, some outputs get only the epilogue.
-    if (covered < conv.output.count()) {
-      kernels::gemm({conv.batch * conv.output.count(), conv.output_channels, 0, conv.x, 0, conv.x, conv.y,
-                     conv.output_channels, conv.epilogue});
-    }
-    const PaddedImage image(conv, first, end);
-    for (const Phase& phase : phases_) multiply(conv, image, phase);
+    return {conv, first, end};
   }
 
- private:
   size_t depth(const Phase& phase) const { return phase.counts.count() * inputs_; }
   float* packed(size_t group, const Phase& phase) const {
     return packed_.data<float>() + group * group_size_ + phase.offset;
@@ -196,9 +207,11 @@ class GeneralFilters final : public Filters {
     return at;
   }
 
-  void multiply(const Convolution& conv, const PaddedImage& image, const Phase& phase) const {
+  // Computes the phase's outputs, or those that are chosen.
+  void multiply(const Convolution& conv, const PaddedImage& image, const Phase& phase,
+                std::optional<std::span<const size_t>> chosen) const {
     const Placement at = place(conv, phase);
-    const size_t rows = conv.batch * at.sizes.count();
+    const size_t rows = chosen ? chosen->size() : conv.batch * at.sizes.count();
     if (rows == 0) return;
     const size_t rank = at.sizes.rank();
     const Shape output_strides = conv.output.strides();
@@ -224,7 +237,10 @@ class GeneralFilters final : public Filters {
       pieces.data<size_t>()[piece_count++] = image.offset_of(position);
     } while (next_index(tap, counts));
 
-    const auto locate = [&](size_t first, size_t count, size_t* a, size_t* c) { grid.locate(first, count, a, c); };
+    const auto locate = [&](size_t first, size_t count, size_t* a, size_t* c) {
+      if (!chosen) return grid.locate(first, count, a, c);
+      for (size_t i = 0; i < count; ++i) grid.locate((*chosen)[first + i], 1, a + i, c + i);
+    };
     const size_t k = depth(phase);
     kernels::for_each_product(groups_, static_cast<double>(rows * outputs_) * static_cast<double>(k),
                               [&](size_t group, size_t) {
@@ -249,7 +265,7 @@ class GeneralFilters final : public Filters {
 
 }  // namespace
 
-std::unique_ptr<Filters> pack_general_filters(const Tensor& weights, const FilterOptions& options) {
+std::unique_ptr<DirectFilters> pack_general_filters(const Tensor& weights, const FilterOptions& options) {
   return std::make_unique<GeneralFilters>(weights, options);
 }
 
