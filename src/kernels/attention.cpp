@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/checked.h"
 #include "core/limits.h"
@@ -70,6 +71,16 @@ WEFT_INLINE void combine(float* scores, const float* operand, size_t stride, siz
                 simd::select((simd::splat(four) & lanes) == wanted, simd::splat(fill), simd::load(scores + i)));
   }
   for (; i < count; ++i) scores[i] = flags[i] == flag ? fill : scores[i];
+}
+
+[[gnu::noinline]] bool all_finite(const float* x, size_t count) {
+  // Infinity and NaN give NaN when multiplied by zero.
+  simd::f32x4 zeros = {};
+  for (size_t i = 0; i < count; i += 4) {
+    const simd::f32x4 v = i + 4 <= count ? simd::load(x + i) : simd::load_partial(x + i, count - i);
+    zeros += v * 0;
+  }
+  return simd::sum_lanes(zeros) == 0;
 }
 
 // A row of scores, as its sequence, query head and query.
@@ -212,8 +223,24 @@ class Blocks {
     const KeyRange keys = {needed(b.rows[0]).begin, needed(b.rows[b.count - 1]).end};
     direct_ ? multiply_directly(b, keys) : multiply_packed(b, keys, thread);
     for (size_t i = 0; i < b.count; ++i) {
+      if (!all_finite(b.y + i * p_.value_size, p_.value_size) && !std::isnan(b.factors[i])) mix_alone(b, i);
       scale_row(b.y + i * p_.value_size, 1, b.factors[i], p_.y.row(b.sequence, b.rows[i].head, b.rows[i].query),
                 p_.y.column_stride, p_.value_size);
+    }
+  }
+
+  // The products give hidden keys a weight of zero, which does not hide an infinity or a NaN, and they may overflow,
+  // since their weights are not normalised. This mixes one row's values again, with neither shortcut.
+  [[gnu::noinline]] void mix_alone(Block& b, size_t i) const {
+    const KeyRange seen = p_.visible(b.sequence, b.rows[i].query);
+    float* const weights = b.scores + i * score_stride_ + seen.begin;
+    float* const y = b.y + i * p_.value_size;
+    const size_t count = seen.end - seen.begin;
+    scale_row(weights, 1, std::exchange(b.factors[i], 1), weights, 1, count);
+    fill_row(y, p_.value_size, 0);
+    for (size_t key = 0; key < count; ++key) {
+      const float* value = p_.v.row(b.sequence, b.head, seen.begin + key);
+      for (size_t j = 0; j < p_.value_size; ++j) y[j] += weights[key] * value[j * p_.v.column_stride];
     }
   }
 

@@ -16,6 +16,12 @@ namespace {
 
 using namespace simd;
 
+// Transformers have a few activations far larger than the rest. Leaving out those above this many times the row's
+// mean magnitude, about one in a hundred, cuts the error in a decoder's logits about threefold.
+constexpr float kOutlierRatio = 6;
+// A model that asks for speed leaves out only those that would round most of their group to zero.
+constexpr float kCoarseOutlierRatio = 24;
+
 // One panel of the weights.
 struct Panel {
   const uint32_t* words;
@@ -205,7 +211,7 @@ struct PlacedOutlier {
       for (size_t half = 0; half < 2; ++half) {
         const f32x4 level = to_float(as<i32x4>(load(words + outlier->word + 4 * half) >> outlier->shift & mask));
         const f32x4 zero = load(zeros + (outlier->scale & zero_mask) + 4 * half);
-        totals[half] = madd(level - zero, value * load(scales + outlier->scale + 4 * half), totals[half]);
+        totals[half] = madd((level - zero) * load(scales + outlier->scale + 4 * half), value, totals[half]);
       }
     }
     store(target, totals[0]);
@@ -226,8 +232,8 @@ class BlockProduct {
         blocks_(weights.levels.depth / weights.block_size),
         sums_(Scratch::of<float>(int64_t{kChunkColumns} * block_rows_)),
         words_(Scratch::of<uint32_t>(int64_t{1} * row_words_ * (block_rows_ + kPanelColumns))),
-        found_(Scratch::of<Outlier>(most_outliers(problem.k))),
-        outliers_(Scratch::of<PlacedOutlier>(int64_t{1} * most_outliers(problem.k) * block_rows_)),
+        found_(Scratch::of<Outlier>(problem.k)),
+        outliers_(Scratch::of<PlacedOutlier>(int64_t{1} * problem.k * block_rows_)),
         outlier_counts_(Scratch::of<uint32_t>(block_rows_)) {
     std::fill_n(middle_, kPanelColumns, static_cast<float>(1 << (weights.levels.bits - 1)));
   }
@@ -269,12 +275,14 @@ class BlockProduct {
 
   [[gnu::noinline]] void round_rows(const Chunk& chunk) const {
     const RowFormat& format = groups_.format;
-    Outlier* found = problem_.coarse ? nullptr : found_.get<Outlier>(chunk.thread);
+    const float ratio = problem_.coarse ? kCoarseOutlierRatio : kOutlierRatio;
+    auto* found = found_.get<Outlier>(chunk.thread);
     auto* placed = outliers_.get<PlacedOutlier>(chunk.thread);
     for (size_t row = 0; row < chunk.rows; ++row) {
       const size_t in_tile = row % kTileRows;
       uint32_t* target = tiled_ ? spread(chunk) + in_tile * row_words_ : rounded(chunk, row);
-      const size_t count = round_row(problem_.a + (chunk.row + row) * problem_.k, problem_.k, format, target, found);
+      const size_t count =
+          round_row(problem_.a + (chunk.row + row) * problem_.k, problem_.k, format, ratio, target, found);
       for (size_t i = 0; i < count; ++i) *placed++ = place(found[i]);
       outlier_counts_.get<uint32_t>(chunk.thread)[row] = static_cast<uint32_t>(count);
       if (!tiled_ || (in_tile + 1 < kTileRows && row + 1 < chunk.rows)) continue;
@@ -297,6 +305,8 @@ class BlockProduct {
       by_row = multiply_row<4, Digits::kInt8>;
       by_tile = multiply_tile<true>;
     }
+    const std::span<const uint32_t> outlier_counts(outlier_counts_.get<uint32_t>(chunk.thread), chunk.rows);
+    const bool has_outliers = std::ranges::any_of(outlier_counts, [](uint32_t count) { return count != 0; });
     for (size_t column = 0; column < chunk.columns; column += kPanelColumns) {
       const Panel weights = panel(chunk.column + column);
       if (tiled_) spread_groups(weights, groups_, spread(chunk));
@@ -307,9 +317,8 @@ class BlockProduct {
           by_row(rounded(chunk, row), weights, groups_, sums(chunk, row) + column);
         }
       }
-      if (problem_.coarse) continue;
-      add_outliers(outliers_.get<PlacedOutlier>(chunk.thread),
-                   {outlier_counts_.get<uint32_t>(chunk.thread), chunk.rows}, weights, bits, sums(chunk, 0) + column);
+      if (!has_outliers) continue;
+      add_outliers(outliers_.get<PlacedOutlier>(chunk.thread), outlier_counts, weights, bits, sums(chunk, 0) + column);
     }
   }
 

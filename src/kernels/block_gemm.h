@@ -20,13 +20,13 @@ struct BlockGemm {
   size_t m, k;
   const float* a;  // Dense, as is `c`.
   float* c;
-  // A may be rounded to 8 bits, relative to the largest of each 32 elements. Otherwise it is rounded to 16, and the
-  // elements that would cost their neighbours the most precision are multiplied in float32.
+  // A may be rounded to 8 bits, relative to the largest of each 32 elements. Otherwise it is rounded to 16. Either
+  // way, the elements that would cost their neighbours the most precision are multiplied in float32.
   bool coarse = false;
   Epilogue epilogue = {};  // Its residual may not be `c`.
 };
 
-// Parallel. A row of A that is not all finite gives a row of NaN.
+// Parallel.
 void block_gemm(const BlockGemm& problem, const BlockWeights& weights);
 
 }  // namespace weft::kernels

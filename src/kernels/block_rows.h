@@ -33,9 +33,9 @@ struct Outlier {
   float value;
 };
 
-constexpr size_t most_outliers(size_t k) { return k / 16 + kMaxGroup; }
-
-// Writes the groups that cover `k` elements, and returns how many it left out: none if `outliers` is null.
-size_t round_row(const float* row, size_t k, const RowFormat& format, uint32_t* groups, Outlier* outliers);
+// Writes the groups that cover `k` elements, and returns how many it left out, which may be all of them. Those are the
+// ones above `outlier_ratio` times the mean magnitude of the row, and any that is not finite.
+size_t round_row(const float* row, size_t k, const RowFormat& format, float outlier_ratio, uint32_t* groups,
+                 Outlier* outliers);
 
 }  // namespace weft::kernels

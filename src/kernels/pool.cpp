@@ -16,7 +16,8 @@ struct Average {
   using T = float;
   static constexpr float kEmpty = 0;
   WEFT_INLINE static f32x4 combine(f32x4 a, f32x4 b) { return a + b; }
-  WEFT_INLINE static f32x4 finish(f32x4 a, float scale) { return a * scale; }
+  // A product with the reciprocal would round twice, and the average of a window of ones would not be 1.
+  WEFT_INLINE static f32x4 finish(f32x4 a, float divisor) { return a / divisor; }
 };
 
 struct FloatMax {
@@ -24,7 +25,7 @@ struct FloatMax {
   static constexpr float kEmpty = -std::numeric_limits<float>::infinity();
   // A mask of all ones is a NaN.
   WEFT_INLINE static f32x4 combine(f32x4 a, f32x4 b) { return as<f32x4>(as<i32x4>(max(a, b)) | (b != b)); }
-  WEFT_INLINE static f32x4 finish(f32x4 a, float /*scale*/) { return a; }
+  WEFT_INLINE static f32x4 finish(f32x4 a, float /*divisor*/) { return a; }
 };
 
 template <class Byte>
@@ -32,12 +33,12 @@ struct ByteMax {
   using T = Byte;
   static constexpr T kEmpty = std::numeric_limits<T>::min();
   WEFT_INLINE static Vector<T> combine(Vector<T> a, Vector<T> b) { return __builtin_elementwise_max(a, b); }
-  WEFT_INLINE static Vector<T> finish(Vector<T> a, float /*scale*/) { return a; }
+  WEFT_INLINE static Vector<T> finish(Vector<T> a, float /*divisor*/) { return a; }
 };
 
 // y[i] is the reduction of x[i + tap * step], for i < count.
 template <class Op>
-void reduce_taps(const void* source, size_t step, size_t taps, float scale, void* target, size_t count) {
+void reduce_taps(const void* source, size_t step, size_t taps, float divisor, void* target, size_t count) {
   using T = Op::T;
   const auto* x = static_cast<const T*>(source);
   auto* y = static_cast<T*>(target);
@@ -48,7 +49,7 @@ void reduce_taps(const void* source, size_t step, size_t taps, float scale, void
       auto a = splat(Op::kEmpty);
 #pragma nounroll
       for (size_t tap = 0; tap < taps; ++tap) a = Op::combine(a, splat(x[i + tap * step]));
-      y[i] = Op::finish(a, scale)[0];
+      y[i] = Op::finish(a, divisor)[0];
     }
     return;
   }
@@ -64,10 +65,10 @@ void reduce_taps(const void* source, size_t step, size_t taps, float scale, void
       c = Op::combine(c, load(p + 2 * kLanes));
       d = Op::combine(d, load(p + 3 * kLanes));
     }
-    store(y + i, Op::finish(a, scale));
-    store(y + i + kLanes, Op::finish(b, scale));
-    store(y + i + 2 * kLanes, Op::finish(c, scale));
-    store(y + i + 3 * kLanes, Op::finish(d, scale));
+    store(y + i, Op::finish(a, divisor));
+    store(y + i + kLanes, Op::finish(b, divisor));
+    store(y + i + 2 * kLanes, Op::finish(c, divisor));
+    store(y + i + 3 * kLanes, Op::finish(d, divisor));
   }
   for (; i < count; i += kLanes) {
     // The last vector overlaps the one before it.
@@ -75,11 +76,11 @@ void reduce_taps(const void* source, size_t step, size_t taps, float scale, void
     auto a = load(x + at);
 #pragma nounroll
     for (size_t tap = 1; tap < taps; ++tap) a = Op::combine(a, load(x + at + tap * step));
-    store(y + at, Op::finish(a, scale));
+    store(y + at, Op::finish(a, divisor));
   }
 }
 
-using ReduceTaps = void (*)(const void* x, size_t step, size_t taps, float scale, void* y, size_t count);
+using ReduceTaps = void (*)(const void* x, size_t step, size_t taps, float divisor, void* y, size_t count);
 
 constexpr ReduceTaps kReducers[] = {reduce_taps<Average>, reduce_taps<FloatMax>, reduce_taps<ByteMax<uint8_t>>,
                                     reduce_taps<ByteMax<int8_t>>};
@@ -146,7 +147,7 @@ class RowPooler {
     const size_t stride = p_.columns.stride;
     const bool direct = pixels == 1 || stride == 1;
     reduce_(row + span.first * pixel_bytes_, p_.columns.dilation * p_.channels, span.taps,
-            1 / (row_divisor * static_cast<float>(span.divisor)), direct ? y : scratch,
+            row_divisor * static_cast<float>(span.divisor), direct ? y : scratch,
             ((pixels - 1) * stride + 1) * p_.channels);
     if (!direct) (width_ == 1 ? pick_pixels<uint8_t> : pick_pixels<float>)(scratch, stride, y, pixels, p_.channels);
   }

@@ -98,7 +98,8 @@ WEFT_INLINE f32x4 erf(f32x4 x) {
 // this needs no exponential and, unlike 1 + erf, does not cancel for negative x. The absolute error is below 2e-7.
 template <class V>
 WEFT_INLINE V gelu(V x) {
-  const V magnitude = min(max(x, f32x4{} - x), constant<64.0f>());
+  // Minus infinity stays, and gives NaN as it does in the formula and in PyTorch.
+  const V magnitude = max(min(x, constant<64.0f>()), f32x4{} - x);
   V p = polynomial<1.0905077f, 0.10875976f, 0.04883702f, 0.009383071f, 0.0010525453f, 0.00013263349f, 0.000102295766f,
                    -1.7478564e-05f, 3.1377092e-06f>(magnitude);
   p = p * p;

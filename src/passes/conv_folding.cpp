@@ -27,6 +27,23 @@ bool all_finite(const Tensor& tensor) {
   return true;
 }
 
+// Larger factors could make a weight overflow where the result would not.
+bool all_moderate(const Tensor& factors) {
+  for (size_t i = 0; i < factors.count(); ++i) {
+    if (!(std::abs(factors.real_at(i)) <= 0x1p40)) return false;
+  }
+  return true;
+}
+
+// Multiples of 1/256, such as ones, sum a mask or pixel values exactly. Once scaled they would not.
+bool sums_exactly(const Tensor& weights) {
+  for (size_t i = 0; i < weights.count(); ++i) {
+    const double scaled = weights.real_at(i) * 256;
+    if (scaled != std::floor(scaled)) return false;
+  }
+  return true;
+}
+
 Tensor bias_of(const Match& m, Dim channels) {
   return m.has("b") ? *m.constant("b") : Tensor::zeros(m.type("w").dtype, {channels});
 }
@@ -49,7 +66,8 @@ bool refit(Match& m, const Tensor& factors, const Tensor& bias) {
   if (factors) {
     const Tensor& w = *m.constant("w");
     if (w.bytes() > kMaxCopiedBytes && starts_long_run(m.graph, m.root_id())) return false;
-    if (!all_finite(factors) || (only_consumer(m.graph, weights) == kNoId && w.bytes() > kMaxCopiedBytes)) return false;
+    if (only_consumer(m.graph, weights) == kNoId && w.bytes() > kMaxCopiedBytes) return false;
+    if (!all_moderate(factors) || sums_exactly(w)) return false;
     // Conv's weights are [M, ...], and ConvTranspose's [groups, C / groups, M / groups, ...].
     const bool transposed = conv.op == "ConvTranspose";
     const Dim outer = transposed ? int_attribute(conv, "group") : w.shape()[0];

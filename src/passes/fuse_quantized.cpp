@@ -75,6 +75,17 @@ bool fuse_scaled_product(Match& m) {
                    product.attributes);
 }
 
+// Whether the sum of a product of bytes fits in 32 bits, whatever they are. A float product does not wrap.
+bool sum_fits(const Match& m) {
+  constexpr Dim kMostTerms = INT32_MAX / (255 * 255);
+  const Node& root = m.root();
+  const Shape& b = m.shape("b");
+  const Dim terms = root.op == "Conv" ? b.product(1)
+                                      : merge_dims(m.shape("a").dim(is_transposed(root, "transA") ? -2 : -1),
+                                                   b.dim(is_transposed(root, "transB") ? -1 : -2));
+  return is_known(terms) && terms <= kMostTerms;
+}
+
 // Static quantisation: a float product of two dequantised operands.
 bool fuse_dequantized_operands(Match& m) {
   const Graph& graph = m.graph;
@@ -83,7 +94,7 @@ bool fuse_dequantized_operands(Match& m) {
   const Node& b = m.node("b");
   const bool is_conv = root.op == "Conv";
   if (!is_float32(graph, root.output()) || !is_plain_gemm(m) || !has_columns(graph, m["b"])) return false;
-  if (!is_bytewise(graph, a, a.input(0)) || !is_bytewise(graph, b, b.input(0))) return false;
+  if (!is_bytewise(graph, a, a.input(0)) || !is_bytewise(graph, b, b.input(0)) || !sum_fits(m)) return false;
   const size_t columns = is_conv || is_transposed(root, "transB") ? 0 : m.shape("b").rank() - 1;
   if (!is_scalar(graph, a.input(1)) || !is_scaled_along(graph, b, columns)) return false;
   Attributes attributes = root.attributes;

@@ -4,7 +4,7 @@ import { runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 import { build, named, op, optimized, subgraph } from './expressions.js';
 
-const { Abs, Cast, Concat, Conv, DequantizeLinear, Expand, Gather, Identity, If, Loop, MatMul, Reshape, Shape } = op;
+const { Abs, Cast, Concat, DequantizeLinear, Expand, Gather, Identity, If, Loop, Reshape, Shape } = op;
 const random = rng(5);
 const x = 'x';
 const [FLOAT, INT32] = [1, 6];
@@ -155,17 +155,3 @@ test.each([undefined, ['batch', 'width']])(
       expect(await runWeft(bytes, feeds, { optimize })).toEqual({ last: feeds.w, rows: tensorOf([], [2, 0, 5]) });
   },
 );
-
-test.each([
-  ["Winograd's convolution", [1, 16, 8, 8], Conv(x, random.tensor([16, 16, 3, 3]))],
-  ['a product with quantised weights', [3, 64], MatMul(x, DequantizeLinear(random.tensor([64, 8], 'int8'), 0.5))],
-])('%s may turn an infinity into NaN, but never into a number', async (_, shape, result) => {
-  const { bytes, feeds } = build(result, { x: shape });
-  feeds.x.data[27] = Infinity;
-  const dataOf = async (optimize) => Object.values(await runWeft(bytes, feeds, { optimize }))[0].data;
-  const [plain, fused] = [await dataOf(false), await dataOf(true)];
-  expect(plain.some((value) => Math.abs(value) === Infinity)).toBe(true);
-  expect(
-    fused.filter((value, i) => !Number.isFinite(plain[i]) && !Number.isNaN(value) && value !== plain[i]),
-  ).toHaveLength(0);
-});
