@@ -40,6 +40,30 @@ double work_of(const Node& node, double read, double product, double written) {
   return moving + (multiplies ? std::sqrt(product * written) : 0);
 }
 
+bool has_infinity(const Value& value) {
+  if (value.kind() != ValueKind::kTensor || !value.tensor() || !is_in(value.tensor().dtype(), kFloatTypes))
+    return false;
+  const Tensor& tensor = value.tensor();
+  if (tensor.dtype() == DType::kFloat16) {
+    return std::ranges::any_of(tensor.span<uint16_t>(), [](uint16_t bits) { return (bits & 0x7fff) == 0x7c00; });
+  }
+  for (size_t i = 0; i < tensor.count(); ++i) {
+    if (std::isinf(tensor.real_at(i))) return true;
+  }
+  return false;
+}
+
+// Such a node is left for widen_half_regions, which computes it in float32.
+bool overflows_float16(const Graph& graph, const Node& node, std::span<const Value> results) {
+  const auto is_infinite_half = [](const Value& result) {
+    return result.kind() == ValueKind::kTensor && result.tensor() && result.tensor().dtype() == DType::kFloat16 &&
+           has_infinity(result);
+  };
+  const auto is_infinite = [&](ValueId input) { return graph.constant(input) && has_infinity(*graph.constant(input)); };
+  return node.op != "ConstantOfShape" && std::ranges::any_of(results, is_infinite_half) &&
+         std::ranges::none_of(node.inputs, is_infinite);
+}
+
 }  // namespace
 
 FoldBudget::FoldBudget(const Graph& graph) {
@@ -88,7 +112,7 @@ std::vector<Value> FoldBudget::evaluate(const Graph& graph, NodeId id, Growth gr
   for (const Value& result : results) {
     if (result.kind() == ValueKind::kTensor) bytes += static_cast<double>(result.tensor().bytes());
   }
-  if (results.empty() || !fits()) return {};
+  if (results.empty() || !fits() || overflows_float16(graph, node, results)) return {};
   bytes_ -= bytes - freed;
   return results;
 }

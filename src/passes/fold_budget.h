@@ -15,8 +15,8 @@ class FoldBudget {
 
   explicit FoldBudget(const Graph& graph);
 
-  // The results of a node whose inputs are constant and whose outputs have their types. None if it fails or costs too
-  // much.
+  // The results of a node whose inputs are constant and whose outputs have their types. None if it fails, costs too
+  // much or overflows float16.
   std::vector<Value> evaluate(const Graph& graph, NodeId id, Growth growth);
 
  private:

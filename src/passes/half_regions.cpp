@@ -1,5 +1,6 @@
 // Operators compute float16 in float32, and would each convert on the way in and out. This converts once at the edge
 // of each connected region instead, which also lets the float32 fusions apply.
+#include <algorithm>
 #include <unordered_map>
 
 #include "graph/algorithms.h"
@@ -14,11 +15,21 @@ constexpr DType kHalf = DType::kFloat16;
 constexpr DType kWide = DType::kFloat32;
 constexpr size_t kSmallCount = 4096;
 
-// These join a region only if their inputs are already in it. A lookup in a table of weights stays in float16.
+// These compute nothing, so they join a region only to carry its values. A lookup in a table of weights stays in
+// float16.
 constexpr const char* kMovers =
-    "Reshape/Flatten/Squeeze/Unsqueeze/Transpose/Slice/Split/Concat/Gather/Expand/Tile/Pad/Where/weft.LeadingSizes";
-// A rounding error in the input can change the result by a whole step, so they get the input that the model specifies.
-constexpr const char* kStepFunctions = "Floor/Ceil/Round/Sign/Mod/Range/TopK/Hardmax";
+    "Reshape/Flatten/Squeeze/Unsqueeze/Transpose/Slice/Split/Concat/Gather/GatherND/GatherElements/Compress/Expand/"
+    "Tile/Pad/Where/Identity/Trilu/DepthToSpace/SpaceToDepth/ReverseSequence/TensorScatter/weft.LeadingSizes";
+// A rounding error in the input can change the result by a whole step, so they get the precision that the model
+// specifies. So does any operator whose result is not float16, such as a comparison.
+constexpr const char* kStepFunctions = "Floor/Ceil/Round/Sign/Mod/Range/TopK/Hardmax/Unique/OneHot";
+// These ask about float16 itself.
+constexpr const char* kHalfReaders = "IsInf/BitCast";
+
+bool is_mover(const Node& node) {
+  if (node.op.starts_with("Scatter")) return node.attributes.get_string("reduction", "none") == "none";
+  return is_one_of(node.op, kMovers);
+}
 
 // Lets the portable graph give up a weight that has a float32 twin.
 class Narrowed : public Constant::Source {
@@ -35,22 +46,31 @@ struct Twins {
 };
 using TwinTable = std::unordered_map<const void*, Twins>;
 
+// The float32 form of a float16 value.
+struct Wide {
+  enum class Origin : uint8_t {
+    kHalf,    // Only the float16 value, so both hold the same.
+    kRegion,  // An operator that now computes in float32.
+    kCast,    // What one of the model's own Casts to float16 reads, perhaps moved about.
+  };
+  Origin origin = Origin::kHalf;
+  ValueId value = kNoId;    // Made when it is first read,
+  ValueId rounded = kNoId;  // as is this, which has float16's precision and float32's range.
+};
+
 class Widener {
  public:
-  Widener(Graph& graph, TwinTable& twins) : graph_(graph), twins_(twins), wide_(graph.value_limit(), kNoId) {}
+  Widener(Graph& graph, TwinTable& twins) : graph_(graph), twins_(twins), wide_(graph.value_limit()) {}
 
   void run() {
-    bool changed = false;
     for (const NodeId id : topological_order(graph_)) {
-      const Node& node = graph_.node(id);
-      if (node.op == "Cast" && is_wide(node.input(0)) && type_of(graph_, node.output()).dtype == kWide) {
-        graph_.set_input(id, 0, wide_[node.input(0)]);
-      } else if (belongs(node)) {
+      if (graph_.node(id).op == "Cast") {
+        visit_cast(id);
+      } else if (belongs(graph_.node(id))) {
         widen(id);
-        changed = true;
       }
     }
-    if (!changed) return;
+    if (!changed_) return;
     remove_no_ops(graph_);
     remove_dead_code(graph_);
   }
@@ -61,26 +81,58 @@ class Widener {
     return type.dtype == kHalf && type.kind == ValueKind::kTensor && !type.optional;
   }
 
-  bool is_wide(ValueId id) const { return is_half(id) && wide_[id] != kNoId; }
+  bool comes_from(ValueId id, Wide::Origin origin) const { return is_half(id) && wide_[id].origin == origin; }
+  // Its float32 form may hold what float16 cannot.
+  bool is_unrounded(ValueId id) const { return is_half(id) && wide_[id].origin != Wide::Origin::kHalf; }
+
+  bool is_small_constant(ValueId id) const {
+    const Tensor* tensor = graph_.constant(id);
+    return tensor != nullptr && tensor->count() <= kSmallCount;
+  }
+
+  // A Cast of what another Cast has just narrowed reads the float16 value, since rounding is what the pair is for.
+  void visit_cast(NodeId id) {
+    const ValueId input = graph_.node(id).input(0);
+    const ValueId output = graph_.node(id).output();
+    if (is_half(output) && !is_half(input)) {
+      const bool is_typed = type_of(graph_, input).dtype != DType::kUnknown;
+      if (is_typed && !graph_.value(output).kept) wide_[output].origin = Wide::Origin::kCast;
+    } else if (comes_from(input, Wide::Origin::kRegion) && type_of(graph_, output).dtype != DType::kUnknown) {
+      graph_.set_input(id, 0, type_of(graph_, output).dtype == kWide ? wide_input(input) : rounded_input(input));
+    }
+  }
 
   bool belongs(const Node& node) const {
-    if (!is_half(node.output()) || node.op == "Cast" || has_trait(node, kRandom) || has_subgraphs(node)) return false;
-    const bool moves = is_one_of(node.op, kMovers);
-    if (!moves && (widened(require_op(node.op), kHalf) == kHalf || is_one_of(node.op, kStepFunctions))) return false;
+    std::vector<ValueId> halves = node.inputs;
+    std::erase_if(halves, [&](ValueId input) { return !is_half(input); });
+    if (halves.empty() || has_subgraphs(node) || is_one_of(node.op, kHalfReaders) || !gains_by_joining(node, halves))
+      return false;
 
     std::vector<Operand> inputs = operands_of(graph_, node);
-    bool reads_computed_value = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Operand& input = inputs[i];
       if (input.present && input.type.dtype == DType::kUnknown) return false;
       if (!is_half(node.inputs[i])) continue;
-      const bool is_small_constant = input.tensor != nullptr && input.tensor->count() <= kSmallCount;
-      if (moves && !is_small_constant && (input.tensor != nullptr || !is_wide(node.inputs[i]))) return false;
-      reads_computed_value |= input.tensor == nullptr;
       input.type.dtype = kWide;
       input.tensor = nullptr;
     }
-    return reads_computed_value && outputs_follow(node, inputs);
+    return outputs_follow(node, inputs);
+  }
+
+  bool gains_by_joining(const Node& node, std::span<const ValueId> halves) const {
+    const auto is_weight = [&](ValueId id) { return graph_.constant(id) != nullptr; };
+    const auto is_small = [&](ValueId id) { return is_small_constant(id); };
+    const auto is_at_hand = [&](ValueId id) {
+      return is_small(id) || (!is_weight(id) && (is_unrounded(id) || wide_[id].value != kNoId));
+    };
+    const bool reads_unrounded = std::ranges::any_of(halves, [&](ValueId id) { return is_unrounded(id); });
+    if (!is_half(node.output())) return reads_unrounded;
+    // A draw is in its type's range, and rounding it later could take it out of its interval.
+    if (has_trait(node, kRandom)) return reads_unrounded && node.op == "Dropout";
+    if (!is_mover(node)) return !std::ranges::all_of(halves, is_weight) || std::ranges::all_of(halves, is_small);
+    if (std::ranges::all_of(halves, is_at_hand)) return !std::ranges::all_of(halves, is_weight);
+    // A cache that comes in and goes out as float16 would be converted whole, twice, for each new row.
+    return reads_unrounded && !graph_.is_exposed(node.output());
   }
 
   // Whether exactly the float16 outputs become float32. An attribute may fix an output's type instead.
@@ -113,19 +165,31 @@ class Widener {
   }
 
   ValueId wide_input(ValueId half) {
-    ValueId& wide = wide_[half];
+    ValueId& wide = wide_[half].value;
     if (wide != kNoId) return wide;
     if (const Tensor* tensor = graph_.constant(half)) {
       const std::shared_ptr<Constant>& constant = graph_.value(half).constant;
       Twins& twins = twins_[constant.get()];
       if (!twins.half) twins = {constant, std::make_shared<Constant>(convert_fast(*tensor, kWide))};
       graph_.set_unfeedable(half);
-      wide = graph_.add_constant(twins.wide);
-    } else {
-      wide = add_wide_value(half);
-      add_cast(half, wide);
+      return wide = graph_.add_constant(twins.wide);
     }
+    ValueId source = half;
+    if (comes_from(half, Wide::Origin::kCast)) {
+      source = graph_.node(graph_.value(half).producer).input(0);
+      graph_.set_unfeedable(half);
+      if (type_of(graph_, source).dtype == kWide) return wide = source;
+    }
+    wide = add_wide_value(half);
+    add_cast(source, wide);
     return wide;
+  }
+
+  ValueId rounded_input(ValueId half) {
+    if (!is_unrounded(half)) return wide_input(half);
+    ValueId& rounded = wide_[half].rounded;
+    if (rounded == kNoId) rounded = emit_typed(graph_, "weft.RoundToHalfPrecision", {wide_input(half)});
+    return rounded;
   }
 
   // Each float16 output lives on behind a Cast, which is dead code unless something outside the region reads it.
@@ -133,8 +197,13 @@ class Widener {
     Node node = graph_.node(id);
     node.name = node_label(graph_, graph_.node(id));
     const std::vector<ValueId> outputs = node.outputs;
+    const auto reads = [&](Wide::Origin origin) {
+      return std::ranges::any_of(node.inputs, [&](ValueId input) { return comes_from(input, origin); });
+    };
+    const bool moves_a_cast = is_mover(node) && reads(Wide::Origin::kCast) && !reads(Wide::Origin::kRegion);
+    const bool steps = is_half(node.output()) ? is_one_of(node.op, kStepFunctions) : !is_one_of(node.op, "Shape/Size");
     for (ValueId& input : node.inputs) {
-      if (is_half(input)) input = wide_input(input);
+      if (is_half(input)) input = steps ? rounded_input(input) : wide_input(input);
     }
     for (ValueId& output : node.outputs) {
       if (is_half(output)) output = add_wide_value(output);
@@ -146,13 +215,15 @@ class Widener {
       add_cast(wide, outputs[i]);
       if (graph_.value(outputs[i]).kept) continue;
       graph_.set_unfeedable(outputs[i]);
-      wide_[outputs[i]] = wide;
+      wide_[outputs[i]] = {.origin = moves_a_cast ? Wide::Origin::kCast : Wide::Origin::kRegion, .value = wide};
     }
+    changed_ = true;
   }
 
   Graph& graph_;
   TwinTable& twins_;
-  std::vector<ValueId> wide_;  // For each float16 value, its float32 form if there is one yet.
+  std::vector<Wide> wide_;  // By float16 value.
+  bool changed_ = false;
 };
 
 }  // namespace

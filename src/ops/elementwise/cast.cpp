@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -122,6 +124,24 @@ void run_bit_cast(RunContext& ctx) {
   unpack_elements_in_place(y);
 }
 
+void infer_half_precision(InferContext& ctx) {
+  ctx.require_type(0, types(DType::kFloat32));
+  ctx.set_output(0, DType::kFloat32, ctx.shape(0));
+}
+
+// To float16's 11 significant bits, with ties to even, but within float32's range.
+float round_to_half_precision(float value) {
+  constexpr uint32_t kDroppedBits = 13;
+  constexpr uint32_t kDropped = (1U << kDroppedBits) - 1;
+  if (!(std::abs(value) < 0x1p127F)) return value;
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::bit_cast<float>((bits + kDropped / 2 + (bits >> kDroppedBits & 1)) & ~kDropped);
+}
+
+void run_half_precision(RunContext& ctx) {
+  std::ranges::transform(ctx.input(0).span<float>(), ctx.output(0).data<float>(), round_to_half_precision);
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Cast", .infer = infer_cast, .run = run_cast, .attributes = "to saturate=1 round_mode=up"},
     {.name = "CastLike",
@@ -130,6 +150,7 @@ constexpr OpDef kOps[] = {
      .inputs = {2},
      .attributes = "saturate=1 round_mode=up"},
     {.name = "BitCast", .infer = infer_bit_cast, .run = run_bit_cast, .attributes = "to"},
+    {.name = "weft.RoundToHalfPrecision", .infer = infer_half_precision, .run = run_half_precision, .in_place = 1},
 };
 const OpRegistration kRegistered(kOps);
 
