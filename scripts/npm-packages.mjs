@@ -20,3 +20,19 @@ export function ensurePackages(name, dependencies) {
     await run('npm', args, { cwd: dir, stdio: 'pipe' });
   });
 }
+
+/**
+ * Returns the folder of one package's own files, for the sake of its data. What it depends on is not installed.
+ * @param {string} name
+ * @param {string} version
+ * @returns {Promise<string>}
+ */
+export async function ensurePackageFiles(name, version) {
+  const folder = await cached(join('npm', name), `files of ${version}`, async (dir) => {
+    say(`unpacking ${name} into ${dir} (once)`);
+    mkdirSync(dir, { recursive: true });
+    await run('npm', ['pack', `${name}@${version}`, '--pack-destination', dir], { cwd: dir, stdio: 'pipe' });
+    await run('tar', ['-xzf', `${name}-${version}.tgz`], { cwd: dir, stdio: 'pipe' });
+  });
+  return join(folder, 'package');
+}

@@ -1,16 +1,41 @@
+import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { expectClose, expectCloseToScale } from '../support/compare.js';
 import { tensorOf } from '../support/dtypes.js';
+import { runNative, runWeft } from '../support/oracle.js';
 import { onBoth, SETUP_TIMEOUT } from './both.js';
 import { ensureModel } from './catalog.js';
 import { feedingBack, greedy } from './decoding.js';
-import { int64, piperFeeds, savedTensor, speech } from './feeds.js';
+import { int64, kokoroFeeds, piperFeeds, savedTensor, speech } from './feeds.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 
 test('piper speaks the same waveform as onnxruntime', async () => {
   expectCloseToScale(...(await onBoth('piper', (model, dir) => model.run(piperFeeds(dir)))), 1e-3);
+});
+
+// Kokoro sums a phase over the whole sentence, so rounding moves single samples. Its length and loudness hold.
+describe('kokoro', () => {
+  const loudness = (samples) => Math.sqrt(samples.reduce((sum, value) => sum + value * value, 0) / samples.length);
+  const fifths = (samples) =>
+    [0, 1, 2, 3, 4].map((i) => loudness(samples.subarray((samples.length * i) / 5, (samples.length * (i + 1)) / 5)));
+  async function speak(run, name) {
+    const dir = await ensureModel(name);
+    return (await run(join(dir, 'model.onnx'), await kokoroFeeds(dir))).waveform.data;
+  }
+
+  test.each([
+    ['kokoro', 'kokoro'],
+    ['kokoro-float16', 'kokoro'],
+    ['kokoro-int8', 'kokoro-int8'],
+    ['kokoro-int8-float16', 'kokoro-int8'],
+  ])('%s sounds as %s does on onnxruntime', async (name, reference) => {
+    const [actual, expected] = [await speak(runWeft, name), await speak(runNative, reference)];
+    expectClose(actual.length, expected.length, { rtol: 0.01 });
+    expectClose(loudness(actual), loudness(expected), { rtol: 0.05 });
+    expectCloseToScale(tensorOf(fifths(actual)), tensorOf(fifths(expected)), 0.1);
+  });
 });
 
 test("whisper-tiny's encoder and merged decoder transcribe as onnxruntime does", async () => {

@@ -20,7 +20,13 @@ export function exported(script, { revision = 1, prepare = () => [] } = {}) {
     });
 }
 
-const fromMiniLm = { prepare: async () => [await ensureModel('minilm')] };
+const kokoro = (file) => (name) =>
+  ensureHubModel(name, 'onnx-community/Kokoro-82M-v1.0-ONNX', {
+    'model.onnx': `onnx/${file}`,
+    'tokenizer.json': 'tokenizer.json',
+  });
+
+const derivedFrom = (source) => ({ prepare: async () => [await ensureModel(source)] });
 
 async function writeSpeech(dir) {
   const { speech } = await import('./feeds.js');
@@ -35,6 +41,10 @@ const CATALOG = {
   mobilenetv2: exported('vision.py'),
   piper: (name) =>
     ensureHubModel(name, 'rhasspy/piper-voices', { 'model.onnx': PIPER_VOICE, 'config.json': `${PIPER_VOICE}.json` }),
+  kokoro: kokoro('model.onnx'),
+  'kokoro-int8': kokoro('model_quantized.onnx'),
+  'kokoro-float16': exported('audio.py', derivedFrom('kokoro')),
+  'kokoro-int8-float16': exported('audio.py', derivedFrom('kokoro-int8')),
   'smollm2-q4': exported('text.py'),
   'silero-vad': exported('audio.py'),
   'whisper-tiny': exported('audio.py', { prepare: writeSpeech }),
@@ -44,8 +54,8 @@ const CATALOG = {
   distilbert: exported('text.py'),
   gpt2: exported('text.py'),
   vit: exported('vision.py'),
-  'minilm-fused': exported('text.py', fromMiniLm),
-  'minilm-float16': exported('text.py', fromMiniLm),
+  'minilm-fused': exported('text.py', derivedFrom('minilm')),
+  'minilm-float16': exported('text.py', derivedFrom('minilm')),
   'mobilenetv2-dynamo': exported('vision.py'),
   'distilbert-dynamo': exported('text.py'),
 };

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
+import { ensurePackageFiles } from '../../scripts/npm-packages.mjs';
 import { tensorOf } from '../support/dtypes.js';
 import { runNative } from '../support/native.js';
 import { decodeTensor } from '../support/proto.js';
@@ -63,6 +64,19 @@ export function piperFeeds(dir) {
   const idOf = readJson(dir, 'config.json').phoneme_id_map;
   const ids = [...['^', ...PHONEMES].flatMap((phoneme) => [...idOf[phoneme], ...idOf._]), ...idOf.$];
   return { input: int64(ids, [1, ids.length]), input_lengths: int64([ids.length]), scales: tensorOf([0, 1, 0]) };
+}
+
+/** The same sentence for Kokoro. A voice has one style vector for each number of phonemes. */
+export async function kokoroFeeds(dir) {
+  const { vocab } = readJson(dir, 'tokenizer.json').model;
+  const ids = [...PHONEMES].map((phoneme) => vocab[phoneme]);
+  const file = join(await ensurePackageFiles('kokoro-js', '1.2.1'), 'voices', 'af_heart.bin');
+  const styles = new Float32Array(new Uint8Array(readFileSync(file)).buffer);
+  return {
+    input_ids: int64([0, ...ids, 0], [1, ids.length + 2]),
+    style: tensorOf(styles.subarray(256 * ids.length, 256 * (ids.length + 1)), [1, 256]),
+    speed: tensorOf([1]),
+  };
 }
 
 /** That sentence at 16 kHz, spoken by Piper on native onnxruntime, with half a second of silence at each end. */

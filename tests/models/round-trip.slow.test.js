@@ -11,7 +11,7 @@ import { rng } from '../support/random.js';
 import { SETUP_TIMEOUT, using } from './both.js';
 import { ensureModel, MODEL_NAMES } from './catalog.js';
 import { emptyCache, tokenFeeds } from './decoding.js';
-import { encoderFeeds, int64, photographs, piperFeeds, savedTensor } from './feeds.js';
+import { encoderFeeds, int64, kokoroFeeds, photographs, piperFeeds, savedTensor } from './feeds.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 
@@ -24,6 +24,7 @@ const decoding = (model) => ({ ...tokenFeeds(model, [11, 257, 4000], 0), ...empt
 const FEEDS = {
   encoder_hidden_states: (_, model) => ({ ...decoding(model), encoder_hidden_states: rng(1).tensor([1, 1500, 384]) }),
   'past_key_values.0.key': (_, model) => decoding(model),
+  style: kokoroFeeds,
   token_type_ids: (dir) => encoderFeeds(dir, 2, 9),
   input_ids: (dir) => encoderFeeds(dir, 2, 9, { tokenTypes: false }),
   pixels: (dir) => photographs(dir, 1),
@@ -50,7 +51,7 @@ describe.each([true, false])('with optimize %s', (optimize) => {
     const dir = await ensureModel(name);
     const paths = ['model.weft', 'model.onnx'].map((saved) => join(scratch, saved));
     const { feeds, expected } = await using(loadWeft(join(dir, file), { optimize }), async (model) => {
-      const feeds = feedsFor(dir, model);
+      const feeds = await feedsFor(dir, model);
       for (const to of paths) await model.save({ to });
       return { feeds, expected: await model.run(feeds) };
     });
@@ -65,7 +66,7 @@ describe.each([true, false])('with optimize %s', (optimize) => {
 test.each(CASES)('%s (%s) gives the same results as a function of its weights', async (name, file) => {
   const dir = await ensureModel(name);
   const { feeds, expected } = await using(loadWeft(join(dir, file)), async (model) => {
-    const feeds = feedsFor(dir, model);
+    const feeds = await feedsFor(dir, model);
     return { feeds, expected: await model.run(feeds) };
   });
   await start();

@@ -1,5 +1,6 @@
 // DFT and STFT. The last axis of a signal holds a real part and, if it has size 2, an imaginary one.
 #include <algorithm>
+#include <cmath>
 
 #include "core/parallel.h"
 #include "kernels/fft.h"
@@ -56,6 +57,15 @@ struct Transforms {
     }
   }
 
+  // A real signal's first bin is real, and so is the middle one of an even length. A negative one lies on the cut of
+  // atan2, where the phase is +pi. But exporters write atan2 with `im > 0`, which makes it -pi for an exact zero. So it
+  // gets a positive imaginary part, far below the transform's rounding error.
+  void lift_off_cut(double* z) const {
+    for (const size_t bin : {size_t{0}, length % 2 == 0 ? length / 2 : 0}) {
+      if (std::isfinite(z[2 * bin])) z[2 * bin + 1] = z[2 * bin] < 0 ? -z[2 * bin] * 0x1p-60 : 0;
+    }
+  }
+
   void store(size_t line, const double* z) const {
     const size_t out_parts = hermitian ? 1 : 2;
     const double scale = inverse ? 1 / static_cast<double>(length) : 1;
@@ -73,7 +83,9 @@ struct Transforms {
       auto* memory = scratch.get<double>(thread);
       for (size_t line = begin; line < end; ++line) {
         load(line, memory);
-        store(line, fft.transform(memory));
+        double* spectrum = fft.transform(memory);
+        if (parts == 1 && !inverse) lift_off_cut(spectrum);
+        store(line, spectrum);
       }
     });
   }
