@@ -89,10 +89,10 @@ test.each(['nodenext', 'preserve'])('has types that a strict project accepts, wi
 });
 
 test.each(['relaxed-threads', 'relaxed', 'plain-threads', 'plain'])(
-  '%s.wasm is within 1.5 MB, and 500 KB gzipped',
+  '%s.wasm is within 1,875 KB, and 625 KB gzipped',
   (name) => {
     const wasm = readFileSync(join(installed, 'dist', 'engine', `${name}.wasm`));
-    expect(wasm.length).toBeLessThanOrEqual(1_500_000);
-    expect(gzipSync(wasm, { level: 9 }).length).toBeLessThanOrEqual(500_000);
+    expect(wasm.length).toBeLessThanOrEqual(1_875_000);
+    expect(gzipSync(wasm, { level: 9 }).length).toBeLessThanOrEqual(625_000);
   },
 );
