@@ -37,6 +37,20 @@ describe('Resize', () => {
     expectClose(y, tensorOf([0, 4], [1, 2]));
   });
 
+  test.each([{ mode: 'linear' }, { mode: 'cubic', antialias: 1 }])(
+    '%j copies an image that its scale leaves at the same size',
+    async (attrs) => {
+      const x = rng(1).tensor([1, 2, 9, 8]);
+      expectClose(await checkOp('Resize', [x, null, tensorOf([1, 1, 1.1, 1.1])], attrs), [x]);
+    },
+  );
+
+  test('linear copies one axis that keeps its length while another grows, as PyTorch does', async () => {
+    const inputs = [tensorOf([0, 1, 2, 10, 11, 12], [2, 3]), null, tensorOf([2, 1.25])];
+    const [y] = await runOperator('Resize', inputs, { mode: 'linear' });
+    expectClose(y, tensorOf([0, 1, 2, 2.5, 3.5, 4.5, 7.5, 8.5, 9.5, 10, 11, 12], [4, 3]));
+  });
+
   test.each([1, 3, 4, 21])('channels-last with %i channels', async (channels) => {
     const x = random.tensor([2, 5, 7, channels]);
     for (const mode of ['nearest', 'linear']) await checkOp('Resize', [x, null, tensorOf([1, 2, 0.6, 1])], { mode });
