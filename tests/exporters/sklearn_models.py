@@ -142,6 +142,7 @@ OTHER_ESTIMATORS = {
 NEIGHBOURS = {
     "neighbours": classifier(neighbors.KNeighborsClassifier(), TWO),
     "neighbours-manhattan": regressor(neighbors.KNeighborsRegressor(p=1)),
+    "neighbours-cdist": regressor(neighbors.KNeighborsRegressor(), optim="cdist"),
     "neighbours-imputer": transformer(impute.KNNImputer(), GAPS),
 }
 
@@ -182,6 +183,11 @@ PIPELINES = {
 }
 
 TEXT = {
+    "word-counts": transformer(text.CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)), SENTENCES, locale="C"),
+    "character-counts": transformer(text.CountVectorizer(analyzer="char", ngram_range=(1, 2)), SENTENCES, locale="C"),
+    "tf-idf": transformer(text.TfidfVectorizer(stop_words=["the", "on"]), SENTENCES, locale="C"),
+    "text-classifier": classifier(make_pipeline(text.TfidfVectorizer(), naive_bayes.MultinomialNB()), THREE, SENTENCES),
+    "feature-hasher": transformer(FeatureHasher(16, input_type="string"), CATEGORIES),
 }
 
 MODELS = TREES | SUPPORT_VECTORS | OTHER_ESTIMATORS | NEIGHBOURS | PIPELINES | TEXT

@@ -55,6 +55,13 @@ def boxes(corners: tf.Tensor) -> tf.Tensor:
 
 
 CONVOLUTIONS = {
+    "conv": each_of(
+        FEATURES,
+        layers.Conv2D(32, 3, padding="same", activation="relu"),
+        layers.Conv2D(8, 3, 2, "same"),
+        layers.Conv2D(8, (2, 4), padding="same"),
+        layers.Conv2D(8, 3, dilation_rate=2),
+    ),
     "conv-separable": each_of(
         IMAGE, layers.DepthwiseConv2D(3, 2, "same", depth_multiplier=2), layers.SeparableConv2D(6, 5, padding="same")
     ),

@@ -135,6 +135,7 @@ INTERPOLATION = {
     "nearest": resized(IMAGE, *SCALES, *SIZES, mode="nearest"),
     "nearest-exact": resized(IMAGE, *SCALES, *SIZES, mode="nearest-exact", only=DYNAMO),
     "bilinear": resized(IMAGE, *SCALES, *SIZES, mode="bilinear"),
+    "bilinear-slightly-larger": resized(IMAGE, {"scale_factor": 1.1}, {"scale_factor": (1.1, 2)}, mode="bilinear"),
     "bilinear-align-corners": resized(IMAGE, *SCALES, *SIZES, mode="bilinear", align_corners=True),
     "bilinear-antialias": resized(IMAGE, *SIZES, mode="bilinear", antialias=True, only=DYNAMO),
     "bicubic": resized(IMAGE, *SCALES, *SIZES, mode="bicubic"),
@@ -185,6 +186,13 @@ POOLING = {
 }
 
 CONVOLUTIONS = {
+    "conv": each_of(
+        FEATURES,
+        nn.Conv2d(32, 32, 3, padding=1),
+        nn.Conv2d(32, 32, 5, 2, 2, groups=32),
+        nn.Conv2d(32, 12, (1, 3), dilation=2, groups=4),
+        nn.Conv2d(32, 5, 4, padding="same"),
+    ),
     "conv-padding-modes": each_of(
         IMAGE, *(nn.Conv2d(4, 6, 3, padding=2, padding_mode=mode) for mode in ["reflect", "replicate", "circular"])
     ),
@@ -203,6 +211,8 @@ CONVOLUTIONS = {
         nn.Conv1d(32, 32, 3, padding=3, dilation=3),
         nn.Tanh(),
     ),
+    "partial-convolution": Model(partial_convolution, nn.Conv2d(32, 32, 3, padding=1), FEATURES),
+    "local-contrast": Model(local_contrast, FEATURES),
     "squeeze-and-excite": Model(
         squeeze_and_excite, nn.Conv2d(32, 32, 3, 1, 1, groups=32), nn.Conv2d(32, 32, 1), FEATURES
     ),
@@ -213,6 +223,9 @@ CONVOLUTIONS = {
 }
 
 NORMS = {
+    "batch-norm": chain(
+        FEATURES, nn.BatchNorm2d(32), nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.PReLU(32)
+    ),
     "group-norm": chain(FEATURES, nn.GroupNorm(8, 32), nn.SiLU()),
     "instance-norm": each_of(IMAGE, nn.InstanceNorm2d(4, affine=True), nn.LocalResponseNorm(3)),
     "layer-norm": chain(TOKENS, nn.LayerNorm(16), nn.Linear(16, 24), nn.GELU(), nn.LayerNorm(24, eps=1e-12)),
