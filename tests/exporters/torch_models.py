@@ -117,14 +117,8 @@ def assign_slices(x: Tensor) -> Tensor:
     return y
 
 
-def stft(x: Tensor, **settings: object) -> Tensor:
-    window = torch.hann_window(settings.get("win_length", settings["n_fft"]))
-    return torch.view_as_real(torch.stft(x, window=window, normalized=True, return_complex=True, **settings))
-
-
-def real_stft(x: Tensor, **settings: object) -> Tensor:
-    window = torch.hann_window(settings.get("win_length", settings["n_fft"]))
-    return torch.stft(x, window=window, normalized=True, return_complex=False, **settings)
+def stft(x: Tensor, window: int, **settings: object) -> Tensor:
+    return torch.stft(x, win_length=window, window=torch.hann_window(window), normalized=True, **settings)
 
 
 def boxes(corners: Tensor) -> Tensor:
@@ -340,9 +334,15 @@ INDEXING = {
 
 SIGNALS = {
     "stft": Model(
-        lambda x: (real_stft(x, n_fft=64, hop_length=16), real_stft(x, n_fft=100, win_length=60, center=False)), WAVE
+        lambda x: (
+            stft(x, 64, n_fft=64, hop_length=16, return_complex=False),
+            stft(x, 60, n_fft=100, center=False, return_complex=False),
+        ),
+        WAVE,
     ),
-    "stft-complex": Model(lambda x: stft(x, n_fft=128, hop_length=50), WAVE, only=DYNAMO),
+    "spectrogram": Model(
+        lambda x: stft(x, 128, n_fft=128, hop_length=50, return_complex=True).abs(), WAVE, only=DYNAMO
+    ),
     "fft-filter": Model(
         lambda x: torch.fft.irfft(torch.fft.rfft(x) * torch.linspace(1, 0, 9), 16), TOKENS, only=DYNAMO
     ),
