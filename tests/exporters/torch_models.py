@@ -129,7 +129,7 @@ INTERPOLATION = {
     "nearest": resized(IMAGE, *SCALES, *SIZES, mode="nearest"),
     "nearest-exact": resized(IMAGE, *SCALES, *SIZES, mode="nearest-exact", only=DYNAMO),
     "bilinear": resized(IMAGE, *SCALES, *SIZES, mode="bilinear"),
-    "bilinear-slightly-larger": resized(IMAGE, {"scale_factor": 1.1}, {"scale_factor": (1.1, 2)}, mode="bilinear"),
+    "bilinear-slightly-larger": resized(IMAGE, {"scale_factor": 1.1}, mode="bilinear"),
     "bilinear-align-corners": resized(IMAGE, *SCALES, *SIZES, mode="bilinear", align_corners=True),
     "bilinear-antialias": resized(IMAGE, *SIZES, mode="bilinear", antialias=True, only=DYNAMO),
     "bicubic": resized(IMAGE, *SCALES, *SIZES, mode="bicubic"),

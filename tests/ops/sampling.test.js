@@ -45,11 +45,8 @@ describe('Resize', () => {
     },
   );
 
-  test('linear copies one axis that keeps its length while another grows, as PyTorch does', async () => {
-    const inputs = [tensorOf([0, 1, 2, 10, 11, 12], [2, 3]), null, tensorOf([2, 1.25])];
-    const [y] = await runOperator('Resize', inputs, { mode: 'linear' });
-    expectClose(y, tensorOf([0, 1, 2, 2.5, 3.5, 4.5, 7.5, 8.5, 9.5, 10, 11, 12], [4, 3]));
-  });
+  test('linear resamples an axis that keeps its length while another grows', () =>
+    checkOp('Resize', [rng(1).tensor([2, 3]), null, tensorOf([2, 1.25])], { mode: 'linear' }));
 
   test.each([1, 3, 4, 21])('channels-last with %i channels', async (channels) => {
     const x = random.tensor([2, 5, 7, channels]);

@@ -148,9 +148,9 @@ std::vector<ResizeAxis> map_axes(const RunContext& ctx, const Options& options) 
   const Shape &x = ctx.input(kData).shape(), &y = ctx.output_type(0).shape;
   const Shape axes = resized_axes(ctx, x.rank());
   const auto given = [&](size_t index) { return ctx.has_input(index) && ctx.input(index).count() != 0; };
-  // A scale a little over 1 may leave a length as it was. In these modes PyTorch then copies the axis.
-  const bool copies_equal_lengths =
-      !options.crops() && (options.mode == kLinear || (options.mode == kCubic && ctx.attr_flag("antialias")));
+  // Scales a little over 1 may leave the shape as it was. In these modes PyTorch and onnxruntime then copy the image.
+  const bool copies = options.mode == kLinear || (options.mode == kCubic && ctx.attr_flag("antialias"));
+  if (copies && given(kScales) && !options.crops() && x == y) return {};
   std::vector<ResizeAxis> maps;
   for (size_t i = 0; i < axes.rank(); ++i) {
     const size_t axis = to_size(axes[i]);
@@ -162,7 +162,6 @@ std::vector<ResizeAxis> map_axes(const RunContext& ctx, const Options& options) 
                    .exact = options.mode == kNearest || ctx.input(kData).dtype() == DType::kFloat64 ||
                             std::max(x[axis], y[axis]) >= kFloatLengthLimit};
     if (given(kScales)) {
-      if (copies_equal_lengths && map.input == map.output) continue;
       map.scale = fraction_at(ctx.input(kScales), i);
     } else if (options.policy != kStretch) {
       map.scale = common_scale(x, axes, Shape(ctx.input(kSizes).to_ints()), options.policy);
