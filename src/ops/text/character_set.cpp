@@ -1,6 +1,7 @@
 #include "ops/text/character_set.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cwctype>
 
 namespace weft {
@@ -38,22 +39,25 @@ std::vector<uint32_t> bounds_of(const UnicodeClass& unicode_class) {
   return bounds;
 }
 
-struct CasePair {
-  uint32_t character, folded;
+constexpr uint32_t kEndOfCasedPlanes = 0x20000;
+
+struct CasedCharacter {
+  uint32_t character;
+  uint32_t folded;  // The same for all its cases. It is found through the capital, so that 'ς' and 'σ' fold alike.
 };
 
-// Every character that Unicode's simple case folding changes. Through the capital, 'ς' and 'σ' fold alike.
-std::vector<CasePair> find_case_pairs() {
-  constexpr uint32_t kEndOfCasedPlanes = 0x20000;
+// In ascending order.
+std::vector<CasedCharacter> find_cased_characters() {
   // These are 'i' and 'I' only in Turkic languages.
   constexpr uint32_t kDottedCapitalI = 0x130, kDotlessI = 0x131;
-  std::vector<CasePair> pairs;
+  std::vector<CasedCharacter> cased;
   for (uint32_t character = 0; character < kEndOfCasedPlanes; ++character) {
-    const auto folded = static_cast<uint32_t>(std::towlower(std::towupper(character)));
-    if (folded != character && character != kDottedCapitalI && character != kDotlessI)
-      pairs.push_back({character, folded});
+    if (character == kDottedCapitalI || character == kDotlessI) continue;
+    const auto capital = static_cast<uint32_t>(std::towupper(character));
+    const auto folded = static_cast<uint32_t>(std::towlower(capital));
+    if (capital != folded) cased.push_back({character, folded});
   }
-  return pairs;
+  return cased;
 }
 
 }  // namespace
@@ -106,17 +110,19 @@ void CharacterSet::add(const CharacterSet& other) {
 }
 
 void CharacterSet::add_other_cases() {
-  static const std::vector<CasePair> pairs = find_case_pairs();
-  for (const auto& [character, folded] : pairs) {
-    if (contains(character) && !contains(folded)) add({folded, folded});
+  static const std::vector<CasedCharacter> cased = find_cased_characters();
+  std::bitset<kEndOfCasedPlanes> has_folded;
+  for (size_t i = 0; i < bounds_.size(); i += 2) {
+    auto member = std::ranges::lower_bound(cased, bounds_[i], {}, &CasedCharacter::character);
+    for (; member != cased.end() && member->character < bounds_[i + 1]; ++member) has_folded[member->folded] = true;
   }
-  CharacterSet unfolded;
-  for (const auto& [character, folded] : pairs) {
-    if (!contains(folded)) continue;
-    unfolded.bounds_.push_back(character);
-    unfolded.bounds_.push_back(character + 1);
+  CharacterSet all_cases;
+  for (const auto& [character, folded] : cased) {
+    if (!has_folded[folded]) continue;
+    all_cases.bounds_.push_back(character);
+    all_cases.bounds_.push_back(character + 1);
   }
-  add(unfolded);
+  add(all_cases);
 }
 
 void CharacterSet::invert() {
