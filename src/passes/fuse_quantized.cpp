@@ -1,8 +1,10 @@
 #include "passes/fuse_quantized.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/fused_activation.h"
+#include "ops/invoke.h"
 #include "ops/quantized/integer_product.h"
 #include "passes/activations.h"
 #include "passes/pattern.h"
@@ -25,6 +27,15 @@ bool is_float32(const Graph& graph, ValueId id) { return type_of(graph, id).dtyp
 // A DequantizeLinear or QuantizeLinear node whose levels are bytes and whose scale is float32.
 bool is_bytewise(const Graph& graph, const Node& node, ValueId levels) {
   return is_in(type_of(graph, levels).dtype, kByteLevelTypes) && is_float32(graph, node.input(1));
+}
+
+// A fused product scales its sums, not each operand. That is the same only if no dequantised value or term overflows.
+bool has_huge_scale(const Graph& graph, const Node& dequantize) {
+  constexpr float kMostScale = 1e15F;
+  const Tensor* scale = graph.constant(dequantize.input(1));
+  if (scale == nullptr) return false;
+  const Tensor scales = convert_fast(*scale, DType::kFloat32);
+  return std::ranges::any_of(scales.span<float>(), [](float each) { return std::abs(each) > kMostScale; });
 }
 
 // The DequantizeLinear node has one scale, or one for each index of this axis.
@@ -97,6 +108,7 @@ bool fuse_dequantized_operands(Match& m) {
   if (!is_bytewise(graph, a, a.input(0)) || !is_bytewise(graph, b, b.input(0)) || !sum_fits(m)) return false;
   const size_t columns = is_conv || is_transposed(root, "transB") ? 0 : m.shape("b").rank() - 1;
   if (!is_scalar(graph, a.input(1)) || !is_scaled_along(graph, b, columns)) return false;
+  if (has_huge_scale(graph, a) || has_huge_scale(graph, b)) return false;
   Attributes attributes = root.attributes;
   attributes.erase("alpha");
   attributes.erase("beta");
@@ -118,6 +130,7 @@ bool fuse_dequantized_weights(Match& m) {
   const int64_t axis = int_attribute(b, "axis") & 1;
   const bool in_blocks = block > 0 && block % 16 == 0 && (axis == 1) == transposed;
   if (!in_blocks && !is_scaled_along(graph, b, transposed ? 0 : 1)) return false;
+  if (has_huge_scale(graph, b)) return false;
   return m.replace(kDequantizedMatMul, {m["a"], m["w"], m["s"], m["z"], kNoId, m["bias"]},
                    Attributes().set_int("axis", axis).set_int("block_size", block).set_int("transB", transposed));
 }

@@ -74,6 +74,23 @@ test.each([
   return expectFailure(Expand(x, target), { x: [4], y }, { feeds }, /cannot broadcast/);
 });
 
+test("the repeats of an empty tensor's Tile are checked", () => {
+  const inputs = { x: [0, 0], repeats: { dtype: 'int64', shape: ['n'] } };
+  return expectFailure(op.Tile(x, 'repeats'), inputs, { feeds: { repeats: tensorOf([1], [1], 'int64') } }, /2 repeats/);
+});
+
+test.each([Infinity, 3e38])(
+  'weights that overflow as they are dequantised by %d do so in a product too',
+  async (scale) => {
+    const weights = DequantizeLinear(tensorOf([100, 100], [2, 1], 'int8'), scale);
+    const feeds = { x: tensorOf([2, -1], [1, 2]) };
+    expect((await resultOf(op.MatMul(x, weights), { x: [1, 2] }, { feeds })).data[0]).toBeNaN();
+  },
+);
+
+test("the axes of an empty tensor's MeanVarianceNormalization are checked", () =>
+  expectFailure(op.MeanVarianceNormalization(x), { x: [2, 0] }, {}, /axis 2 is out of range/));
+
 test("a Dropout's ratio of unknown size is checked", () =>
   expectFailure(op.Dropout(x, 'ratio'), { x: [4], ratio: ['n'] }, {}, /expected one element/));
 

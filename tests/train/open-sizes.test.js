@@ -71,6 +71,12 @@ describe('a gradient refuses the sizes that its operator refuses', () => {
   );
 });
 
+test('the one scale of a quantised list has a gradient, although its size is open', () => {
+  const loss = (scale) => sum(ops.dequantizeLinear(tensorOf([1, 2, 4], [3], 'int8'), scale));
+  const gradient = trace((scale) => grad(loss)(scale), { signature: [{ dtype: 'float32', shape: ['n'] }] });
+  expect(read(() => [gradient(filled([1], 0.5))])).toEqual([filled([1], 7)]);
+});
+
 describe('a window that turns out to have no positions, or no image, gives zeros', () => {
   const WINDOWS = [
     {},

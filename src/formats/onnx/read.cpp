@@ -116,6 +116,8 @@ class OnnxReader final : public ModelReader {
         default: break;
       }
     }
+    // Only now, since protobuf lets the graph come in several parts.
+    drop_weights_from_inputs(model_.graph);
     // Opsets came with IR version 3.
     if (model_.opsets.empty() && (ir_version == 1 || ir_version == 2)) model_.opsets.push_back({"", 1});
     if (!has_graph || model_.opsets.empty()) {
@@ -125,29 +127,29 @@ class OnnxReader final : public ModelReader {
   }
 
   void read_graph(Message m, GraphSpec& graph) {
-    std::vector<PortSpec> inputs;
-    NameIndex constants;
     while (m.next()) {
       switch (m.field()) {
         case GraphField::kNode: read_node(m.message(), graph.nodes.emplace_back()); break;
         case GraphField::kName: graph.name = m.string(); break;
-        case GraphField::kInput: inputs.push_back(read_port(m.message())); break;
+        case GraphField::kInput: graph.inputs.push_back(read_port(m.message())); break;
         case GraphField::kOutput: graph.outputs.push_back(read_port(m.message())); break;
         case GraphField::kInitializer:
         case GraphField::kSparseInitializer: {
           auto& [name, constant] = graph.constants.emplace_back();
           Tensor tensor = read_tensor(m, m.field() == GraphField::kSparseInitializer, name, &constant);
           if (!constant) constant = std::make_shared<Constant>(std::move(tensor));
-          constants[name] = 0;
           break;
         }
         default: break;
       }
     }
-    // Older exporters list every weight as an input too. As inputs they could be neither folded nor packed.
-    for (PortSpec& input : inputs) {
-      if (!constants.contains(input.name)) graph.inputs.push_back(std::move(input));
-    }
+  }
+
+  // Older exporters list every weight as an input too. As inputs they could be neither folded nor packed.
+  static void drop_weights_from_inputs(GraphSpec& graph) {
+    NameIndex constants;
+    for (const ConstantSpec& constant : graph.constants) constants[constant.name] = 0;
+    std::erase_if(graph.inputs, [&](const PortSpec& input) { return constants.contains(input.name); });
   }
 
   Tensor read_tensor(const Message& field, bool is_sparse, std::string& name,
@@ -247,6 +249,7 @@ class OnnxReader final : public ModelReader {
       GraphSpec& subgraph = node.subgraphs.emplace_back();
       subgraph.attribute = name;
       read_graph(field.message(), subgraph);
+      drop_weights_from_inputs(subgraph);
     } else if (field.field() == AttributeField::kTypeProto) {
       ValueType type;
       read_type(field.message(), type);

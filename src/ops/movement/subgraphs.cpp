@@ -48,7 +48,7 @@ ValueType absent_row_type(const Graph& body, size_t index) {
   for (size_t i = 0; i < shape.rank(); ++i) {
     if (shape[i] < 0) shape[i] = proven.shape.rank() == shape.rank() ? std::max<Dim>(proven.shape[i], 0) : 0;
   }
-  return ValueType::tensor(proven.dtype != DType::kUnknown ? proven.dtype : port.declared.dtype, shape);
+  return ValueType::tensor(port.declared.dtype != DType::kUnknown ? port.declared.dtype : proven.dtype, shape);
 }
 
 ValueType carried_type(const ValueType& initial, const Graph& body, size_t index) {

@@ -18,8 +18,8 @@ const ValueType& proven_output(const Graph& subgraph, size_t index);
 // The dtype of a subgraph's output without running it: as proven, or else as declared.
 DType expected_dtype(const Graph& subgraph, size_t index);
 
-// The type of a row that was never made: that of the output's fallback, if it has one. Otherwise each size is as
-// declared, or else as proven, or else 0.
+// The type of a row that was never made: that of the output's fallback, if it has one. Otherwise the dtype and each
+// size are as declared, or else as proven. A size that is neither is 0.
 ValueType absent_row_type(const Graph& body, size_t index);
 
 // The type of a value that starts as `initial` and is replaced by a body's output after each iteration.

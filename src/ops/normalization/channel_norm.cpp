@@ -181,10 +181,20 @@ void run_lp_norm(RunContext& ctx) {
   ctx.set_output(0, ctx.apply("Div", {x, ctx.apply("Where", {is_zero, Tensor::scalar(x.dtype(), 1), norm})}));
 }
 
-void run_mean_variance_norm(RunContext& ctx) {
+std::span<const int64_t> mean_variance_axes(const OpContext& ctx) {
   static constexpr int64_t kDefaultAxes[] = {0, 2, 3};
-  const Statistics statistics =
-      statistics_over(ctx, ctx.input(0), ctx.has_attr("axes") ? ctx.attr_ints("axes") : kDefaultAxes);
+  return ctx.has_attr("axes") ? ctx.attr_ints("axes") : kDefaultAxes;
+}
+
+void infer_mean_variance_norm(InferContext& ctx) {
+  if (const Shape& x = ctx.shape(0); x.has_rank()) {
+    for (const int64_t axis : mean_variance_axes(ctx)) resolve_axis(axis, x.rank());
+  }
+  infer_like_input(ctx);
+}
+
+void run_mean_variance_norm(RunContext& ctx) {
+  const Statistics statistics = statistics_over(ctx, ctx.input(0), mean_variance_axes(ctx));
   const Tensor epsilon = Tensor::scalar(ctx.input(0).dtype(), 1e-9);
   const Tensor deviation = ctx.apply("Add", {ctx.apply("Sqrt", {statistics.variance}), epsilon});
   ctx.set_output(0, ctx.apply("Div", {statistics.deviations, deviation}));
@@ -264,7 +274,7 @@ constexpr OpDef kOps[] = {
      .attributes = "axis=-1 p=2",
      .widen = kWidenHalves},
     {.name = "MeanVarianceNormalization",
-     .infer = infer_like_input,
+     .infer = infer_mean_variance_norm,
      .run = run_mean_variance_norm,
      .attributes = "axes",
      .widen = kWidenHalves},

@@ -149,7 +149,9 @@ void dequantize_vjp(Backward& g) {
   if (flag(g, "block_size")) g.refuse("the scales of blocks");
   const Var scale = g.input(1);
   Var terms = g.dy() * op_as_node(g, "DequantizeLinear", {g.input(), filled(shape_of(scale), scale, 1), g.input(2)});
-  if (scale.dims().product() != 1) terms = move_axis(terms, g.int_attr("axis"), -1);
+  // With an axis that the input lacks, the operator takes only a single scale, whose size may yet be open.
+  const int64_t axis = g.int_attr("axis");
+  if (scale.dims().product() != 1 && axis >= -terms.rank() && axis < terms.rank()) terms = move_axis(terms, axis, -1);
   g.set_summed(1, terms);
 }
 
