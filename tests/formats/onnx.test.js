@@ -316,6 +316,6 @@ describe('other files', () => {
 test('a weight is no input, even if it comes in a later part of the graph', async () => {
   const weights = encodeMessage('ModelProto', { graph: graph({ initializers: { x } }) });
   const bytes = Buffer.concat([unary([node('Neg', 'x', 'y')]), weights]);
-  await withModel(bytes, (loaded) => expect(loaded.inputs).toEqual([]));
+  await withModel(bytes, {}, (loaded) => expect(loaded.inputs).toEqual([]));
   await checkModel(bytes, {});
 });
