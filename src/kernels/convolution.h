@@ -45,7 +45,6 @@ void winograd(const Convolution& conv, size_t tile, const WinogradWeights& weigh
 
 // The same along the last axis alone, as in audio, for any number of taps and any dilation, at stride 1. Each three
 // taps take half the multiplications and twice the weights. The other axes must have one tap and no padding.
-inline constexpr size_t kMostLineTaps = 16;
 size_t line_weights_size(size_t taps, size_t input_channels, size_t output_channels);
 // `weights` is [output_channels, input_channels, taps].
 void pack_lines(const float* weights, size_t taps, size_t input_channels, size_t output_channels, float* transformed);

@@ -101,17 +101,16 @@ class Tiling {
   [[gnu::noinline]] bool is_even(size_t index, const float* magnitudes) const {
     const Corner at = corner(index);
     const size_t side = tile_ + 2;
-    float inputs[kMostPositions];
+    // With room for a vector to start at any position.
+    float inputs[kMostPositions + 3] = {};
+    for_each_input(
+        at, [&](size_t position, size_t pixel, bool inside) { inputs[position] = inside ? magnitudes[pixel] : 0; });
     TileRange range;
-    for_each_input(at, [&](size_t position, size_t pixel, bool inside) {
-      inputs[position] = inside ? magnitudes[pixel] : 0;
-      range.add_pixel(inputs[position]);
-    });
+    for (size_t position = 0; position < side * side; position += 4) range.add_pixels(load(inputs + position));
     for (size_t row = 0; row < at.rows; ++row) {
-      const auto column_sum = [&](size_t j) {
-        return inputs[row * side + j] + inputs[(row + 1) * side + j] + inputs[(row + 2) * side + j];
-      };
-      for (size_t j = 0; j < at.columns; ++j) range.add_window(column_sum(j) + column_sum(j + 1) + column_sum(j + 2));
+      f32x4 windows = {};
+      WEFT_UNROLL for (size_t tap = 0; tap < 9; ++tap) windows += load(inputs + (row + tap / 3) * side + tap % 3);
+      range.add_windows(windows, at.columns);
     }
     return range.is_even();
   }

@@ -1,10 +1,10 @@
 #include "kernels/winograd_guard.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/checked.h"
 #include "core/parallel.h"
-#include "kernels/simd.h"
 
 namespace weft::kernels {
 namespace {

@@ -60,18 +60,21 @@ class Lines {
   }
 
   [[gnu::noinline]] bool is_even(const Tile& tile, const float* magnitudes) const {
-    float inputs[kMostLineTaps + kSide];
-    TileRange range;
-    for (size_t i = 0; i < 3 * segments_ + 3; ++i) {
+    const float* line = magnitudes + tile.line * width_;
+    const auto magnitude = [&](size_t i) {
       const uint64_t x = input_position(tile, i);
-      inputs[i] = x < width_ ? magnitudes[tile.line * width_ + static_cast<size_t>(x)] : 0;
-      range.add_pixel(inputs[i]);
-    }
+      return x < width_ ? line[x] : 0;
+    };
+    // One lane for each output holds the pixel under its current tap.
+    f32x4 pixels = {0, magnitude(0), magnitude(1), magnitude(2)};
     f32x4 windows = {};
-    for (size_t tap = 0; tap < taps_; ++tap) windows += load(inputs + tap);
-    WEFT_UNROLL for (size_t i = 0; i < kTile; ++i) {
-      if (i < tile.outputs) range.add_window(windows[i]);
+    TileRange range;
+    for (size_t tap = 0; tap < 3 * segments_; ++tap) {
+      pixels = __builtin_shufflevector(pixels, splat(magnitude(tap + 3)), 1, 2, 3, 4);
+      range.add_pixels(pixels);
+      if (tap < taps_) windows += pixels;
     }
+    range.add_windows(windows, tile.outputs);
     return range.is_even();
   }
 

@@ -117,8 +117,8 @@ bool suits_winograd(const Shape& weights, const FilterOptions& options) {
 // Four taps would gain nothing. Wide layers have short lines, and would take much memory for a second form.
 bool suits_lines(const Shape& weights) {
   const Dim taps = weights.dim(-1);
-  return taps >= 3 && taps != 4 && std::cmp_less_equal(taps, kernels::kMostLineTaps) &&
-         weights.slice(2).product() == taps && weights[0] * weights[1] <= Dim{128} * 128;
+  return taps >= 3 && taps != 4 && taps <= 16 && weights.slice(2).product() == taps &&
+         weights[0] * weights[1] <= Dim{128} * 128;
 }
 
 // Zero for none. Many channels mean small images, where the time goes to reading the enlarged weights.
