@@ -3,24 +3,28 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/convert.h"
+#include "graph/algorithms.h"
 #include "ops/traits.h"
 
 namespace weft::testing {
 namespace {
 
 constexpr size_t kMostSteps = 3000;
+constexpr size_t kNudgedRuns = 8;
 
 // Holds each value to the type that inference claimed for it, and ends a Loop that goes on and on.
 class TypeChecker final : public Observer {
  public:
+  explicit TypeChecker(size_t most_steps) : most_steps_(most_steps) {}
+
   void before(const Graph&, NodeId, std::span<const Value>) override {
     ++depth_;
-    if (++steps_ > kMostSteps) fail(ErrorCode::kLimit, "too many steps");
+    if (++steps_ > most_steps_) fail(ErrorCode::kLimit, "too many steps");
   }
 
   void after(const Graph& graph, NodeId id, std::span<const Value> outputs) override {
     --depth_;
-    if (guessed_a_shape(graph.node(id), outputs)) fail(ErrorCode::kLimit, "a shape is left to inference");
     for (size_t i = 0; i < outputs.size(); ++i) {
       const ValueId output = graph.node(id).output(i);
       if (output == kNoId || holds(graph.value(output).type, outputs[i].type())) continue;
@@ -30,16 +34,6 @@ class TypeChecker final : public Observer {
   }
 
  private:
-  // ONNX gives no shape to the rows of a Loop that never ran, so where the body declares none it is what was inferred.
-  static bool guessed_a_shape(const Node& node, std::span<const Value> outputs) {
-    if (node.op != "Loop") return false;
-    const std::vector<Port>& rows = node.attributes.find("body")->as_graph().outputs();
-    for (size_t i = std::max<size_t>(node.inputs.size(), 2) - 2; i < outputs.size(); ++i) {
-      if (outputs[i].type().shape.dim(0) == 0 && !rows[1 + i].declared.shape.is_static()) return true;
-    }
-    return false;
-  }
-
   bool holds(const ValueType& claimed, const ValueType& actual) {
     if (claimed.kind == ValueKind::kNone || actual.kind == ValueKind::kNone)
       return claimed.kind == actual.kind || claimed.kind == ValueKind::kNone || claimed.optional;
@@ -53,38 +47,98 @@ class TypeChecker final : public Observer {
     return claimed.dtype == DType::kUnknown || claimed.dtype == actual.dtype;
   }
 
+  size_t most_steps_;
   std::unordered_map<Dim, Dim> sizes_;
   size_t depth_ = 0;
   size_t steps_ = 0;
 };
 
-std::string disagreement(const Graph& graph, const Outcome& plain, const Outcome& optimized) {
+// The rows of a Loop of no steps take from inference the sizes that its body does not declare, so they depend on what
+// the model says of its inputs.
+bool has_undeclared_rows(const Graph& root) {
+  bool found = false;
+  for_each_graph(root, [&](const Graph& graph) {
+    for (const NodeId id : graph.node_ids()) {
+      const Attribute* body = graph.node(id).attributes.find("body");
+      if (graph.node(id).op != "Loop" || body == nullptr || body->kind() != AttributeKind::kGraph) continue;
+      const std::vector<Port>& outputs = body->as_graph().outputs();
+      for (size_t i = std::max<size_t>(graph.node(id).inputs.size(), 2) - 1; i < outputs.size(); ++i)
+        found |= outputs[i].declared.dtype == DType::kUnknown || !outputs[i].declared.shape.is_static();
+    }
+  });
+  return found;
+}
+
+// Each float moves by a little more than the engine may round it. For float32 that is the 16 bits to which a product
+// by quantised weights rounds its other operand.
+Tensor nudged(const Tensor& tensor, Dice& dice) {
+  const DType dtype = tensor.dtype();
+  if (!is_in(dtype, kFloatTypes)) return tensor;
+  const double step = dtype == DType::kBfloat16  ? 0x1p-6
+                      : dtype == DType::kFloat16 ? 0x1p-9
+                      : dtype == DType::kFloat32 ? 0x1p-14
+                                                 : 0x1p-48;
+  Tensor reals = convert(tensor, DType::kFloat64).clone();
+  for (double& real : reals.span<double>()) real *= 1 + step * (2 * dice.uniform() - 1);
+  return convert(reals, dtype);
+}
+
+NodeCase nudged(NodeCase subject, Dice& dice) {
+  for (Value& feed : subject.feeds) {
+    if (feed.kind() == ValueKind::kTensor) feed = nudged(feed.tensor(), dice);
+  }
+  edit_each_graph(subject.graph, [&](Graph& graph) {
+    for (ValueId id = 0; id < graph.value_limit(); ++id) {
+      const Tensor* constant = graph.has_value(id) ? graph.constant(id) : nullptr;
+      if (constant != nullptr) graph.set_constant(id, std::make_shared<Constant>(nudged(*constant, dice)));
+    }
+  });
+  return subject;
+}
+
+std::string disagreement(const NodeCase& subject, const Outcome& plain, const Outcome& optimized) {
   if (plain.is(ErrorCode::kEngineFailed)) return plain.error->message;
   if (optimized.is(ErrorCode::kEngineFailed)) return optimized.error->message;
-  if (plain.gave_up() || optimized.gave_up()) return {};
+  if (plain.gave_up()) return {};
   if (!plain.error && optimized.error) return "only the optimised graph fails: " + optimized.error->message;
   // In a larger graph, the node that would fail may rightly have become dead code.
-  if (plain.error)
-    return !optimized.error && graph.node_ids().size() == 1 ? "only the plain graph fails: " + plain.error->message
-                                                            : "";
-  if (has_draws(graph)) return {};
-  std::string found;
-  for (size_t i = 0; i < plain.outputs.size() && found.empty(); ++i)
-    found = difference(optimized.outputs[i], plain.outputs[i], 1e-3);
-  return found;
+  if (plain.error) {
+    const bool must_fail = subject.graph.node_ids().size() == 1;
+    return must_fail && !optimized.error ? "only the plain graph fails: " + plain.error->message : "";
+  }
+  if (has_draws(subject.graph)) return {};
+  return difference_beyond_rounding(optimized.outputs, plain.outputs, subject, false);
 }
 
 }  // namespace
 
 // The two kinds of run fill fresh memory differently, so that an element which nothing writes shows.
-Outcome outcome_of(const NodeCase& subject, bool optimize) {
-  const ScarceMemory memory(kMostBytes, optimize ? 0x41 : 0x7f);
+Outcome outcome_of(const NodeCase& subject, bool optimize, size_t allowance) {
+  const ScarceMemory memory(allowance * kMostBytes, optimize ? 0x41 : 0x7f);
   try {
-    return {
-        run(load(subject.graph, {.optimize = optimize}), subject.feeds, {.observer = std::make_shared<TypeChecker>()})};
+    const auto checker = std::make_shared<TypeChecker>(allowance * kMostSteps);
+    return {run(load(subject.graph, {.optimize = optimize}), subject.feeds, {.observer = checker})};
   } catch (const Error& error) {
     return {{}, error};
   }
+}
+
+std::string difference_beyond_rounding(std::span<const Value> actual, std::span<const Value> expected,
+                                       const NodeCase& source, bool optimize) {
+  std::vector<std::vector<Value>> nearby(expected.size());
+  const auto first_difference = [&] {
+    std::string found;
+    for (size_t i = 0; i < expected.size() && found.empty(); ++i)
+      found = difference(actual[i], expected[i], 1e-3, nearby[i]);
+    return found;
+  };
+  if (first_difference().empty()) return {};
+  Dice dice(1);
+  for (size_t i = 0; i < kNudgedRuns; ++i) {
+    const Outcome outcome = outcome_of(nudged(source, dice), optimize);
+    for (size_t k = 0; k < outcome.outputs.size(); ++k) nearby[k].push_back(outcome.outputs[k]);
+  }
+  return first_difference();
 }
 
 NodeCase presented(NodeCase subject, Dice* dice, std::string& log) {
@@ -118,9 +172,11 @@ bool has_draws(const Graph& graph) {
 
 Comparison compare_optimized(const NodeCase& subject, Dice& dice) {
   Comparison result;
-  result.plain = outcome_of(presented(subject, nullptr, result.feeds), false);
-  const Outcome optimized = outcome_of(presented(subject, &dice, result.feeds), true);
-  result.fault = disagreement(subject.graph, result.plain, optimized);
+  const NodeCase told = presented(subject, &dice, result.feeds);
+  const NodeCase plain = has_undeclared_rows(subject.graph) ? told : presented(subject, nullptr, result.feeds);
+  result.plain = outcome_of(plain, false);
+  result.fault =
+      disagreement(plain, result.plain, outcome_of(told, true, result.plain.error ? 1 : kRewrittenAllowance));
   return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "../fuzz/model_difference.h"
 #include "../fuzz/targets.h"
 
 namespace weft::testing {
@@ -37,6 +38,28 @@ TEST(FuzzTargets, FindNoFaultInSeededMutants) {
     // Mutants that were all refused at the door would test little.
     EXPECT_GT(accepted, kCount / 20) << target.name;
   }
+}
+
+TEST(FuzzTargets, SeeAnErrorBesideAHugeElement) {
+  const auto list = [](std::initializer_list<float> values) { return Value(Tensor::from_floats(values)); };
+  EXPECT_EQ(difference(list({-1.0001e9F, 1.0001F}), list({-1e9F, 1}), 1e-3), "");
+  EXPECT_EQ(difference(list({-1e9F, 2}), list({-1e9F, 1}), 1e-3), "element 1 is 2, not 1");
+  // What rounding does to one element excuses no other.
+  const Value nearby[] = {list({1000, 1})};
+  EXPECT_EQ(difference(list({900, 2}), list({0, 1}), 1e-3, nearby), "element 1 is 2, not 1");
+}
+
+TEST(FuzzTargets, SeeWhatAWriterChanges) {
+  const Model original = {read_node_case("test_gemm_all_attributes").graph};
+  const auto difference_after = [&](FunctionRef<void(Graph&)> change) {
+    Model changed = original;
+    change(changed.graph);
+    return model_difference(changed, original);
+  };
+  EXPECT_EQ(difference_after([](Graph&) {}), "");
+  EXPECT_NE(difference_after([](Graph& graph) { graph.edit_attributes(0).erase("beta"); }), "");
+  EXPECT_NE(difference_after([](Graph& graph) { graph.set_input(0, 1, graph.node(0).input(0)); }), "");
+  EXPECT_NE(difference_after([](Graph& graph) { graph.set_outputs({}); }), "");
 }
 
 TEST(FuzzTargets, FindNoFaultInProfileIdsThatStartAsMarksDo) {

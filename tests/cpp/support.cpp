@@ -26,7 +26,27 @@ extern "C" void* __wrap_malloc(size_t bytes) {
 namespace weft::testing {
 namespace {
 
-std::string tensor_difference(const Tensor& actual, const Tensor& expected, double tolerance) {
+// Below this an element counts as this large, since a result near zero is often a difference of larger numbers.
+constexpr double kLeastMagnitude = 1e-2;
+// A few nudges show only the order of what rounding can do.
+constexpr double kMostSpreads = 4;
+
+// For each element, how far the furthest of `nearby` is from it.
+std::vector<double> spreads_of(const Tensor& wanted, std::span<const Value> nearby) {
+  std::vector<double> spreads(wanted.count());
+  for (const Value& value : nearby) {
+    if (value.kind() != ValueKind::kTensor || value.tensor().shape() != wanted.shape()) continue;
+    const Tensor other = convert(value.tensor(), DType::kFloat64);
+    for (size_t i = 0; i < spreads.size(); ++i) {
+      const double distance = std::fabs(other.data<double>()[i] - wanted.data<double>()[i]);
+      if (std::isfinite(distance)) spreads[i] = std::max(spreads[i], distance);
+    }
+  }
+  return spreads;
+}
+
+std::string tensor_difference(const Tensor& actual, const Tensor& expected, double tolerance,
+                              std::span<const Value> nearby) {
   if (actual.identical(expected)) return {};
   if (expected.dtype() == DType::kString) return "the strings differ";
   const bool exact = !is_in(expected.dtype(), kFloatTypes | kTinyFloatTypes);
@@ -34,13 +54,12 @@ std::string tensor_difference(const Tensor& actual, const Tensor& expected, doub
   if (expected.dtype() == DType::kBfloat16) tolerance = std::max(tolerance, 0x1p-5);
   const Tensor got = convert(actual, DType::kFloat64);
   const Tensor wanted = convert(expected, DType::kFloat64);
-  double scale = 1e-2;
-  for (const double value : wanted.span<double>())
-    scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
+  const std::vector<double> spreads = spreads_of(wanted, nearby);
   for (size_t i = 0; i < got.count(); ++i) {
     const double a = got.data<double>()[i];
     const double b = wanted.data<double>()[i];
-    const bool close = a == b || (std::isnan(a) && std::isnan(b)) || std::fabs(a - b) <= tolerance * scale;
+    const double bound = tolerance * std::max(std::fabs(b), kLeastMagnitude) + kMostSpreads * spreads[i];
+    const bool close = std::isfinite(b) ? std::fabs(a - b) <= bound : a == b || (std::isnan(a) && std::isnan(b));
     if (exact ? actual.int_at(i) != expected.int_at(i) : !close) return format("element {} is {}, not {}", i, a, b);
   }
   return {};
@@ -54,7 +73,7 @@ Tensor Dice::floats(const Shape& shape) {
   return tensor;
 }
 
-std::string difference(const Value& actual, const Value& expected, double tolerance) {
+std::string difference(const Value& actual, const Value& expected, double tolerance, std::span<const Value> nearby) {
   if (actual.kind() == ValueKind::kSequence && expected.kind() == ValueKind::kSequence) {
     if (actual.items().size() != expected.items().size()) return "the sequences differ in length";
     std::string found;
@@ -68,7 +87,7 @@ std::string difference(const Value& actual, const Value& expected, double tolera
     return difference(actual.map_keys(), expected.map_keys(), 0) +
            difference(actual.map_values(), expected.map_values(), tolerance);
   }
-  return actual ? tensor_difference(actual.tensor(), expected.tensor(), tolerance) : std::string();
+  return actual ? tensor_difference(actual.tensor(), expected.tensor(), tolerance, nearby) : std::string();
 }
 
 ValueId add_input(Graph& graph, const std::string& name, const ValueType& declared) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,9 +46,11 @@ inline std::optional<ErrorCode> failure_of(FunctionRef<void()> action) {
   return std::nullopt;
 }
 
-// Empty if the two agree in kind, dtype and shape, and no float is further off than `tolerance` times the largest
-// expected. Narrow floats get a few units in their last place instead, if that is more. Otherwise, what differs.
-std::string difference(const Value& actual, const Value& expected, double tolerance);
+// Empty if the two agree in kind, dtype and shape, and no float is further off than `tolerance` times its own expected
+// size. Narrow floats get a few units in their last place instead, if that is more. Otherwise, what differs.
+// `nearby` are results for inputs that differ only by rounding: an element that moves there may be off by as much more.
+std::string difference(const Value& actual, const Value& expected, double tolerance,
+                       std::span<const Value> nearby = {});
 
 // Adds a port to the graph. An input is also a new value.
 ValueId add_input(Graph& graph, const std::string& name, const ValueType& declared = {});

@@ -31,16 +31,21 @@ Graph as_traced(Graph graph, Dice& dice) {
   return graph;
 }
 
-Outcome run_half(Graph graph, std::vector<Value> feeds, bool optimize) {
+NodeCase half_with(Graph graph, std::vector<Value> feeds) {
   std::vector<Port> inputs = graph.inputs();
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i].name = format("input{}", i);
   graph.set_inputs(std::move(inputs));
-  return outcome_of({std::move(graph), std::move(feeds)}, optimize);
+  return {std::move(graph), std::move(feeds)};
 }
 
-Outcome gradients_of(const std::vector<Graph>& halves, const NodeCase& function, bool optimize) {
-  Outcome forward = run_half(halves[0], function.feeds, optimize);
-  if (forward.error) return forward;
+struct Gradients {
+  Outcome outcome;
+  NodeCase backward;  // The second half, as it was run.
+};
+
+Gradients gradients_of(const std::vector<Graph>& halves, const NodeCase& function, bool optimize, size_t allowance) {
+  Outcome forward = outcome_of(half_with(halves[0], function.feeds), optimize, allowance);
+  if (forward.error) return {std::move(forward)};
   const std::vector<Port>& results = function.graph.outputs();
   std::vector<Value> feeds(forward.outputs.begin() + std::ssize(results), forward.outputs.end());
   Dice dice(1);
@@ -49,40 +54,25 @@ Outcome gradients_of(const std::vector<Graph>& halves, const NodeCase& function,
     const Tensor& result = forward.outputs[i].tensor();
     feeds.emplace_back(convert(dice.floats(result.shape()), result.dtype()));
   }
-  return run_half(halves[1], std::move(feeds), optimize);
+  NodeCase backward = half_with(halves[1], std::move(feeds));
+  return {outcome_of(backward, optimize, allowance), std::move(backward)};
 }
 
-// Optimised, a 16-bit value is rounded if it is kept, but not if it is recomputed.
-bool has_halves(const Graph& function) {
-  bool found = false;
-  for_each_graph(function, [&](const Graph& graph) {
-    for (ValueId id = 0; id < graph.value_limit(); ++id)
-      found |= graph.has_value(id) && is_in(graph.value(id).type.dtype, kHalfTypes);
-  });
-  return found;
-}
-
-// The gradient of a convolution may refuse an image whose symbolic size turns out to be 0.
-bool is_empty_image(const NodeCase& function, const Outcome& outcome) {
-  return outcome.is(ErrorCode::kOperatorFailed) && outcome.error->message.contains("Conv)") &&
-         std::ranges::any_of(function.feeds,
-                             [](const Value& feed) { return feed.type().shape.slice(2).product() == 0; });
-}
-
-std::string disagreement(const NodeCase& function, std::span<const int64_t> sources, const Outcome& kept,
-                         const Outcome& recomputed) {
-  if (kept.gave_up() || recomputed.gave_up() || is_empty_image(function, kept)) return {};
-  if (kept.error) return "only the derivative fails: " + kept.error->message;
-  if (recomputed.error) return "only the recomputation fails: " + recomputed.error->message;
+std::string type_fault(const NodeCase& function, std::span<const int64_t> sources, const Outcome& gradients) {
   for (size_t i = 0; i < sources.size(); ++i) {
-    const ValueType wanted = function.feeds[static_cast<size_t>(sources[i])].type();
-    for (const ValueType& got : {kept.outputs[i].type(), recomputed.outputs[i].type()}) {
-      if (got != wanted) return format("the gradient of {} is {}", wanted, got);
-    }
-    const std::string found = difference(recomputed.outputs[i], kept.outputs[i], 1e-3);
-    if (!found.empty() && !has_draws(function.graph)) return "recomputed, " + found;
+    const ValueType wanted = function.feeds[static_cast<size_t>(sources[i])].type(), got = gradients.outputs[i].type();
+    if (got != wanted) return format("the gradient of {} is {}", wanted, got);
   }
   return {};
+}
+
+std::string recomputation_fault(const NodeCase& function, const Gradients& kept, const Outcome& recomputed,
+                                bool optimize) {
+  if (recomputed.error) return "only the recomputation fails: " + recomputed.error->message;
+  if (has_draws(function.graph)) return {};
+  const std::string found =
+      difference_beyond_rounding(recomputed.outputs, kept.outcome.outputs, kept.backward, optimize);
+  return found.empty() ? found : "recomputed, " + found;
 }
 
 }  // namespace
@@ -90,8 +80,11 @@ std::string disagreement(const NodeCase& function, std::span<const int64_t> sour
 Comparison compare_recomputed(const NodeCase& subject, Dice& dice) {
   Comparison result;
   NodeCase function = presented(subject, &dice, result.feeds);
-  result.plain = outcome_of(function, false);
-  if (result.plain.error) return result;
+  const Outcome plain = outcome_of(function, false);
+  result.plain = plain;
+  // In a larger graph, the node that would fail may rightly have become dead code.
+  const bool must_fail = plain.is(ErrorCode::kOperatorFailed) && function.graph.node_ids().size() == 1;
+  if (plain.error && !must_fail) return result;
   std::vector<int64_t> sources;
   for (size_t i = 0; i < function.feeds.size(); ++i) {
     if (is_float(function.graph.inputs()[i].declared) && (i == 0 || !dice.one_in(4)))
@@ -106,14 +99,29 @@ Comparison compare_recomputed(const NodeCase& subject, Dice& dice) {
     keeping = derivative.build({});
     recomputing = derivative.build(is_automatic ? derivative.leanest_marks() : derivative.own_marks());
   } catch (const Error& error) {
+    if (must_fail) return result;
     result.plain = {{}, error};
     if (!result.plain.gave_up() && !result.plain.is(ErrorCode::kUnsupported))
       result.fault = "it runs, but differentiation fails: " + error.message;
     return result;
   }
-  const bool optimize = !dice.one_in(4) && !has_halves(function.graph);
-  result.plain = gradients_of(keeping, function, optimize);
-  result.fault = disagreement(function, sources, result.plain, gradients_of(recomputing, function, optimize));
+  const bool optimize = !dice.one_in(4);
+  if (must_fail) {
+    if (!outcome_of(half_with(keeping[0], function.feeds), optimize).error)
+      result.fault = "only the function fails: " + plain.error->message;
+    return result;
+  }
+  // A gradient may rightly need far more memory than its function, as Det's does.
+  const Gradients kept = gradients_of(keeping, function, optimize, 1);
+  result.plain = kept.outcome;
+  if (kept.outcome.error) {
+    if (!kept.outcome.gave_up()) result.fault = "only the derivative fails: " + kept.outcome.error->message;
+    return result;
+  }
+  const Outcome recomputed = gradients_of(recomputing, function, optimize, kRewrittenAllowance).outcome;
+  result.fault = type_fault(function, sources, kept.outcome);
+  if (result.fault.empty()) result.fault = recomputation_fault(function, kept, recomputed, optimize);
+  if (result.fault.empty()) result.fault = type_fault(function, sources, recomputed);
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include "core/convert.h"
 #include "gradients.h"
 #include "graph_mutations.h"
+#include "model_difference.h"
 #include "pipeline/profile_text.h"
 
 namespace weft::testing {
@@ -28,19 +29,30 @@ Verdict guarded(FunctionRef<Verdict()> check) {
   }
 }
 
-// What was read can be drawn and loaded or refused, and if it can be written then it can be read again.
+std::string rereading_fault(const Model& model, const std::string& written) {
+  const ScarceMemory memory(kRewrittenAllowance * kMostBytes, 0x7f);
+  try {
+    const std::string found = model_difference(read_model(written), model);
+    return found.empty() ? found : "what was written differs: " + found;
+  } catch (const Error& error) {
+    return "what was written is refused: " + error.message;
+  }
+}
+
+// What was read can be drawn and loaded or refused, and if it can be written then it reads back the same.
 template <Format kFormat>
 Verdict check_file(std::string_view input) {
   return guarded([&]() -> Verdict {
-    const ScarceMemory memory(kMostBytes, 0x41);
-    Model model = read_model(input);
-    const std::string outcome = format("ok {} {}", model.graph.node_ids().size(), model.graph.value_limit());
-    const std::string written = write_file(model, kFormat);
-    try {
-      read_model(written);
-    } catch (const Error& error) {
-      if (error.code == ErrorCode::kInvalidModel) return {outcome, "what was written is refused: " + error.message};
+    Model model;
+    std::string written;
+    {
+      const ScarceMemory memory(kMostBytes, 0x41);
+      model = read_model(input);
+      written = write_file(model, kFormat);
     }
+    const std::string outcome = format("ok {} {}", model.graph.node_ids().size(), model.graph.value_limit());
+    if (std::string fault = rereading_fault(model, written); !fault.empty()) return {outcome, std::move(fault)};
+    const ScarceMemory memory(kMostBytes, 0x41);
     write_file(model, Format::kDot);
     const Session session(std::move(model), {});
     return {outcome};
