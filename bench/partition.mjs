@@ -3,7 +3,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { formatProfile, parseProfile, partition } from '../dist/pipeline/node.js';
+import { formatProfile, parseProfile, partition } from 'weftnn/pipeline';
 import { printHeader, printRow } from './table.js';
 
 const STAGES = [2, 4, 8, 16];
@@ -26,7 +26,7 @@ function readOptima(folder) {
 }
 
 /**
- * @param {import('../dist/pipeline/node.js').Plan} plan
+ * @param {import('weftnn/pipeline').Plan} plan
  * @param {number} seconds
  * @param {number[]} [range]
  * @returns {string | undefined} what falls short

@@ -9,7 +9,7 @@
 
 #include "core/value.h"
 
-// What all bound functions share; web/runtime/native.ts is the other side. JavaScript holds objects by number, passes
+// What all bound functions share; web/engine/native.ts is the other side. JavaScript holds objects by number, passes
 // tensors through a stack, and everything else as JSON.
 namespace weft::bindings {
 

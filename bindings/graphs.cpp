@@ -9,7 +9,7 @@
 #include "session/graph_editor.h"
 #include "session/session.h"
 
-// Editable graphs. One function serves every method of web/graph/graph.ts, since each bound one costs its own glue.
+// Editable graphs. One function serves every method of web/model/graph/graph.ts, since each bound one costs glue.
 namespace weft::bindings {
 namespace {
 

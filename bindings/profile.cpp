@@ -5,7 +5,7 @@
 #include "formats/json/graph_json.h"
 #include "json_text.h"
 
-// Reports each operator of a run to JavaScript, as web/runtime/watch.ts reads it.
+// Reports each operator of a run to JavaScript, as web/model/watch.ts reads it.
 namespace weft::bindings {
 namespace {
 

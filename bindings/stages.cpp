@@ -19,7 +19,7 @@ std::string id_list(std::span<const int32_t> ids) {
   return list + ']';
 }
 
-// As web/profile/costs.ts reads them.
+// As web/model/profile/costs.ts reads them.
 std::string cost_units(int32_t handle) {
   const Session& session = get<Session>(handle);
   std::string list = "[";
@@ -32,7 +32,7 @@ std::string cost_units(int32_t handle) {
   return list + ']';
 }
 
-// `request` is a StageRequest of web/backend.ts.
+// `request` is a StageRequest of web/model/backend.ts.
 int32_t cut_session(int32_t handle, const std::string& request) {
   const Json json = parse_json(request);
   std::vector<std::vector<std::string>> plan;

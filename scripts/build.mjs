@@ -4,6 +4,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { BINARIES, installEngines } from './engine-files.mjs';
+import { writePageEntries } from './page-entries.mjs';
 import { main, root, run, say } from './process.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
@@ -39,6 +40,7 @@ export async function buildPackage({ dev = false } = {}) {
   await installEngines(toolchain, folder, binaries, dev);
   say('compiling the TypeScript');
   await run(toolchain.node, [join(root, 'node_modules', 'typescript', 'bin', 'tsc'), '-p', join(root, 'web')]);
+  writePageEntries();
 }
 
 /** @returns {Promise<string>} the test program */

@@ -24,8 +24,8 @@ const VARIADIC = '65535';
 /** @returns {Promise<Row[]>} the operators that a model may use */
 export async function publicOperators() {
   const [{ nodeHost }, { getEngine }] = await Promise.all([
-    import('../dist/hosts/node.js'),
-    import('../dist/runtime/engines.js'),
+    import('../dist/engine/node-host.js'),
+    import('../dist/engine/engines.js'),
   ]);
   const listing = (await getEngine(nodeHost)).call((native) => native.listOperators());
   const rows = listing

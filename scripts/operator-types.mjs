@@ -17,7 +17,10 @@ function camelCase(type) {
  * @returns {Promise<string>} the source as it should be
  */
 export async function renderSource(rows) {
-  const [{ init }, { ask }] = await Promise.all([import('../dist/ops/node.js'), import('../dist/ops/context.js')]);
+  const [{ init }, { ask }] = await Promise.all([
+    import('../dist/entries/ops/node.js'),
+    import('../dist/ops/context.js'),
+  ]);
   await init({ threads: 1 });
   const standard = new Set(rows.filter(({ domain }) => domain !== 'com.microsoft').map(({ type }) => type));
   const lines = rows.map(({ name, domain, type, inputs, outputs, attributes }) => {

@@ -40,7 +40,7 @@ export async function run() {
     await page.goto(server.url);
     server.requests.length = 0;
     await page.evaluate("import('/dist/index.js').then(() => 0)");
-    expect(server.requests).toContain('/dist/load.js');
+    expect(server.requests).toContain('/dist/model/load.js');
     expect(server.requests.filter((path) => path.includes('/ops/'))).toEqual([]);
   });
 });

@@ -79,7 +79,7 @@ describe('the worker', () => {
 });
 
 describe('a script', () => {
-  const entry = (name) => JSON.stringify(pathToFileURL(join(root, 'dist', name)));
+  const entry = (name) => JSON.stringify(pathToFileURL(join(root, 'dist', 'entries', name)));
   const prelude = `import { configure, load, tensor } from ${entry('node.js')};
     const bytes = Uint8Array.of(${MODELS.scale.join()});
     const run = async (model) => (await model.run({ x: tensor([1, 2, 3]) })).y.data.join();`;

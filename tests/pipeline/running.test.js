@@ -165,7 +165,7 @@ test('the death of a worker fails every run, by the name of its stage', async ()
   writeFileSync(
     script,
     `import { parentPort } from 'node:worker_threads';
-    import '${pathToFileURL(join(root, 'dist', 'node-worker.js'))}';
+    import '${pathToFileURL(join(root, 'dist', 'entries', 'node-worker.js'))}';
     parentPort.on('message', ({ args }) => args?.[1]?.x?.data[0] === 13 && process.exit(3));`,
   );
   configure({ workerUrl: pathToFileURL(script) });

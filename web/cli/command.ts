@@ -1,6 +1,6 @@
 // What every command shares: its options, their parsing, and its help.
 import { parseArgs } from 'node:util';
-import { formatTable } from '../profile/text.js';
+import { formatTable } from '../model/profile/text.js';
 
 /** A mistake on the command line, as opposed to a failure of the work. */
 export class UsageError extends Error {}

@@ -1,11 +1,11 @@
 import { statSync } from 'node:fs';
-import { WeftError } from '../error.js';
-import type { Model } from '../model.js';
-import { formatBytes, formatTable, printable } from '../profile/text.js';
-import type { Engine } from '../runtime/engine.js';
-import { formatOfPath } from '../save.js';
-import type { Value } from '../tensor.js';
-import type { NarrowedWeight } from '../types.js';
+import { WeftError } from '../base/error.js';
+import type { Value } from '../base/tensor.js';
+import type { NarrowedWeight } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import type { Model } from '../model/model.js';
+import { formatBytes, formatTable, printable } from '../model/profile/text.js';
+import { formatOfPath } from '../model/save.js';
 import { type Arguments, type Command, UsageError } from './command.js';
 import { elementsOf, isTensor } from './elements.js';
 import { describeMadeUp, FEED_OPTIONS, type Inputs, withInputs } from './feeds.js';

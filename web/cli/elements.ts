@@ -1,9 +1,9 @@
 // The elements of tensors of any type. The engine does the converting.
-import { DTYPES, type DType, type DTypeInfo } from '../dtypes.js';
-import { invalid } from '../error.js';
-import type { Engine } from '../runtime/engine.js';
-import { popValue, pushValue } from '../runtime/values.js';
-import type { Tensor, Value } from '../tensor.js';
+import { DTYPES, type DType, type DTypeInfo } from '../base/dtypes.js';
+import { invalid } from '../base/error.js';
+import type { Tensor, Value } from '../base/tensor.js';
+import type { Engine } from '../engine/engine.js';
+import { popValue, pushValue } from '../engine/values.js';
 
 export type Element = number | bigint | string;
 

@@ -1,10 +1,10 @@
 // A model's inputs, from the options: read from files where they are given, and otherwise made up.
-import { WeftError } from '../error.js';
-import type { Model } from '../model.js';
-import { formatType } from '../profile/text.js';
-import type { Engine } from '../runtime/engine.js';
-import type { Value } from '../tensor.js';
-import type { ValueInfo } from '../types.js';
+import { WeftError } from '../base/error.js';
+import type { Value } from '../base/tensor.js';
+import type { ValueInfo } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import type { Model } from '../model/model.js';
+import { formatType } from '../model/profile/text.js';
 import { type Arguments, type Command, parseCount, UsageError } from './command.js';
 import { isTensor } from './elements.js';
 import { readFeeds } from './files.js';

@@ -1,12 +1,12 @@
 // Inputs from files, and results to them.
 import { mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { invalid, WeftError, wrapError } from '../error.js';
-import { writeLocalFile } from '../hosts/node-write.js';
-import type { Engine } from '../runtime/engine.js';
-import { popValue } from '../runtime/values.js';
-import type { Value } from '../tensor.js';
-import type { Results, ValueInfo } from '../types.js';
+import { invalid, WeftError, wrapError } from '../base/error.js';
+import type { Value } from '../base/tensor.js';
+import type { Results, ValueInfo } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import { popValue } from '../engine/values.js';
+import { writeLocalFile } from '../io/hosts/node-write.js';
 import { UsageError } from './command.js';
 import { castToFit, isTensor, plainValue, widen } from './elements.js';
 import { isNpy, npyHolds, readNpy, writeNpy } from './npy.js';

@@ -1,6 +1,6 @@
-import type { Graph } from '../graph/graph.js';
-import { formatTable, formatType, printable } from '../profile/text.js';
-import type { ValueInfo } from '../types.js';
+import type { ValueInfo } from '../base/types.js';
+import type { Graph } from '../model/graph/graph.js';
+import { formatTable, formatType, printable } from '../model/profile/text.js';
 import type { Command } from './command.js';
 import { LOAD_OPTIONS, openModel } from './loading.js';
 import { paragraphs } from './terminal.js';

@@ -1,10 +1,10 @@
-import { shownUrl } from '../files/urls.js';
-import { nodeHost } from '../hosts/node.js';
-import { localPath } from '../hosts/node-files.js';
-import { type LoadOptions, load, type Model } from '../node.js';
-import { formatBytes } from '../profile/text.js';
-import type { Engine } from '../runtime/engine.js';
-import { getEngine } from '../runtime/engines.js';
+import type { Engine } from '../engine/engine.js';
+import { getEngine } from '../engine/engines.js';
+import { nodeHost } from '../engine/node-host.js';
+import { type LoadOptions, load, type Model } from '../entries/node.js';
+import { shownUrl } from '../io/files/urls.js';
+import { localPath } from '../io/hosts/node-files.js';
+import { formatBytes } from '../model/profile/text.js';
 import type { Arguments, Command } from './command.js';
 import { showProgress } from './terminal.js';
 

@@ -1,8 +1,8 @@
 // Inputs that a model is likely to accept, going by their types and by the names that exporters give them.
-import { WeftError } from '../error.js';
-import type { Engine } from '../runtime/engine.js';
-import type { Tensor, Value } from '../tensor.js';
-import type { ValueInfo } from '../types.js';
+import { WeftError } from '../base/error.js';
+import type { Tensor, Value } from '../base/tensor.js';
+import type { ValueInfo } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
 import { UsageError } from './command.js';
 import { cast, isFloat } from './elements.js';
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { WeftError } from '../error.js';
-import { formatTable, printable } from '../profile/text.js';
+import { WeftError } from '../base/error.js';
+import { formatTable, printable } from '../model/profile/text.js';
 import { Arguments, type Command, helpOf, UsageError } from './command.js';
 import { convert } from './convert.js';
 import { inspect } from './inspect.js';

@@ -1,7 +1,7 @@
 // NumPy's .npy files, versions 1 to 3.
-import { DTYPES, type DType, type DTypeInfo } from '../dtypes.js';
-import { invalid } from '../error.js';
-import type { Tensor } from '../tensor.js';
+import { DTYPES, type DType, type DTypeInfo } from '../base/dtypes.js';
+import { invalid } from '../base/error.js';
+import type { Tensor } from '../base/tensor.js';
 
 const MAGIC = '\x93NUMPY';
 const HEADER_ALIGNMENT = 64;

@@ -1,10 +1,10 @@
 import { closeSync, mkdirSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { WeftError, wrapError } from '../error.js';
-import { writeLocalFile } from '../hosts/node-write.js';
-import * as planning from '../pipeline/node.js';
+import { WeftError, wrapError } from '../base/error.js';
+import * as planning from '../entries/pipeline/node.js';
+import { writeLocalFile } from '../io/hosts/node-write.js';
+import { formatTable, printable } from '../model/profile/text.js';
 import { describePlan, describeSimulation, predictionRows, stageRows } from '../pipeline/summary.js';
-import { formatTable, printable } from '../profile/text.js';
 import { type Arguments, type Command, UsageError } from './command.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';
 import { defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';

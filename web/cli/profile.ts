@@ -1,5 +1,5 @@
-import { printable } from '../profile/text.js';
-import type { ProfileOptions } from '../profile/types.js';
+import { printable } from '../model/profile/text.js';
+import type { ProfileOptions } from '../model/profile/types.js';
 import type { Command } from './command.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';
 import { writeJson } from './files.js';

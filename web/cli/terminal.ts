@@ -1,4 +1,4 @@
-import { printable } from '../profile/text.js';
+import { printable } from '../model/profile/text.js';
 
 /** Replaces the line of progress, where stderr is a terminal. Empty text clears it. */
 export function showProgress(text: string): void {

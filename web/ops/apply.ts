@@ -1,10 +1,10 @@
 // The one way in which an operator is called, whether it runs now or joins a trace.
-import { describe, invalid } from '../error.js';
-import { encodeAttributes, Graph } from '../graph/graph.js';
-import { checkList, checkName } from '../options.js';
-import type { Engine } from '../runtime/engine.js';
-import { pushTensors } from '../runtime/values.js';
-import type { Feed, TensorLike } from '../tensor.js';
+import { describe, invalid } from '../base/error.js';
+import { checkList, checkName } from '../base/options.js';
+import type { Feed, TensorLike } from '../base/tensor.js';
+import type { Engine } from '../engine/engine.js';
+import { pushTensors } from '../engine/values.js';
+import { encodeAttributes, Graph } from '../model/graph/graph.js';
 import { ask, context } from './context.js';
 import { Handle, popHandles, pushOperand, scope } from './handle.js';
 import { isAttributes, isLiteral, readAttributes, takesSizes, typeLiteral } from './literals.js';

@@ -1,12 +1,12 @@
 // The engine on which eager operators and functions run.
-import { invalid } from '../error.js';
-import { encodingError } from '../graph/encode.js';
-import type { Host } from '../hosts/host.js';
-import { defaultSeed, defaultThreads } from '../load.js';
-import { checkInteger, checkKeys } from '../options.js';
-import type { Engine } from '../runtime/engine.js';
-import { getEngine, growPool } from '../runtime/engines.js';
-import type { Binary } from '../types.js';
+import { invalid } from '../base/error.js';
+import { checkInteger, checkKeys } from '../base/options.js';
+import type { Binary } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import { getEngine, growPool } from '../engine/engines.js';
+import type { Host } from '../engine/host.js';
+import { encodingError } from '../model/graph/encode.js';
+import { defaultSeed, defaultThreads } from '../model/load.js';
 
 export interface InitOptions {
   /** The default is the number of cores, up to 8. A page's main thread has one. */

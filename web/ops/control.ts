@@ -1,8 +1,8 @@
 // Branches and loops that depend on tensors. Eagerly they are JavaScript's own; in a trace they are If and Loop.
-import { invalid } from '../error.js';
-import type { ValueType } from '../graph/types.js';
-import { checkFunction, checkInteger, checkKeys } from '../options.js';
-import { type TensorLike, tensor } from '../tensor.js';
+import { invalid } from '../base/error.js';
+import { checkFunction, checkInteger, checkKeys } from '../base/options.js';
+import { type TensorLike, tensor } from '../base/tensor.js';
+import type { ValueType } from '../model/graph/types.js';
 import { applyOperator } from './apply.js';
 import { dispose, Handle, hold, scope } from './handle.js';
 import { describeType } from './signature.js';

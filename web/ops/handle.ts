@@ -1,14 +1,14 @@
 // Values that stay in the engine, and who frees them.
-import { DTYPES_BY_CODE, type DType } from '../dtypes.js';
-import { invalid, WeftError } from '../error.js';
-import type { ValueType } from '../graph/types.js';
-import { checkFunction } from '../options.js';
-import { DISPOSE } from '../runtime/disposal.js';
-import type { Engine } from '../runtime/engine.js';
-import { MAILBOX } from '../runtime/native.js';
-import { decodeType } from '../runtime/types.js';
-import { KIND, mailboxShape, popValue, pushValue } from '../runtime/values.js';
-import type { Feed, Tensor, Value } from '../tensor.js';
+import { DTYPES_BY_CODE, type DType } from '../base/dtypes.js';
+import { invalid, WeftError } from '../base/error.js';
+import { checkFunction } from '../base/options.js';
+import type { Feed, Tensor, Value } from '../base/tensor.js';
+import { DISPOSE } from '../engine/disposal.js';
+import type { Engine } from '../engine/engine.js';
+import { MAILBOX } from '../engine/native.js';
+import { decodeType } from '../engine/types.js';
+import { KIND, mailboxShape, popValue, pushValue } from '../engine/values.js';
+import type { ValueType } from '../model/graph/types.js';
 import { ask, checkEngine, context } from './context.js';
 import { UnknownSize } from './size.js';
 import type { Trace } from './tracing.js';

@@ -1,15 +1,16 @@
 // Models and graphs as functions.
-import { withCache } from '../cache/load-cache.js';
-import { describe, invalid } from '../error.js';
-import { Graph } from '../graph/graph.js';
-import type { ValueType } from '../graph/types.js';
-import type { Host } from '../hosts/host.js';
-import { checkRecord, checkSignal } from '../options.js';
-import { readSource } from '../read.js';
-import { DISPOSE } from '../runtime/disposal.js';
-import { decodeType, type TypeJson } from '../runtime/types.js';
-import type { Feed } from '../tensor.js';
-import type { LoadOptions, ModelSource, SaveOptions } from '../types.js';
+
+import { describe, invalid } from '../base/error.js';
+import { checkRecord, checkSignal } from '../base/options.js';
+import type { Feed } from '../base/tensor.js';
+import type { LoadOptions, ModelSource, SaveOptions } from '../base/types.js';
+import { DISPOSE } from '../engine/disposal.js';
+import type { Host } from '../engine/host.js';
+import { decodeType, type TypeJson } from '../engine/types.js';
+import { withCache } from '../io/cache/load-cache.js';
+import { Graph } from '../model/graph/graph.js';
+import type { ValueType } from '../model/graph/types.js';
+import { readSource } from '../model/read.js';
 import { ask, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';
 import { dispose, type Handle, keep, popHandles, pushOperand } from './handle.js';

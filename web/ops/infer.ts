@@ -1,6 +1,6 @@
-import type { DType } from '../dtypes.js';
-import type { ValueType } from '../graph/types.js';
-import { checkList, checkName } from '../options.js';
+import type { DType } from '../base/dtypes.js';
+import { checkList, checkName } from '../base/options.js';
+import type { ValueType } from '../model/graph/types.js';
 import { applyOperator } from './apply.js';
 import { ask } from './context.js';
 import { Handle } from './handle.js';

@@ -1,9 +1,9 @@
 // Gives types to the bare numbers and lists that operators are called with.
-import { DTYPES, type DType } from '../dtypes.js';
-import { classOf, describe, invalid, WeftError } from '../error.js';
-import type { Attribute } from '../graph/types.js';
-import { checkRecord } from '../options.js';
-import { type NestedArray, type TensorLike, tensor } from '../tensor.js';
+import { DTYPES, type DType } from '../base/dtypes.js';
+import { classOf, describe, invalid, WeftError } from '../base/error.js';
+import { checkRecord } from '../base/options.js';
+import { type NestedArray, type TensorLike, tensor } from '../base/tensor.js';
+import type { Attribute } from '../model/graph/types.js';
 import { isTensorLike } from './structure.js';
 import { literal } from './tracing.js';
 import type { Attributes } from './types.js';

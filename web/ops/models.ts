@@ -1,7 +1,8 @@
 // What becomes of a portable model that the engine holds by number. Both use it up.
-import { Graph } from '../graph/graph.js';
-import { saveModel } from '../save.js';
-import type { SaveOptions } from '../types.js';
+
+import type { SaveOptions } from '../base/types.js';
+import { Graph } from '../model/graph/graph.js';
+import { saveModel } from '../model/save.js';
 import { ask, context } from './context.js';
 
 /** @internal */

@@ -1,5 +1,5 @@
-import { WeftError } from '../error.js';
-import { disposeWhenCollected, releaser } from '../runtime/disposal.js';
+import { WeftError } from '../base/error.js';
+import { disposeWhenCollected, releaser } from '../engine/disposal.js';
 import { checkEngine, context } from './context.js';
 
 /** @internal An object of the current engine, which lives until this is disposed or collected. */

@@ -1,10 +1,10 @@
 // What a traced function says that it takes, and what its ports are called.
-import { DTYPES, type DType } from '../dtypes.js';
-import { describe, invalid } from '../error.js';
-import type { ValueType } from '../graph/types.js';
-import { checkList } from '../options.js';
-import { encodeType } from '../runtime/types.js';
-import { tensor } from '../tensor.js';
+import { DTYPES, type DType } from '../base/dtypes.js';
+import { describe, invalid } from '../base/error.js';
+import { checkList } from '../base/options.js';
+import { tensor } from '../base/tensor.js';
+import { encodeType } from '../engine/types.js';
+import type { ValueType } from '../model/graph/types.js';
 import { isLiteral } from './literals.js';
 import { plainType } from './size.js';
 import { describePath, flatten, flattenAs, type Leaf, leafPaths, type Path, type Structure } from './structure.js';

@@ -1,6 +1,6 @@
 // Where in the user's code each traced node came from. A node's name ends with "#" and the index of its site, and an
 // inlined node has the names of its calls before its own.
-import { WeftError } from '../error.js';
+import { WeftError } from '../base/error.js';
 
 /** @internal A public function of this package, whose caller is the user's code. */
 export type Entry = (...args: never[]) => unknown;

@@ -1,5 +1,5 @@
-import { invalid } from '../error.js';
-import type { ValueType } from '../graph/types.js';
+import { invalid } from '../base/error.js';
+import type { ValueType } from '../model/graph/types.js';
 import type { Handle } from './handle.js';
 
 /**

@@ -1,6 +1,6 @@
 // Nested arrays and plain objects, as a flat list of leaves and the structure around them.
-import { classOf, describe, invalid } from '../error.js';
-import type { TensorLike } from '../tensor.js';
+import { classOf, describe, invalid } from '../base/error.js';
+import type { TensorLike } from '../base/tensor.js';
 import { Handle } from './handle.js';
 
 /** What stands for a tensor in arguments and results. A number is a float32 scalar, and a bigint an int64 one. */

@@ -1,9 +1,9 @@
-import { invalid, WeftError } from '../error.js';
-import type { Graph } from '../graph/graph.js';
-import type { ValueType } from '../graph/types.js';
-import { checkFunction, checkInteger, checkKeys, checkList, checkName, checkRecord } from '../options.js';
-import { DISPOSE } from '../runtime/disposal.js';
-import type { SaveOptions } from '../types.js';
+import { invalid, WeftError } from '../base/error.js';
+import { checkFunction, checkInteger, checkKeys, checkList, checkName, checkRecord } from '../base/options.js';
+import type { SaveOptions } from '../base/types.js';
+import { DISPOSE } from '../engine/disposal.js';
+import type { Graph } from '../model/graph/graph.js';
+import type { ValueType } from '../model/graph/types.js';
 import { modelAsFile, modelAsGraph } from './models.js';
 import { Recent } from './recent.js';
 import { type ArgumentSpec, describeType, portNames, Signature } from './signature.js';

@@ -1,10 +1,10 @@
 // Records what a JavaScript function does with its arguments, as a graph in the engine.
-import { invalid, WeftError } from '../error.js';
-import { encodeAttributes } from '../graph/graph.js';
-import type { NodeOptions, ValueType } from '../graph/types.js';
-import { decodeType, encodeType, type TypeJson } from '../runtime/types.js';
-import { pushTensors } from '../runtime/values.js';
-import { checkTensor, type Feed, type TensorLike, tensor } from '../tensor.js';
+import { invalid, WeftError } from '../base/error.js';
+import { checkTensor, type Feed, type TensorLike, tensor } from '../base/tensor.js';
+import { decodeType, encodeType, type TypeJson } from '../engine/types.js';
+import { pushTensors } from '../engine/values.js';
+import { encodeAttributes } from '../model/graph/graph.js';
+import type { NodeOptions, ValueType } from '../model/graph/types.js';
 import { ask, context } from './context.js';
 import { EngineFunction } from './function.js';
 import { Handle, hold, pushOperand } from './handle.js';

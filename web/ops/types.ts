@@ -1,5 +1,5 @@
-import type { Attribute } from '../graph/types.js';
-import type { Feed, NestedArray } from '../tensor.js';
+import type { Feed, NestedArray } from '../base/tensor.js';
+import type { Attribute } from '../model/graph/types.js';
 import type { Handle } from './handle.js';
 
 /**

@@ -1,4 +1,4 @@
-import type { LoadOptions } from '../types.js';
+import type { LoadOptions } from '../base/types.js';
 
 /** onnxruntime's global settings. Clients write many that mean nothing here, so every object is open. */
 export interface Env {

@@ -1,5 +1,5 @@
 // Converts between pixels and the planes of a float tensor.
-import { shownUrl } from '../files/urls.js';
+import { shownUrl } from '../io/files/urls.js';
 
 type Levels = number | readonly number[];
 

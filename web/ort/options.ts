@@ -1,7 +1,7 @@
 // Turns the arguments of InferenceSession.create into those of `load`.
-import { classOf, describe } from '../error.js';
-import type { Model } from '../model.js';
-import type { LoadOptions, ModelSource } from '../types.js';
+import { classOf, describe } from '../base/error.js';
+import type { LoadOptions, ModelSource } from '../base/types.js';
+import type { Model } from '../model/model.js';
 import { env } from './env.js';
 
 /** The options that have an effect. All others, `executionProviders` among them, are accepted. */

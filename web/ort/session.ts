@@ -1,9 +1,9 @@
-import type { DType } from '../dtypes.js';
-import { describe, WeftError } from '../error.js';
-import type { Model } from '../model.js';
-import type { RunSettings } from '../runtime/runner.js';
-import type { Feed, Value } from '../tensor.js';
-import type { ValueInfo } from '../types.js';
+import type { DType } from '../base/dtypes.js';
+import { describe, WeftError } from '../base/error.js';
+import type { Feed, Value } from '../base/tensor.js';
+import type { ValueInfo } from '../base/types.js';
+import type { Model } from '../model/model.js';
+import type { RunSettings } from '../model/runner.js';
 import { checkOptions } from './options.js';
 import { Tensor } from './tensor.js';
 

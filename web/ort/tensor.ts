@@ -1,5 +1,5 @@
-import { DTYPES, type DType, dtypeOfArray, type NumericArray, type TensorDataTypes } from '../dtypes.js';
-import { classOf, describe } from '../error.js';
+import { DTYPES, type DType, dtypeOfArray, type NumericArray, type TensorDataTypes } from '../base/dtypes.js';
+import { classOf, describe } from '../base/error.js';
 import {
   dataUrlOf,
   type FromImageOptions,

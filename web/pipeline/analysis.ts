@@ -1,6 +1,6 @@
 // Reading, writing and analysing cost graphs. Each function also takes a promise of a graph.
-import { classOf, describe, invalid } from '../error.js';
-import { checkChoice, checkFlag, checkNames, checkRecord } from '../options.js';
+import { classOf, describe, invalid } from '../base/error.js';
+import { checkChoice, checkFlag, checkNames, checkRecord } from '../base/options.js';
 import { type Awaitable, COST_OPTIONS, checkGraph, checkOptions, indexer } from './check.js';
 import { ask } from './planner.js';
 import type { CostGraph, CostOptions, CostSource, Cut, StageCost, Totals } from './types.js';

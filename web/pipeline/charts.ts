@@ -1,5 +1,5 @@
 // The report's figures. Shapes are SVG that stretches to any width, and labels are HTML, so they stay legible on a phone.
-import { printable } from '../profile/text.js';
+import { printable } from '../model/profile/text.js';
 import { formatMs, stageColour } from './summary.js';
 import type { Plan, SimulatedTask, Simulation } from './types.js';
 

@@ -1,6 +1,14 @@
 // Cost graphs, options and plans may have been written by hand, so each is checked before the planner sees it.
-import { describe, invalid } from '../error.js';
-import { checkChoice, checkFlag, checkInteger, checkKeys, checkList, checkNames, checkRecord } from '../options.js';
+import { describe, invalid } from '../base/error.js';
+import {
+  checkChoice,
+  checkFlag,
+  checkInteger,
+  checkKeys,
+  checkList,
+  checkNames,
+  checkRecord,
+} from '../base/options.js';
 import type { Assignment, CostNode, CostSource, PartitionOptions, Schedule } from './types.js';
 
 export type Awaitable<T> = T | PromiseLike<T>;

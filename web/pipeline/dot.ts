@@ -1,4 +1,4 @@
-import { printable } from '../profile/text.js';
+import { printable } from '../model/profile/text.js';
 import { type Awaitable, checkAssignment, checkGraph } from './check.js';
 import { formatMs, stageColour } from './summary.js';
 import type { Assignment, CostSource } from './types.js';

@@ -1,6 +1,6 @@
 // Making plans, and what follows from one.
-import { invalid } from '../error.js';
-import { checkList, checkRecord } from '../options.js';
+import { invalid } from '../base/error.js';
+import { checkList, checkRecord } from '../base/options.js';
 import {
   type Awaitable,
   checkAssignment,

@@ -1,6 +1,6 @@
 // Calls planner.wasm, whose side is bindings/planner/calls.cpp.
-import { WeftError, type WeftErrorCode, wrapError } from '../error.js';
-import type { Host } from '../hosts/host.js';
+import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
+import type { Host } from '../engine/host.js';
 
 interface Exports {
   memory: WebAssembly.Memory;

@@ -1,13 +1,14 @@
 // Turns a model, or its file, into one model for each stage of a plan.
-import type { ModelBackend, StageRequest } from '../backend.js';
-import { classOf, describe, invalid } from '../error.js';
-import type { Graph } from '../graph/graph.js';
-import type { Host } from '../hosts/host.js';
-import { Model } from '../model.js';
-import { checkNames, checkRecord, externalFiles } from '../options.js';
-import { loadBackend } from '../place.js';
-import { costGraphOf } from '../profile/costs.js';
-import type { LoadOptions, ModelSource } from '../types.js';
+
+import { classOf, describe, invalid } from '../base/error.js';
+import { checkNames, checkRecord, externalFiles } from '../base/options.js';
+import type { LoadOptions, ModelSource } from '../base/types.js';
+import type { Host } from '../engine/host.js';
+import type { ModelBackend, StageRequest } from '../model/backend.js';
+import type { Graph } from '../model/graph/graph.js';
+import { Model } from '../model/model.js';
+import { costGraphOf } from '../model/profile/costs.js';
+import { loadBackend } from '../worker/place.js';
 import type { Workers } from '../worker/protocol.js';
 import { checkCount } from './check.js';
 import type { Assignment, CostGraph } from './types.js';

@@ -1,8 +1,9 @@
 // The functions that cut and run real models, on the host that the entry point names.
-import type { Graph } from '../graph/graph.js';
-import type { Host } from '../hosts/host.js';
-import type { Model } from '../model.js';
-import type { LoadOptions, ModelSource } from '../types.js';
+
+import type { LoadOptions, ModelSource } from '../base/types.js';
+import type { Host } from '../engine/host.js';
+import type { Graph } from '../model/graph/graph.js';
+import type { Model } from '../model/model.js';
 import type { Workers } from '../worker/protocol.js';
 import type { Awaitable } from './check.js';
 import type { Pipeline, PipelineOptions } from './pipeline.js';

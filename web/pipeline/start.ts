@@ -1,13 +1,14 @@
 // Gives each stage of a pipeline its workers, and joins those to each other.
-import type { Description, ModelBackend } from '../backend.js';
-import { describe, invalid, WeftError } from '../error.js';
-import { fileOfChunks } from '../files/file.js';
-import { sourceOfFile } from '../files/source.js';
-import type { Host } from '../hosts/host.js';
-import { Model } from '../model.js';
-import { checkInteger, checkNames, checkRecord, checkSignal } from '../options.js';
-import { abortable } from '../runtime/queue.js';
-import type { LoadOptions, ModelSource, ValueInfo } from '../types.js';
+
+import { describe, invalid, WeftError } from '../base/error.js';
+import { checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
+import { abortable } from '../base/queue.js';
+import type { LoadOptions, ModelSource, ValueInfo } from '../base/types.js';
+import type { Host } from '../engine/host.js';
+import { fileOfChunks } from '../io/files/file.js';
+import { sourceOfFile } from '../io/files/source.js';
+import type { Description, ModelBackend } from '../model/backend.js';
+import { Model } from '../model/model.js';
 import { Connection } from '../worker/connection.js';
 import type { Workers } from '../worker/protocol.js';
 import type { Wiring } from '../worker/relay.js';

@@ -1,5 +1,5 @@
 // A plan in words and tables, for the command line and the report.
-import { formatBytes } from '../profile/text.js';
+import { formatBytes } from '../model/profile/text.js';
 import type { Plan, Prediction, Simulation } from './types.js';
 
 const COLOURS = ['#8ecae6', '#ffb86b', '#9bd89b', '#f4a3b4', '#c3aef0', '#f1de78', '#7fd6cb', '#d2b48c'];

@@ -1,6 +1,6 @@
 // From a JavaScript function to the engine's functions for its gradients.
-import { invalid } from '../error.js';
-import type { ValueType } from '../graph/types.js';
+import { invalid } from '../base/error.js';
+import type { ValueType } from '../model/graph/types.js';
 import { context } from '../ops/context.js';
 import { EngineFunction } from '../ops/function.js';
 import { Handle } from '../ops/handle.js';

@@ -1,12 +1,12 @@
-import { describe, invalid, WeftError } from '../error.js';
-import type { Graph } from '../graph/graph.js';
+import { describe, invalid, WeftError } from '../base/error.js';
+import { checkFunction, checkKeys } from '../base/options.js';
+import { DISPOSE } from '../engine/disposal.js';
+import type { Graph } from '../model/graph/graph.js';
 import { context } from '../ops/context.js';
 import type { EngineFunction } from '../ops/function.js';
 import { dispose, type Handle } from '../ops/handle.js';
 import { modelAsGraph } from '../ops/models.js';
 import { describeStructure, type Handles, type Leaves, type Structure, unflatten } from '../ops/structure.js';
-import { checkFunction, checkKeys } from '../options.js';
-import { DISPOSE } from '../runtime/disposal.js';
 import { type AnyFunction, derive, FORM, type Primal, type Request, tracePrimal } from './derive.js';
 
 export interface RecomputeOptions {

@@ -1,13 +1,13 @@
 // The usual losses, made of ordinary operators, so they run eagerly or in a trace and have gradients.
-import { describe, invalid } from '../error.js';
+import { describe, invalid } from '../base/error.js';
+import { checkChoice, checkKeys } from '../base/options.js';
+import { type NestedArray, type TensorLike, tensor } from '../base/tensor.js';
 import { stopGradient } from '../ops/apply.js';
 import { type Handle, scope } from '../ops/handle.js';
 import { isLiteral } from '../ops/literals.js';
 import { ops } from '../ops/operators.js';
 import { describeType, mayBeSameShape } from '../ops/signature.js';
 import { literal, typeOfLeaf } from '../ops/tracing.js';
-import { checkChoice, checkKeys } from '../options.js';
-import { type NestedArray, type TensorLike, tensor } from '../tensor.js';
 import { isFloat } from './derive.js';
 import { checkPositive, checkShare } from './optimizers.js';
 

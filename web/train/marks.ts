@@ -1,5 +1,6 @@
 // Wrappers that leave what a function computes alone, and tell the backward pass how to treat it.
-import { describe, invalid } from '../error.js';
+import { describe, invalid } from '../base/error.js';
+import { checkFunction } from '../base/options.js';
 import type { Handle } from '../ops/handle.js';
 import { ops } from '../ops/operators.js';
 import {
@@ -13,7 +14,6 @@ import {
   unflatten,
 } from '../ops/structure.js';
 import { activeTrace, disposeTraced, type Traced, traceCall, traceFlat, typeOfLeaf } from '../ops/tracing.js';
-import { checkFunction } from '../options.js';
 import { type AnyFunction, isFloat } from './derive.js';
 import { checkGradient } from './vjp.js';
 

@@ -1,6 +1,6 @@
 // Optimisers and their schedules. These only describe: the engine does the arithmetic.
-import { describe, invalid } from '../error.js';
-import { checkFlag, checkFunction, checkInteger, checkKeys } from '../options.js';
+import { describe, invalid } from '../base/error.js';
+import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/options.js';
 
 /** The learning rate for a step, given how many came before it. */
 export type Schedule = (step: number) => number;

@@ -1,5 +1,10 @@
-import { classOf, describe, invalid, WeftError } from '../error.js';
-import type { ValueType } from '../graph/types.js';
+import { classOf, describe, invalid, WeftError } from '../base/error.js';
+import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/options.js';
+import type { Tensor } from '../base/tensor.js';
+import type { SaveOptions } from '../base/types.js';
+import { DISPOSE } from '../engine/disposal.js';
+import { popValue, pushValue } from '../engine/values.js';
+import type { ValueType } from '../model/graph/types.js';
 import { context } from '../ops/context.js';
 import { type Handle, popHandles, pushOperand } from '../ops/handle.js';
 import { modelAsFile } from '../ops/models.js';
@@ -18,11 +23,6 @@ import {
 } from '../ops/structure.js';
 import { type TraceOptions, Variants } from '../ops/trace.js';
 import { activeTrace, leafValue, type Trace, typeOfLeaf } from '../ops/tracing.js';
-import { checkFlag, checkFunction, checkInteger, checkKeys } from '../options.js';
-import { DISPOSE } from '../runtime/disposal.js';
-import { popValue, pushValue } from '../runtime/values.js';
-import type { Tensor } from '../tensor.js';
-import type { SaveOptions } from '../types.js';
 import { type GradOptions, valueAndGrad } from './grad.js';
 import type { Optimizer } from './optimizers.js';
 

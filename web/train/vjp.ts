@@ -1,5 +1,8 @@
-import { invalid, WeftError } from '../error.js';
-import type { ValueType } from '../graph/types.js';
+import { invalid, WeftError } from '../base/error.js';
+import { checkFunction } from '../base/options.js';
+import { tensor } from '../base/tensor.js';
+import { DISPOSE } from '../engine/disposal.js';
+import type { ValueType } from '../model/graph/types.js';
 import { dispose, type Handle } from '../ops/handle.js';
 import { describeType, mayBeSameShape } from '../ops/signature.js';
 import {
@@ -12,9 +15,6 @@ import {
   unflatten,
 } from '../ops/structure.js';
 import { disposeTraced, literal, typeOfLeaf } from '../ops/tracing.js';
-import { checkFunction } from '../options.js';
-import { DISPOSE } from '../runtime/disposal.js';
-import { tensor } from '../tensor.js';
 import { type AnyFunction, derive, FORM, isFloat, tracePrimal } from './derive.js';
 
 export interface Pullback<Args = unknown[], Result = unknown> extends Disposable {

@@ -1,6 +1,6 @@
 // A worker's calls, its life and its death. A thread's models share one, and each stage of a pipeline has its own.
-import { WeftError, wrapError } from '../error.js';
-import type { MemoryUsage } from '../types.js';
+import { WeftError, wrapError } from '../base/error.js';
+import type { MemoryUsage } from '../base/types.js';
 import { buffersOf, errorOf, type Reply, type WorkerHandle, type Workers } from './protocol.js';
 import type { Method } from './serve.js';
 

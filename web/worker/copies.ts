@@ -1,10 +1,10 @@
 // Copies of a caller's arguments that can be transferred to the worker, so that the caller's own are never detached.
-import { classOf, WeftError } from '../error.js';
-import { openSource } from '../files/source.js';
-import type { Host } from '../hosts/host.js';
-import { checkRecord } from '../options.js';
-import { checkTensor, type Feed, type TensorLike } from '../tensor.js';
-import type { Feeds, LoadOptions, ModelSource } from '../types.js';
+import { classOf, WeftError } from '../base/error.js';
+import { checkRecord } from '../base/options.js';
+import { checkTensor, type Feed, type TensorLike } from '../base/tensor.js';
+import type { Feeds, LoadOptions, ModelSource } from '../base/types.js';
+import type { Host } from '../engine/host.js';
+import { openSource } from '../io/files/source.js';
 import type { SentSource } from './protocol.js';
 
 // Copying this much takes a few milliseconds, after which the page gets a turn.

@@ -1,6 +1,6 @@
 // The messages between a thread and the worker that holds its engine.
-import { classOf, WeftError, type WeftErrorCode, wrapError } from '../error.js';
-import type { Binary, LoadOptions } from '../types.js';
+import { classOf, WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
+import type { Binary, LoadOptions } from '../base/types.js';
 
 export interface Call {
   id: number;

@@ -1,6 +1,6 @@
 // A stage's worker: takes each item's values from the stage before, and passes them on to the next.
-import type { Value } from '../tensor.js';
-import type { Feeds, Results } from '../types.js';
+import type { Value } from '../base/tensor.js';
+import type { Feeds, Results } from '../base/types.js';
 import { buffersOf } from './protocol.js';
 
 /** Ports to the replicas of the stages on either side, and the names of the values that the stage reads and passes on. */

@@ -1,17 +1,9 @@
 // Models and streams whose engine is in the worker.
-import type { CostUnit, Description, ModelBackend, Runnable, StageRequest, StreamBackend } from '../backend.js';
-import { WeftError } from '../error.js';
-import { accessOf } from '../files/headers.js';
-import { Graph } from '../graph/graph.js';
-import { configuredWorkerUrl, type Host, wasmLocation } from '../hosts/host.js';
-import { loadHere } from '../load.js';
-import { checkRecord, checkSignal, externalFiles } from '../options.js';
-import { BINARIES } from '../runtime/engines.js';
-import { abortable } from '../runtime/queue.js';
-import type { RunSettings } from '../runtime/runner.js';
-import { type Listener, verboseListener } from '../runtime/watch.js';
-import { send } from '../save.js';
-import type { Value } from '../tensor.js';
+
+import { WeftError } from '../base/error.js';
+import { checkRecord, checkSignal, externalFiles } from '../base/options.js';
+import { abortable } from '../base/queue.js';
+import type { Value } from '../base/tensor.js';
 import type {
   Feeds,
   LoadOptions,
@@ -21,7 +13,16 @@ import type {
   Results,
   SaveOptions,
   StreamOptions,
-} from '../types.js';
+} from '../base/types.js';
+import { BINARIES } from '../engine/engines.js';
+import { configuredWorkerUrl, type Host, wasmLocation } from '../engine/host.js';
+import { accessOf } from '../io/files/headers.js';
+import type { CostUnit, Description, ModelBackend, Runnable, StageRequest, StreamBackend } from '../model/backend.js';
+import { Graph } from '../model/graph/graph.js';
+import { loadHere } from '../model/load.js';
+import type { RunSettings } from '../model/runner.js';
+import { send } from '../model/save.js';
+import { type Listener, verboseListener } from '../model/watch.js';
 import type { CallOptions, Connection } from './connection.js';
 import { copyFeeds, copyOptions, copySource } from './copies.js';
 import { interrupt, makeCell } from './interrupt.js';

@@ -1,14 +1,15 @@
 // The worker's side: holds models and streams, and answers calls on them.
-import type { Runnable, StageRequest, StreamBackend } from '../backend.js';
-import { fileOfChunks } from '../files/file.js';
-import { sourceOfFile } from '../files/source.js';
-import { siblingsOf } from '../files/urls.js';
-import { configure, type Host } from '../hosts/host.js';
-import { loadHere } from '../load.js';
-import { memoryHere } from '../runtime/engines.js';
-import type { LocalModel } from '../runtime/local.js';
-import type { Runner, RunSettings } from '../runtime/runner.js';
-import type { Feeds, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../types.js';
+
+import type { Feeds, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../base/types.js';
+import { memoryHere } from '../engine/engines.js';
+import { configure, type Host } from '../engine/host.js';
+import { fileOfChunks } from '../io/files/file.js';
+import { sourceOfFile } from '../io/files/source.js';
+import { siblingsOf } from '../io/files/urls.js';
+import type { Runnable, StageRequest, StreamBackend } from '../model/backend.js';
+import { loadHere } from '../model/load.js';
+import type { LocalModel } from '../model/local.js';
+import type { Runner, RunSettings } from '../model/runner.js';
 import { guardSlice } from './interrupt.js';
 import {
   type Abort,

@@ -1,0 +1,161 @@
+import type { Access } from '../io/files/headers.js';
+import type { OperatorCall } from '../model/profile/types.js';
+import type { DType } from './dtypes.js';
+import type { Feed, Tensor } from './tensor.js';
+
+/** A URL, a path (in Node), or the file itself. */
+export type ModelSource = string | URL | ArrayBufferLike | ArrayBufferView | Blob | Response;
+
+export type Binary = 'relaxed-threads' | 'relaxed' | 'plain-threads' | 'plain';
+
+export interface Progress {
+  /** The URL of the file being downloaded. */
+  url: string;
+  loaded: number;
+  /** Absent while the size is not known. Never below `loaded`. */
+  total?: number;
+}
+
+export interface LoadOptions {
+  /** This model's share of the thread pool. By default one for each core, up to 8. */
+  threads?: number;
+  /** Makes random operators repeatable. */
+  seed?: number;
+  /** Runs the engine in a worker, which all such models share. On by default on a page's main thread. */
+  worker?: boolean;
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  /** Keeps downloads for later loads, offline too. A string names a separate cache, which in Node is a folder. */
+  cache?: boolean | string;
+  /** Sent with the requests for the model and its external data, and never to another origin than the model's. */
+  headers?: Readonly<Record<string, string>> | Headers;
+  /** How often a download that is cut, stalls or meets a server error is tried again. By default 3. */
+  retries?: number;
+  /** The milliseconds of silence after which a download has stalled. By default 30,000. */
+  stallTimeout?: number;
+  /** The SHA-256 of the model's file in hex, or a list with those of its external data too. Any other file is refused. */
+  sha256?: string | readonly string[];
+  /** The files that an ONNX model's weights refer to, by location. Those not given are looked for beside the model. */
+  externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
+  /** Sizes for symbolic dimensions. */
+  dims?: Record<string, number>;
+  /** False runs the graph as the file has it. */
+  optimize?: boolean;
+  /** Inner values that must survive optimisation, to be fed or fetched. */
+  keep?: readonly string[];
+  /** The engine binary, instead of the fastest that the host supports. */
+  binary?: Binary;
+  /** @internal `headers`, once checked and bound to their origin. */
+  access?: Access;
+  /** @internal Leaves large weights in their files until the model first runs. */
+  deferred?: boolean;
+  /** @internal A scalar input takes any shape, and `dims` may name dimensions that the model lacks. */
+  asOnnxRuntime?: boolean;
+}
+
+export interface CacheOptions {
+  /** The cache, as `load` was given it. By default the one that `true` means. */
+  cache?: true | string;
+}
+
+export interface ClearCacheOptions extends CacheOptions {
+  /** Removes only this file, and the external data that no other cached model uses. */
+  url?: string | URL;
+}
+
+export interface CachedFile {
+  url: string;
+  /** In bytes. */
+  size: number;
+  /** Milliseconds since 1970. */
+  savedAt: number;
+}
+
+export interface ValueInfo {
+  name: string;
+  dtype: DType;
+  /** A symbolic dimension is its name, or '?'. Null if even the rank is open. */
+  shape: (number | string)[] | null;
+  /** Absent for a tensor. `dtype` is then that of the items or of the map's values. */
+  kind?: 'sequence' | 'map';
+  /** For a map, or a sequence of maps. */
+  keyDtype?: DType;
+  optional?: true;
+}
+
+export interface Metadata {
+  graphName: string;
+  producerName: string;
+  producerVersion: string;
+  domain: string;
+  description: string;
+  modelVersion: number;
+  /** The file's own keys and values. */
+  properties: Record<string, string>;
+}
+
+export type Feeds = Readonly<Record<string, Feed>>;
+
+/** Most models give only tensors. For one that gives sequences, maps or optionals, ask for `run<Value>(...)`. */
+export type Results<T = Tensor> = Record<string, T>;
+
+export interface RunOptions {
+  /** The values to compute, inner ones too. By default the model's outputs. */
+  outputs?: readonly string[];
+  signal?: AbortSignal;
+  /** Instead of the model's share of the pool. */
+  threads?: number;
+  /** Logs each operator as it ends, with its shapes and time: to `console.error`, or to this function. */
+  verbose?: boolean | ((call: OperatorCall) => void);
+}
+
+export interface PlanOptions {
+  inputs?: readonly string[];
+  outputs?: readonly string[];
+}
+
+export interface PlanStep {
+  op: string;
+  name: string;
+  /** An omitted one is ''. */
+  inputs: string[];
+  outputs: string[];
+}
+
+export interface StreamOptions {
+  /** For each output to carry, the input that it becomes in the next run. */
+  carry: Readonly<Record<string, string>>;
+  /** First values of carried inputs. By default zeros, and empty along an axis that grows. */
+  initial?: Feeds;
+}
+
+export interface MemoryUsage {
+  /** Weights, and the tensors of runs and streams. */
+  liveBytes: number;
+  peakBytes: number;
+  /** What the engines have taken from the host. */
+  heapBytes: number;
+}
+
+export type Format = 'weft' | 'onnx' | 'json' | 'dot';
+
+export interface SaveOptions {
+  /** By default the one that the extension of `to` names, or else 'weft'. */
+  format?: Format;
+  /** A path (in Node), which is replaced atomically, or a stream, which is closed at the end. */
+  to?: string | URL | WritableStream<Uint8Array>;
+  /** Stores large float weights in this type. The model's inputs, outputs and arithmetic keep theirs. */
+  weights?: 'float16' | 'int8' | 'int4';
+  /** Told what `weights` costs, before anything is written. */
+  onNarrowed?: (weights: NarrowedWeight[]) => void;
+}
+
+export interface NarrowedWeight {
+  name: string;
+  /** As it is stored. */
+  dtype: DType;
+  elements: number;
+  maxError: number;
+  /** The norm of the error over that of the weight. */
+  relativeError: number;
+}

@@ -1,0 +1,52 @@
+import { readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers/promises';
+import { localPath, openLocalFile } from '../io/hosts/node-files.js';
+import { nodeStore } from '../io/hosts/node-store.js';
+import { writeLocalFile } from '../io/hosts/node-write.js';
+import { type Host, wasmLocation } from './host.js';
+
+let turnStartMs: number | undefined;
+
+function turnHasLasted(ms: number): boolean {
+  const now = performance.now();
+  if (turnStartMs === undefined) {
+    turnStartMs = now;
+    setImmediate().then(() => {
+      turnStartMs = undefined;
+    });
+  }
+  return now - turnStartMs >= ms;
+}
+
+export const nodeHost: Host = {
+  canUseThreads: () => typeof SharedArrayBuffer === 'function',
+
+  cores: availableParallelism,
+
+  async importScript(threads) {
+    return (await (threads ? import('./node-threads.js') : import('./node.js'))).default;
+  },
+
+  async compile(binary) {
+    const location = wasmLocation(binary);
+    const path = localPath(location);
+    return WebAssembly.compile(path === undefined ? await (await fetch(location)).arrayBuffer() : readFileSync(path));
+  },
+
+  nextTask: () => setImmediate(),
+
+  turnHasLasted,
+
+  openLocal(location) {
+    const path = localPath(location);
+    return path === undefined ? undefined : openLocalFile(path);
+  },
+
+  writeLocal: writeLocalFile,
+
+  store: nodeStore,
+
+  resolveUrl: (url) => url,
+};

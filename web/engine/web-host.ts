@@ -1,0 +1,72 @@
+import { parseUrl } from '../io/files/urls.js';
+import { webStore } from '../io/hosts/web-store.js';
+import { configuredWorkerUrl, type Host, wasmLocation } from './host.js';
+import createEngine from './web.js';
+import createThreadedEngine from './web-threads.js';
+
+// If a thread has not come up by then, the others do its share.
+const THREAD_WAIT_MS = 2000;
+
+function isForeign(url: string): boolean {
+  return /^https?:/.test(url) && new URL(url).origin !== globalThis.location?.origin;
+}
+
+const trampolines = new Map<string, string>();
+
+/** A worker's script must be of the page's origin, but may import from another. */
+function trampoline(url: string): string {
+  const script = `import ${JSON.stringify(url)};`;
+  if (!trampolines.has(url)) trampolines.set(url, URL.createObjectURL(new Blob([script], { type: 'text/javascript' })));
+  return trampolines.get(url) as string;
+}
+
+export const webHost: Host = {
+  // A page's main thread may not block, so it cannot hand work to a pool. WebKitGTK may be isolated and yet not share.
+  canUseThreads: () =>
+    globalThis.crossOriginIsolated === true &&
+    typeof SharedArrayBuffer === 'function' &&
+    typeof Worker === 'function' &&
+    typeof document === 'undefined',
+
+  cores: () => globalThis.navigator?.hardwareConcurrency || 1,
+
+  // Both are imported statically: a service worker has no import(), and some bundlers refuse it in any worker.
+  importScript: async (threads) => (threads ? createThreadedEngine : createEngine),
+
+  workerScript() {
+    const configured = configuredWorkerUrl(webHost);
+    if (configured !== undefined) return isForeign(configured) ? trampoline(configured) : configured;
+    // Through a variable, so that bundlers do not take the script for an asset.
+    const here = import.meta.url;
+    return isForeign(here) ? trampoline(new URL('../entries/worker.js', here).href) : undefined;
+  },
+
+  async compile(binary) {
+    const response = await fetch(wasmLocation(binary));
+    if (!response.ok)
+      throw new Error(`${response.url} gave HTTP ${response.status}; say where it is with configure({ wasmUrl })`);
+    const streams = response.headers.get('content-type') === 'application/wasm';
+    return streams ? WebAssembly.compileStreaming(response) : WebAssembly.compile(await response.arrayBuffer());
+  },
+
+  async awaitThreads(ready) {
+    const deadline = performance.now() + THREAD_WAIT_MS;
+    while (!ready() && performance.now() < deadline) await new Promise((resolve) => setTimeout(resolve, 2));
+  },
+
+  // A timer would be delayed by 4 ms, or by a second in a hidden tab.
+  nextTask() {
+    return new Promise((resolve) => {
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = () => {
+        port1.close();
+        resolve();
+      };
+      port2.postMessage(0);
+    });
+  },
+
+  store: webStore,
+
+  resolveUrl: (url) => parseUrl(url, globalThis.document?.baseURI ?? globalThis.location?.href).href,
+};

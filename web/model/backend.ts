@@ -1,0 +1,67 @@
+// What Model and Stream ask of an engine, whether it is on this thread or in a worker.
+
+import type { Value } from '../base/tensor.js';
+import type {
+  Feeds,
+  Metadata,
+  PlanOptions,
+  PlanStep,
+  Results,
+  SaveOptions,
+  StreamOptions,
+  ValueInfo,
+} from '../base/types.js';
+import type { Graph } from './graph/graph.js';
+import type { RunSettings } from './runner.js';
+
+export interface Description {
+  inputs: ValueInfo[];
+  outputs: ValueInfo[];
+  metadata: Metadata;
+  parameterCount: number;
+}
+
+/** A CostUnit of src/passes/cost_units.h. `fusedNodes` come last first. */
+export type CostUnit = [
+  id: string,
+  description: string,
+  inputs: number[],
+  fusedNodes: number[],
+  parameterBytes: number,
+  activationBytes: number,
+  ms: number,
+];
+
+export interface StageRequest {
+  /** The nodes of each stage. */
+  plan: string[][];
+  index: number;
+  replicas: number;
+  /** Instead of the stage, the forward or the backward graph of src/train/stage_pullback.h. */
+  half?: 0 | 1;
+}
+
+export interface Runnable {
+  run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>>;
+  /** May be called twice. */
+  dispose(): Promise<void>;
+}
+
+export interface StreamBackend extends Runnable {
+  reset(): Promise<void>;
+}
+
+/** Disposing of it disposes of its streams. */
+export interface ModelBackend extends Runnable {
+  readonly description: Description;
+  runSync(feeds: Feeds, settings: RunSettings): Results<Value>;
+  /** The engine's live bytes, once the runs already started have ended. */
+  settledBytes(): Promise<number>;
+  graph(): Promise<Graph>;
+  plan(options: PlanOptions): Promise<PlanStep[]>;
+  stream(options: StreamOptions): Promise<StreamBackend>;
+  costUnits(): Promise<CostUnit[]>;
+  /** A model that outlives this one, and takes no memory for its weights until it first runs. */
+  stage(request: StageRequest): Promise<ModelBackend>;
+  save(options: SaveOptions): Promise<Uint8Array | undefined>;
+}

@@ -1,0 +1,309 @@
+import { describe, invalid, WeftError } from '../../base/error.js';
+import { checkInteger, checkList, checkName, checkRecord } from '../../base/options.js';
+import type { Tensor, TensorLike } from '../../base/tensor.js';
+import type { SaveOptions } from '../../base/types.js';
+import { DISPOSE, disposeWhenCollected, releaser } from '../../engine/disposal.js';
+import type { Engine } from '../../engine/engine.js';
+import { getEngine } from '../../engine/engines.js';
+import type { Host } from '../../engine/host.js';
+import type { Handle } from '../../engine/native.js';
+import { decodeType, encodeType, type TypeJson } from '../../engine/types.js';
+import { popValue, pushTensors } from '../../engine/values.js';
+import { saveModel } from '../save.js';
+import { checkRef, checkRefs, decodePlain, type EncodedAttribute, encodePlain, encodingError } from './encode.js';
+import type { GraphNode, GraphOptions, GraphPort, GraphValue, NodeOptions, Ref, ValueType } from './types.js';
+
+// No operator has nearly so many, and a slip should not allocate gigabytes.
+const MOST_OPERANDS = 2 ** 20;
+
+function checkCount(count: unknown, what: string): number {
+  if (checkInteger(count, what, 0) > MOST_OPERANDS) throw invalid(`${what} is ${count}: the limit is ${MOST_OPERANDS}`);
+  return count as number;
+}
+
+type NodeJson = [
+  number,
+  string,
+  string,
+  GraphNode['inputs'],
+  GraphNode['outputs'],
+  number[],
+  EncodedAttribute[],
+  number[],
+];
+
+/**
+ * An editable graph, from `createGraph` or `model.graph()`. It may be incomplete between edits, and is checked when it
+ * is loaded or saved. Editing it never changes a model that was loaded from it.
+ */
+export class Graph {
+  readonly #host: Host;
+  /** @internal */
+  readonly engine: Engine;
+  #handle: Handle;
+
+  /** @internal */
+  constructor(host: Host, engine: Engine, handle: Handle) {
+    this.#host = host;
+    this.engine = engine;
+    this.#handle = handle;
+    disposeWhenCollected(this, releaser(engine, handle));
+  }
+
+  /** @internal */
+  get handle(): Handle {
+    if (this.#handle === 0) throw new WeftError('disposed', 'the graph was disposed');
+    return this.#handle;
+  }
+
+  /** `finish` may take what the call left on the stack. */
+  #call<T, R = T>(request: unknown[], tensors: TensorLike[] = [], finish?: (answer: T) => R): R {
+    const { engine } = this;
+    const handle = this.handle;
+    return engine.enter((native) => {
+      pushTensors(engine, tensors);
+      try {
+        const answer = JSON.parse(engine.check(native.callGraph(handle, JSON.stringify(request))));
+        return finish ? finish(answer) : answer;
+      } catch (error) {
+        throw encodingError(error);
+      }
+    });
+  }
+
+  #ports(method: string): GraphPort[] {
+    return this.#call<[string, number][]>([method]).map(([name, value]) => ({ name, value }));
+  }
+
+  get inputs(): GraphPort[] {
+    return this.#ports('inputs');
+  }
+
+  get outputs(): GraphPort[] {
+    return this.#ports('outputs');
+  }
+
+  /** Of a subgraph: the values that stand for its node's captures, with null for one that it does not read. */
+  get captures(): (number | null)[] {
+    return this.#call(['captures']);
+  }
+
+  /** The elements of all constants, subgraphs included. */
+  get parameterCount(): number {
+    return this.#call(['parameterCount']);
+  }
+
+  /** In the order in which they were added. */
+  nodes(): GraphNode[] {
+    return this.#call<number[]>(['nodes']).map((id) => this.node(id));
+  }
+
+  values(): GraphValue[] {
+    return this.#call<number[]>(['values']).map((id) => this.value(id));
+  }
+
+  hasNode(node: Ref): boolean {
+    return this.#call(['findNode', checkRef(node, 'the node')]) !== null;
+  }
+
+  hasValue(value: Ref): boolean {
+    return this.#call(['findValue', checkRef(value, 'the value')]) !== null;
+  }
+
+  node(node: Ref): GraphNode {
+    return this.#call(['node', checkRef(node, 'the node')], [], (json: NodeJson) => {
+      const [id, name, op, inputs, outputs, captures, all, after] = json;
+      const tensors = all.filter(([, form]) => form === 'tensor').map(() => popValue(this.engine) as Tensor);
+      const decode = ([key, form, value]: EncodedAttribute): [string, GraphNode['attributes'][string]] => {
+        if (form === 'tensor') return [key, tensors.pop() as Tensor];
+        const { type } = value as { type?: TypeJson };
+        return [key, type ? { type: decodeType(type) } : decodePlain(value)];
+      };
+      const attributes = Object.fromEntries(all.filter(([, form]) => form !== 'graph').map(decode));
+      const subgraphs = all.filter(([, form]) => form === 'graph').map(([key]) => key);
+      return { id, name, op, inputs, outputs, captures, attributes, subgraphs, ...(after.length > 0 && { after }) };
+    });
+  }
+
+  value(value: Ref): GraphValue {
+    const request = ['value', checkRef(value, 'the value')];
+    const [id, name, constant, producer, uses] = this.#call<[number, string, 0 | 1, number | null, number[]]>(request);
+    return { id, name, constant: constant === 1, producer, consumers: [...new Set(uses)].sort((a, b) => a - b) };
+  }
+
+  /** Null for an input, a capture or a constant. */
+  producer(value: Ref): GraphNode | null {
+    const { producer } = this.value(value);
+    return producer === null ? null : this.node(producer);
+  }
+
+  consumers(value: Ref): GraphNode[] {
+    return this.value(value).consumers.map((id) => this.node(id));
+  }
+
+  /** The declared type or, for a node's output, what inference proves of the graph as it now is. */
+  typeOf(value: Ref): ValueType {
+    return decodeType(this.#call(['typeOf', checkRef(value, 'the value')]));
+  }
+
+  readConstant(value: Ref): Tensor {
+    return this.#call(['readConstant', checkRef(value, 'the value')], [], () => popValue(this.engine) as Tensor);
+  }
+
+  /** An editable copy of a node's subgraph. Put it back with `updateNode`. */
+  subgraph(node: Ref, attribute: string): Graph {
+    const request = ['subgraph', checkRef(node, 'the node'), checkName(attribute, 'the attribute')];
+    return new Graph(this.#host, this.engine, this.#call(request));
+  }
+
+  /** A value that nothing defines yet: an input, a capture, or the output of a node to come. Returns its id. */
+  addValue(name = '', type: ValueType = {}): number {
+    return this.#call(['addValue', checkName(name, 'the name'), encodeType(type)]);
+  }
+
+  /** Adds a value, and makes it the last input. Returns its id. */
+  addInput(name: string, type: ValueType = {}): number {
+    const id = this.addValue(name, type);
+    this.setInputs([...this.inputs.map(({ value }) => value), id]);
+    return id;
+  }
+
+  /** Copies the tensor. Returns the value's id. */
+  addConstant(tensor: TensorLike, name = ''): number {
+    return this.#call(['addConstant', checkName(name, 'the name')], [tensor]);
+  }
+
+  /** Gives a constant other elements, or makes a constant of a value that has no producer. */
+  setConstant(value: Ref, tensor: TensorLike): void {
+    this.#call(['setConstant', checkRef(value, 'the value')], [tensor]);
+  }
+
+  /** `op` is ONNX's name, with the meaning of the newest opset. An omitted input is null. */
+  addNode(op: string, inputs: readonly (Ref | null)[], options: NodeOptions = {}): GraphNode {
+    const { name = '', outputs = 1, attributes, captures = [] } = checkRecord(options, 'options');
+    const tensors: TensorLike[] = [];
+    const request = [
+      'addNode',
+      checkName(op, 'the operator'),
+      checkName(name, 'the name'),
+      checkRefs(inputs, 'inputs', true),
+      typeof outputs === 'number'
+        ? Array(checkCount(outputs, 'outputs')).fill('')
+        : checkRefs(outputs, 'outputs', true),
+      checkRefs(captures, 'captures', false),
+      encodeAttributes(this.engine, attributes, tensors),
+    ];
+    return this.node(this.#call(request, tensors));
+  }
+
+  /** Adds a node with one new output, and returns the id of that. */
+  apply(op: string, inputs: readonly (Ref | null)[], attributes?: NodeOptions['attributes']): number {
+    return this.addNode(op, inputs, { attributes }).outputs[0] as number;
+  }
+
+  /** Sets the attributes given, removes those given as undefined, and leaves the others. */
+  updateNode(node: Ref, changes: Pick<NodeOptions, 'attributes' | 'captures'>): void {
+    const { attributes, captures } = checkRecord(changes, 'changes');
+    const tensors: TensorLike[] = [];
+    const encoded = encodeAttributes(this.engine, attributes, tensors);
+    const refs = captures === undefined ? null : checkRefs(captures, 'captures', false);
+    this.#call(['updateNode', checkRef(node, 'the node'), encoded, refs], tensors);
+  }
+
+  /** Its outputs stay, for another node, an input or a constant to take over. */
+  removeNode(node: Ref): void {
+    this.#call(['removeNode', checkRef(node, 'the node')]);
+  }
+
+  /** Nothing may compute or read it. */
+  removeValue(value: Ref): void {
+    this.#call(['removeValue', checkRef(value, 'the value')]);
+  }
+
+  replaceInput(node: Ref, index: number, value: Ref | null): void {
+    const ref = value === null ? null : checkRef(value, 'the value');
+    this.#call(['replaceInput', checkRef(node, 'the node'), checkCount(index, 'the index'), ref]);
+  }
+
+  /** Makes every node and output that reads `from` read `to`, except the node that computes `to`. */
+  replaceUses(from: Ref, to: Ref): void {
+    this.#call(['replaceUses', checkRef(from, 'from'), checkRef(to, 'to')]);
+  }
+
+  /** Changes the given parts of the declared type of an input or a capture, or of a value that is to become one. */
+  setType(value: Ref, type: ValueType): void {
+    const old = this.value(value).producer === null ? this.typeOf(value) : {};
+    this.#call(['setType', value, encodeType({ ...old, ...checkRecord(type, 'the type') })]);
+  }
+
+  setInputs(values: readonly Ref[]): void {
+    this.#call(['setInputs', checkRefs(values, 'inputs', false).map((ref) => ['', ref])]);
+  }
+
+  /** A list of values, or values by the names that the outputs are to have. */
+  setOutputs(values: readonly (Ref | GraphPort)[] | Readonly<Record<string, Ref>>): void {
+    if (typeof values !== 'object') throw invalid(`outputs is ${describe(values)}: expected an array or an object`);
+    const ports = Array.isArray(values)
+      ? checkList<Ref | GraphPort>(values, 'outputs').map((item) =>
+          typeof item === 'object' && item !== null ? [item.name, item.value] : ['', item],
+        )
+      : Object.entries(checkRecord(values, 'outputs'));
+    this.#call(['setOutputs', ports.map(([name, ref]) => [checkName(name, 'a name'), checkRef(ref, 'an output')])]);
+  }
+
+  setCaptures(values: readonly (Ref | null)[]): void {
+    this.#call(['setCaptures', checkRefs(values, 'captures', true)]);
+  }
+
+  /** @internal A checked model, which the caller must release. */
+  snapshot(): Handle {
+    return this.#call(['snapshot']);
+  }
+
+  /** As `model.save`, but writes the graph as it is, with nothing folded. */
+  save(options?: SaveOptions & { to?: undefined }): Promise<Uint8Array>;
+  save(options: SaveOptions): Promise<Uint8Array | undefined>;
+  async save(options: SaveOptions = {}): Promise<Uint8Array | undefined> {
+    return saveModel(this.#host, this.engine, this.snapshot(), options);
+  }
+
+  /** Models that were loaded from it, and graphs that hold it as a subgraph, are not affected. */
+  dispose(): void {
+    this.engine.release(this.#handle);
+    this.#handle = 0;
+  }
+
+  [DISPOSE](): void {
+    this.dispose();
+  }
+}
+
+/** @internal Tensors are added to `tensors`, to be pushed. */
+export function encodeAttributes(
+  engine: Engine,
+  attributes: NodeOptions['attributes'],
+  tensors: TensorLike[],
+): EncodedAttribute[] {
+  return Object.entries(checkRecord(attributes ?? {}, 'attributes')).map(([name, value]) => {
+    if (value === undefined) return [name, 'none', 0];
+    if (value instanceof Graph) {
+      if (value.engine !== engine) throw invalid(`the subgraph "${name}" was made with another binary`);
+      return [name, 'graph', value.handle];
+    }
+    if (typeof value === 'object' && value !== null && 'data' in value) return [name, 'tensor', tensors.push(value)];
+    const isType = typeof value === 'object' && value !== null && 'type' in value;
+    return [name, 'json', isType ? { type: encodeType(value.type) } : encodePlain(name, value)];
+  });
+}
+
+/** @internal */
+export async function emptyGraph(host: Host, options: GraphOptions = {}): Promise<Graph> {
+  const { name = 'graph', binary } = checkRecord(options, 'options');
+  checkName(name, 'name');
+  const engine = await getEngine(host, binary);
+  return new Graph(
+    host,
+    engine,
+    engine.call((native) => native.openGraph(0, name)),
+  );
+}

@@ -1,0 +1,77 @@
+import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
+import type { LoadOptions, ModelSource } from '../base/types.js';
+import { getEngine, growPool } from '../engine/engines.js';
+import type { Host } from '../engine/host.js';
+import { withCache } from '../io/cache/load-cache.js';
+import { HeldFiles } from '../io/files/held.js';
+import { Graph } from './graph/graph.js';
+import { LocalModel } from './local.js';
+import { explainIfTooLarge, type Loading, readSource } from './read.js';
+
+const MOST_DEFAULT_THREADS = 8;
+
+export function defaultThreads(host: Host): number {
+  return Math.min(host.cores(), MOST_DEFAULT_THREADS);
+}
+
+export function defaultSeed(): number {
+  return Math.floor(Math.random() * 2 ** 52);
+}
+
+async function buildModel(loading: Loading, source: ModelSource | Graph): Promise<LocalModel> {
+  const { host, options, held } = loading;
+  const { signal, keep = [], dims = {}, optimize = true, binary } = options;
+  const { threads = defaultThreads(host), seed = defaultSeed() } = options;
+  const settings = {
+    threads: checkInteger(threads, 'threads', 1),
+    seed: checkInteger(seed, 'seed', 0),
+    optimize: checkFlag(optimize, 'optimize'),
+    deferred: held !== undefined,
+    asOnnxRuntime: options.asOnnxRuntime === true,
+    keep: checkNames(keep, 'keep'),
+    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [
+      name,
+      checkInteger(size, `dims.${name}`, 0),
+    ]),
+  };
+  checkSignal(signal);
+  if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
+    return loadHere(host, await source.save(), options);
+  }
+
+  // The engine and its threads start while the file downloads.
+  const getting = source instanceof Graph ? Promise.resolve(source.engine) : getEngine(host, binary);
+  const starting = getting.then(async (engine) => {
+    settings.threads = growPool(engine, settings.threads);
+    await host.awaitThreads?.(() => engine.native.threadsRunning() >= settings.threads);
+    return engine;
+  });
+  starting.catch(() => {});
+  // A graph is taken as it is now, before anything is awaited.
+  const [engine, parsed] =
+    source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(loading, starting, source);
+  try {
+    await starting;
+    signal?.throwIfAborted();
+    const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
+    return new LocalModel({ host, engine, handle, files: held });
+  } catch (error) {
+    throw explainIfTooLarge(error, engine);
+  } finally {
+    engine.release(parsed);
+  }
+}
+
+/** Loads a model into an engine on this thread. */
+export function loadHere(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<LocalModel> {
+  return withCache(host, options, async (cache) => {
+    const held = options.deferred ? new HeldFiles() : undefined;
+    try {
+      const model = await buildModel({ host, options, cache, held }, source);
+      held?.add(...(cache?.takeFiles() ?? []));
+      return model;
+    } finally {
+      held?.closeIfUnused();
+    }
+  });
+}

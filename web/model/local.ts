@@ -1,0 +1,105 @@
+// Models and streams in an engine on this thread.
+
+import { checkNames, checkRecord } from '../base/options.js';
+import { Queue } from '../base/queue.js';
+import type { PlanOptions, PlanStep, SaveOptions, StreamOptions } from '../base/types.js';
+import type { Handle } from '../engine/native.js';
+import { pushValue } from '../engine/values.js';
+import type { CostUnit, Description, ModelBackend, StageRequest, StreamBackend } from './backend.js';
+import { Graph } from './graph/graph.js';
+import { Runner, type Session } from './runner.js';
+import { saveModel } from './save.js';
+
+class LocalStream extends Runner implements StreamBackend {
+  readonly #handle: Handle;
+  readonly #open: Set<LocalStream>;
+
+  /** `open` holds the model's streams. */
+  constructor(session: Session, handle: Handle, open: Set<LocalStream>) {
+    super(session, handle);
+    this.#handle = handle;
+    this.#open = open.add(this);
+  }
+
+  async reset(): Promise<void> {
+    this.checkAlive();
+    const { engine, queue } = this.session;
+    await queue.add(() => engine.call((native) => native.resetStream(this.#handle)));
+  }
+
+  override dispose(): Promise<void> {
+    this.#open.delete(this);
+    return super.dispose();
+  }
+}
+
+export class LocalModel extends Runner implements ModelBackend {
+  readonly description: Description;
+  readonly #streams = new Set<LocalStream>();
+
+  /** Takes over the handle of a session. */
+  constructor({ host, engine, handle, files }: Omit<Session, 'inputs' | 'queue'>) {
+    const description = engine.describeNew<Description>(handle, (native) => native.describeModel(handle));
+    const inputs = new Map(description.inputs.map((input) => [input.name, input]));
+    super({ host, engine, handle, files, inputs, queue: new Queue() });
+    this.description = description;
+    files?.retain(this);
+  }
+
+  async settledBytes(): Promise<number> {
+    this.checkAlive();
+    const { engine, queue } = this.session;
+    return queue.add(() => engine.call((native) => native.liveBytes()));
+  }
+
+  async graph(): Promise<Graph> {
+    this.checkAlive();
+    const { host, engine, handle } = this.session;
+    const graph = engine.call((native) => native.openGraph(handle, ''));
+    return new Graph(host, engine, graph);
+  }
+
+  async plan(options: PlanOptions): Promise<PlanStep[]> {
+    const { inputs = [...this.session.inputs.keys()], outputs } = checkRecord(options, 'options');
+    const { handle } = this.request([...checkNames(inputs, 'inputs')], { outputs });
+    return JSON.parse(this.session.engine.call((native) => native.describePlan(handle)));
+  }
+
+  async stream(options: StreamOptions): Promise<StreamBackend> {
+    this.checkAlive();
+    const { carry, initial = {} } = checkRecord(options, 'options');
+    checkNames(Object.values(checkRecord(carry, 'carry')), "carry's values");
+    const names = Object.keys(checkRecord(initial, 'initial'));
+    const { engine, inputs, handle: session } = this.session;
+    const handle = engine.call((native) => {
+      for (const name of names) pushValue(engine, initial[name], `initial "${name}"`, inputs.get(name));
+      return native.openStream(session, JSON.stringify([Object.entries(carry), names]));
+    });
+    return new LocalStream(this.session, handle, this.#streams);
+  }
+
+  async costUnits(): Promise<CostUnit[]> {
+    this.checkAlive();
+    const { engine, handle } = this.session;
+    return JSON.parse(engine.call((native) => native.costUnits(handle)));
+  }
+
+  async stage(request: StageRequest): Promise<LocalModel> {
+    this.checkAlive();
+    const { engine, handle: whole } = this.session;
+    const handle = engine.call((native) => native.cutStage(whole, JSON.stringify(request)));
+    return new LocalModel({ ...this.session, handle });
+  }
+
+  async save(options: SaveOptions): Promise<Uint8Array | undefined> {
+    this.checkAlive();
+    const { host, engine, handle } = this.session;
+    const portable = engine.call((native) => native.portableModel(handle));
+    return saveModel(host, engine, portable, options);
+  }
+
+  override async dispose(): Promise<void> {
+    await Promise.all([...[...this.#streams].map((stream) => stream.dispose()), super.dispose()]);
+    this.session.files?.release(this);
+  }
+}

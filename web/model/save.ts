@@ -1,0 +1,113 @@
+import type { DType } from '../base/dtypes.js';
+import { classOf, describe, invalid, WeftError, wrapError } from '../base/error.js';
+import { checkChoice, checkRecord } from '../base/options.js';
+import type { Format, NarrowedWeight, SaveOptions } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import type { Host } from '../engine/host.js';
+import type { Handle } from '../engine/native.js';
+
+const FORMATS: readonly Format[] = ['weft', 'onnx', 'json', 'dot'];
+const WEIGHT_TYPES = ['float16', 'int8', 'int4'];
+
+/** Takes a file's bytes in order. They are valid only during the call. */
+export type Sink = (bytes: Uint8Array) => void;
+
+/** The format that a path's extension names, if any. */
+export function formatOfPath(path: string): Format | undefined {
+  return FORMATS.find((format) => path.toLowerCase().endsWith(`.${format}`));
+}
+
+function narrow(engine: Engine, model: Handle, weights: string): NarrowedWeight[] {
+  checkChoice(weights, 'weights', WEIGHT_TYPES);
+  const rows: [string, DType, number, number, number][] = JSON.parse(
+    engine.call((native) => native.narrowModel(model, weights)),
+  );
+  return rows.map(([name, dtype, elements, maxError, relativeError]) => ({
+    name,
+    dtype,
+    elements,
+    maxError,
+    relativeError,
+  }));
+}
+
+function write(engine: Engine, model: Handle, format: Format, sink: Sink): void {
+  // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
+  let sinkError: unknown;
+  const guarded = (address: number, length: number): boolean => {
+    try {
+      sink(engine.bytes(address, length));
+      return true;
+    } catch (error) {
+      sinkError = error;
+      return false;
+    }
+  };
+  try {
+    engine.call((native) => native.saveModel(model, format, guarded));
+  } catch (error) {
+    throw sinkError ? wrapError('io', 'cannot write the model', sinkError) : error;
+  }
+}
+
+function join(pieces: readonly Uint8Array[]): Uint8Array {
+  const size = pieces.reduce((sum, piece) => sum + piece.length, 0);
+  let bytes: Uint8Array;
+  try {
+    bytes = new Uint8Array(size);
+  } catch (cause) {
+    throw new WeftError('out-of-memory', `cannot allocate ${size} bytes for the file: save it with "to"`, { cause });
+  }
+  let offset = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, offset);
+    offset += piece.length;
+  }
+  return bytes;
+}
+
+/** Writes the pieces, letting go of each, and closes the stream. */
+export async function send(pieces: Uint8Array[], stream: WritableStream<Uint8Array>): Promise<void> {
+  try {
+    const writer = stream.getWriter();
+    for (pieces.reverse(); pieces.length > 0; ) await writer.write(pieces.pop() as Uint8Array);
+    await writer.close();
+  } catch (error) {
+    throw wrapError('io', 'cannot write to the stream', error);
+  }
+}
+
+/** Writes a model that the engine holds, and releases its handle. It is read before this returns. */
+export async function saveModel(
+  host: Host,
+  engine: Engine,
+  model: Handle,
+  options: SaveOptions,
+): Promise<Uint8Array | undefined> {
+  const pieces: Uint8Array[] = [];
+  try {
+    const { to } = checkRecord(options, 'options');
+    const path = typeof to === 'string' || classOf(to) === 'URL' ? String(to) : undefined;
+    if (path === undefined && to !== undefined && typeof (to as WritableStream | null)?.getWriter !== 'function') {
+      throw invalid(`to is ${describe(to)}: expected a path or a WritableStream`);
+    }
+    const { format = formatOfPath(path ?? '') ?? 'weft' } = options;
+    checkChoice(format, 'format', FORMATS);
+    if (options.weights !== undefined) {
+      const narrowed = narrow(engine, model, options.weights);
+      options.onNarrowed?.(narrowed);
+    }
+    if (path !== undefined) {
+      if (!host.writeLocal) throw new WeftError('unsupported', 'only Node can save to a path: give a WritableStream');
+      host.writeLocal(path, (sink) => write(engine, model, format, sink));
+      return undefined;
+    }
+    // The engine cannot wait for a stream, so its pieces are kept until they are sent.
+    write(engine, model, format, (bytes) => pieces.push(bytes.slice()));
+  } finally {
+    engine.release(model);
+  }
+  if (options.to === undefined) return join(pieces);
+  await send(pieces, options.to as WritableStream<Uint8Array>);
+  return undefined;
+}

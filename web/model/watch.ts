@@ -1,0 +1,63 @@
+// Listens to each operator of a run.
+import { describe, invalid } from '../base/error.js';
+import type { RunOptions } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
+import type { Handle } from '../engine/native.js';
+import { decodeType, type TypeJson } from '../engine/types.js';
+import { formatCall } from './profile/text.js';
+import type { OperatorCall } from './profile/types.js';
+
+/** `key` is "graph:node" by the engine's numbers, so it differs between nodes that share a name. */
+export type Listener = (call: OperatorCall, key: string) => void;
+
+type CallJson = [string, string, string[], TypeJson[], TypeJson[], ...number[]];
+
+const typesOf = (list: TypeJson[]): OperatorCall['inputs'] =>
+  list.map((type) => (type.dtype || type.kind ? decodeType(type) : null));
+
+export function verboseListener(verbose: RunOptions['verbose']): Listener {
+  if (verbose === true) return (call) => console.error(formatCall(call));
+  if (typeof verbose === 'function') return (call) => verbose(call);
+  throw invalid(`verbose is ${describe(verbose)}: expected a boolean or a function`);
+}
+
+/** The observer of one run. */
+export class Watch {
+  readonly handle: Handle;
+  // An exception must not unwind through the engine, so it waits here until the run has stopped.
+  #thrown: { error: unknown } | undefined;
+
+  constructor(engine: Engine, listener: Listener) {
+    const listen = (json: string): boolean => {
+      try {
+        const [
+          key,
+          op,
+          path,
+          inputs,
+          outputs,
+          startMs,
+          totalMs,
+          ms,
+          peakBytes,
+          allocations,
+          poolHits,
+          outputBytes,
+        ]: CallJson = JSON.parse(json);
+        const where = { op, name: path.pop() as string, parents: path };
+        const costs = { startMs, ms, totalMs, peakBytes, allocations, poolHits, outputBytes };
+        listener({ ...where, inputs: typesOf(inputs), outputs: typesOf(outputs), ...costs }, key);
+        return true;
+      } catch (error) {
+        this.#thrown = { error };
+        return false;
+      }
+    };
+    this.handle = engine.call((native) => native.makeObserver(listen));
+  }
+
+  /** What a failed run should throw. */
+  blame(error: unknown): unknown {
+    return this.#thrown ? this.#thrown.error : error;
+  }
+}
