@@ -1,6 +1,6 @@
 import { load, tensor } from 'weftnn';
 import { cond, fromGraph, hold, infer, ops, scope, stopGradient, trace, whileLoop } from 'weftnn/ops';
-import { traceCall } from '../../dist/ops/tracing.js';
+import { traceCall } from '../../dist/ops/traced.js';
 import { expectClose } from '../support/compare.js';
 import { loadNative } from '../support/native.js';
 import { rng } from '../support/random.js';

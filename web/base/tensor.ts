@@ -20,7 +20,7 @@ export type Value = Tensor | Value[] | Map<string | bigint, number | bigint | st
 export type Feed =
   TensorLike | readonly Feed[] | ReadonlyMap<string | number | bigint, number | bigint | string> | null;
 
-type Scalar = number | bigint | boolean | string;
+export type Scalar = number | bigint | boolean | string;
 export type NestedArray = Scalar | ArrayBufferView | readonly NestedArray[];
 
 function typeNamed(dtype: unknown, what: string): DTypeInfo {

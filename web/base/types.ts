@@ -1,5 +1,3 @@
-import type { Access } from '../io/files/headers.js';
-import type { OperatorCall } from '../model/profile/types.js';
 import type { DType } from './dtypes.js';
 import type { Feed, Tensor } from './tensor.js';
 
@@ -53,6 +51,13 @@ export interface LoadOptions {
   asOnnxRuntime?: boolean;
 }
 
+/** @internal Headers, and the one origin that may see them. */
+export interface Access {
+  origin: string;
+  /** With the names in lower case. */
+  headers: [name: string, value: string][];
+}
+
 export interface CacheOptions {
   /** The cache, as `load` was given it. By default the one that `true` means. */
   cache?: true | string;
@@ -83,6 +88,17 @@ export interface ValueInfo {
   optional?: true;
 }
 
+/** What is known of a value. Any part may be absent. */
+export interface ValueType {
+  dtype?: DType;
+  /** A dimension is a size, a symbol, or null if it is not known. */
+  shape?: readonly (number | string | null)[];
+  /** Absent for a tensor. `dtype` is then that of the items or of the map's values. */
+  kind?: 'sequence' | 'map';
+  keyDtype?: DType;
+  optional?: boolean;
+}
+
 export interface Metadata {
   graphName: string;
   producerName: string;
@@ -107,6 +123,30 @@ export interface RunOptions {
   threads?: number;
   /** Logs each operator as it ends, with its shapes and time: to `console.error`, or to this function. */
   verbose?: boolean | ((call: OperatorCall) => void);
+}
+
+/** One call of one operator. */
+export interface OperatorCall {
+  op: string;
+  /** The node's name, or else that of its first output, or its operator. */
+  name: string;
+  /** The nodes whose subgraphs hold it, outermost first. */
+  parents: string[];
+  /** An omitted one is null. */
+  inputs: (ValueType | null)[];
+  outputs: (ValueType | null)[];
+  /** The size of all its outputs. */
+  outputBytes: number;
+  /** From the start of the run, less the time that watching took. */
+  startMs: number;
+  /** Without the nodes of its subgraphs, and with them. */
+  ms: number;
+  totalMs: number;
+  /** The most that the engine held during the call, weights included. */
+  peakBytes: number;
+  /** Buffers taken from the heap, and from the pool. */
+  allocations: number;
+  poolHits: number;
 }
 
 export interface PlanOptions {

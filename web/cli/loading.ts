@@ -1,10 +1,13 @@
+import type { LoadOptions } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { getEngine } from '../engine/engines.js';
 import { nodeHost } from '../engine/node-host.js';
-import { type LoadOptions, load, type Model } from '../entries/node.js';
 import { shownUrl } from '../io/files/urls.js';
 import { localPath } from '../io/hosts/node-files.js';
+import type { Model } from '../model/model.js';
 import { formatBytes } from '../model/profile/text.js';
+import { nodeWorkers } from '../worker/node-workers.js';
+import { loadModel } from '../worker/place.js';
 import type { Arguments, Command } from './command.js';
 import { showProgress } from './terminal.js';
 
@@ -19,7 +22,7 @@ export const RUN_OPTIONS: Command['options'] = {
 
 export function openModel(source: string, args: Arguments, options: LoadOptions = {}): Promise<Model> {
   showProgress(`loading ${localPath(source) ?? shownUrl(source)}`);
-  return load(source, {
+  return loadModel(nodeHost, nodeWorkers, source, {
     optimize: !args.has('no-optimize'),
     threads: args.count('threads', 1),
     seed: args.count('seed') ?? 0,

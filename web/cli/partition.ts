@@ -1,17 +1,24 @@
 import { closeSync, mkdirSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { WeftError, wrapError } from '../base/error.js';
-import * as planning from '../entries/pipeline/node.js';
 import { writeLocalFile } from '../io/hosts/node-write.js';
+import type { CostGraph } from '../model/profile/cost-graph.js';
 import { formatTable, printable } from '../model/profile/text.js';
+import { formatProfile, parseProfile } from '../pipeline/analysis.js';
+import { toDot } from '../pipeline/dot.js';
+import { partition as planStages, simulate, stageGraphs, withStages } from '../pipeline/partition.js';
+import { toHtml } from '../pipeline/report.js';
+import { estimateCosts, split } from '../pipeline/stages.js';
 import { describePlan, describeSimulation, predictionRows, stageRows } from '../pipeline/summary.js';
+import type { PartitionOptions, Plan } from '../pipeline/types.js';
 import { type Arguments, type Command, UsageError } from './command.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';
 import { defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';
 import { paragraphs, showProgress, toJson } from './terminal.js';
+import '../pipeline/on-node.js';
 
 interface Costs {
-  graph: planning.CostGraph;
+  graph: CostGraph;
   note: string;
 }
 
@@ -50,7 +57,7 @@ async function readProfile(path: string): Promise<Costs | undefined> {
   } catch (error) {
     throw wrapError('io', `cannot read ${path}`, error);
   }
-  const graph = await planning.parseProfile(bytes).catch((cause: WeftError) => {
+  const graph = await parseProfile(bytes).catch((cause: WeftError) => {
     throw new WeftError(cause.code, `${path}: ${cause.message}`, { cause });
   });
   return { graph, note: '' };
@@ -61,7 +68,7 @@ const shapingOf = (args: Arguments): { optimize: boolean } => ({ optimize: !args
 async function measureModel(path: string, args: Arguments, backward: boolean): Promise<Costs> {
   if (args.has('estimate')) {
     const dims = Object.fromEntries(args.sizes('dim'));
-    return { graph: await planning.estimateCosts(path, { ...shapingOf(args), dims }), note: 'estimated times' };
+    return { graph: await estimateCosts(path, { ...shapingOf(args), dims }), note: 'estimated times' };
   }
   const model = await openModel(path, args, { threads: args.count('threads', 1) ?? 1 });
   try {
@@ -74,7 +81,7 @@ async function measureModel(path: string, args: Arguments, backward: boolean): P
   }
 }
 
-function optionsOf(args: Arguments): planning.PartitionOptions {
+function optionsOf(args: Arguments): PartitionOptions {
   if (!args.has('stages') && !args.has('workers')) throw new UsageError('expected --stages N or --workers N');
   return {
     stages: args.count('stages', 1),
@@ -92,20 +99,15 @@ function optionsOf(args: Arguments): planning.PartitionOptions {
 }
 
 /** Returns the paths. */
-async function writePlan(
-  folder: string,
-  title: string,
-  graph: planning.CostGraph,
-  plan: planning.Plan,
-): Promise<string[]> {
+async function writePlan(folder: string, title: string, graph: CostGraph, plan: Plan): Promise<string[]> {
   const files = new Map([
     ['plan.json', `${toJson(plan)}\n`],
-    ['plan.dot', await planning.toDot(graph, plan)],
-    ['report.html', await planning.toHtml(graph, plan, { title })],
-    ['profile.txt', await planning.formatProfile(planning.withStages(graph, plan))],
+    ['plan.dot', await toDot(graph, plan)],
+    ['report.html', await toHtml(graph, plan, { title })],
+    ['profile.txt', await formatProfile(withStages(graph, plan))],
   ]);
-  for (const [index, stage] of (await planning.stageGraphs(graph, plan)).entries()) {
-    files.set(`stage-${index}.txt`, await planning.formatProfile(stage));
+  for (const [index, stage] of (await stageGraphs(graph, plan)).entries()) {
+    files.set(`stage-${index}.txt`, await formatProfile(stage));
   }
   try {
     mkdirSync(folder, { recursive: true });
@@ -122,12 +124,12 @@ async function writePlan(
 async function writeModels(
   folder: string,
   path: string,
-  plan: planning.Plan,
+  plan: Plan,
   format: 'onnx' | 'weft',
   args: Arguments,
 ): Promise<string[]> {
   const paths: string[] = [];
-  for (const stage of await planning.split(path, plan, shapingOf(args))) {
+  for (const stage of await split(path, plan, shapingOf(args))) {
     const to = join(folder, `stage-${paths.length}.${format}`);
     showProgress(`writing ${to}`);
     await stage.save({ format, to });
@@ -170,14 +172,12 @@ export const partition: Command = {
     if (!profile) options.mode ??= options.recompute ? 'training' : 'inference';
     const { graph, note } = profile ?? (await measureModel(path, args, options.mode === 'training'));
     showProgress('planning');
-    const plan = await planning.partition(graph, options);
+    const plan = await planStages(graph, options);
     const folder = args.text('out');
     const files = folder === undefined ? [] : await writePlan(folder, `Stages of ${basename(path)}`, graph, plan);
     if (folder !== undefined && !profile) files.push(...(await writeModels(folder, path, plan, format, args)));
     // A plan too long to simulate is a plan all the same.
-    const check = args.has('json')
-      ? ''
-      : await planning.simulate(plan).then(describeSimulation, (error) => error.message);
+    const check = args.has('json') ? '' : await simulate(plan).then(describeSimulation, (error) => error.message);
     return {
       data: { ...plan, files },
       text: paragraphs(

@@ -1,7 +1,7 @@
 import type { Value } from '../base/tensor.js';
+import type { OperatorCall } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { formatCall, formatTable, formatType, printable } from '../model/profile/text.js';
-import type { OperatorCall } from '../model/profile/types.js';
 import type { Command } from './command.js';
 import { type Element, elementsOf, isFloat, isTensor, plainValue } from './elements.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';

@@ -1,11 +1,9 @@
 import type { Binary } from '../base/types.js';
-import type { Store } from '../io/cache/store.js';
-import type { ModelFile } from '../io/files/file.js';
-import type { Sink } from '../model/save.js';
+import type { FileHost } from '../io/hosts/file-host.js';
 import type { EngineFactory } from './native.js';
 
 /** All that differs between Node and the web. Each entry point has one, so bundlers never meet a `node:` import. */
-export interface Host {
+export interface Host extends FileHost {
   canUseThreads(): boolean;
   cores(): number;
   importScript(threads: boolean): Promise<EngineFactory>;
@@ -21,13 +19,6 @@ export interface Host {
    * first call in this turn of the event loop.
    */
   turnHasLasted?(ms: number): boolean;
-  /** Opens a path or a file: URL. Undefined for any other URL. */
-  openLocal?(location: string): ModelFile | undefined;
-  /** Writes a file atomically. `fill` hands its bytes to the sink. */
-  writeLocal?(location: string, fill: (sink: Sink) => void): void;
-  resolveUrl(url: string): string;
-  /** The cache of this name, or the default one. Undefined where nothing can be stored. */
-  store(name?: string): Store | undefined;
 }
 
 export interface Configuration {

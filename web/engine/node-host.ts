@@ -2,9 +2,8 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
-import { localPath, openLocalFile } from '../io/hosts/node-files.js';
-import { nodeStore } from '../io/hosts/node-store.js';
-import { writeLocalFile } from '../io/hosts/node-write.js';
+import { nodeFileHost } from '../io/hosts/node.js';
+import { localPath } from '../io/hosts/node-files.js';
 import { type Host, wasmLocation } from './host.js';
 
 let turnStartMs: number | undefined;
@@ -21,6 +20,8 @@ function turnHasLasted(ms: number): boolean {
 }
 
 export const nodeHost: Host = {
+  ...nodeFileHost,
+
   canUseThreads: () => typeof SharedArrayBuffer === 'function',
 
   cores: availableParallelism,
@@ -38,15 +39,4 @@ export const nodeHost: Host = {
   nextTask: () => setImmediate(),
 
   turnHasLasted,
-
-  openLocal(location) {
-    const path = localPath(location);
-    return path === undefined ? undefined : openLocalFile(path);
-  },
-
-  writeLocal: writeLocalFile,
-
-  store: nodeStore,
-
-  resolveUrl: (url) => url,
 };

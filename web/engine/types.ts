@@ -1,7 +1,7 @@
 // Types as the engine's JSON spells them, which differs in one key.
 import { invalid } from '../base/error.js';
 import { checkRecord } from '../base/options.js';
-import type { ValueType } from '../model/graph/types.js';
+import type { ValueType } from '../base/types.js';
 
 export type TypeJson = Omit<ValueType, 'keyDtype'> & { key?: ValueType['keyDtype'] };
 

@@ -1,5 +1,4 @@
-import { parseUrl } from '../io/files/urls.js';
-import { webStore } from '../io/hosts/web-store.js';
+import { webFileHost } from '../io/hosts/web.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from './host.js';
 import createEngine from './web.js';
 import createThreadedEngine from './web-threads.js';
@@ -21,6 +20,8 @@ function trampoline(url: string): string {
 }
 
 export const webHost: Host = {
+  ...webFileHost,
+
   // A page's main thread may not block, so it cannot hand work to a pool. WebKitGTK may be isolated and yet not share.
   canUseThreads: () =>
     globalThis.crossOriginIsolated === true &&
@@ -65,8 +66,4 @@ export const webHost: Host = {
       port2.postMessage(0);
     });
   },
-
-  store: webStore,
-
-  resolveUrl: (url) => parseUrl(url, globalThis.document?.baseURI ?? globalThis.location?.href).href,
 };

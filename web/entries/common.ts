@@ -4,7 +4,7 @@ export { WeftError, type WeftErrorCode } from '../base/error.js';
 export { type Feed, type NestedArray, type Tensor, type TensorLike, tensor, type Value } from '../base/tensor.js';
 export type * from '../base/types.js';
 export { type Configuration, configure } from '../engine/host.js';
-export type { Graph } from '../model/graph/graph.js';
+export type { Attribute, Graph, NodeOptions } from '../model/graph/graph.js';
 export type * from '../model/graph/types.js';
 export type { Model } from '../model/model.js';
 export type { Profile } from '../model/profile/profile.js';

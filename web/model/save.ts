@@ -5,12 +5,10 @@ import type { Format, NarrowedWeight, SaveOptions } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
+import type { Sink } from '../io/files/file.js';
 
 const FORMATS: readonly Format[] = ['weft', 'onnx', 'json', 'dot'];
 const WEIGHT_TYPES = ['float16', 'int8', 'int4'];
-
-/** Takes a file's bytes in order. They are valid only during the call. */
-export type Sink = (bytes: Uint8Array) => void;
 
 /** The format that a path's extension names, if any. */
 export function formatOfPath(path: string): Format | undefined {

@@ -1,11 +1,10 @@
 // Listens to each operator of a run.
 import { describe, invalid } from '../base/error.js';
-import type { RunOptions } from '../base/types.js';
+import type { OperatorCall, RunOptions } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Handle } from '../engine/native.js';
 import { decodeType, type TypeJson } from '../engine/types.js';
 import { formatCall } from './profile/text.js';
-import type { OperatorCall } from './profile/types.js';
 
 /** `key` is "graph:node" by the engine's numbers, so it differs between nodes that share a name. */
 export type Listener = (call: OperatorCall, key: string) => void;

@@ -6,12 +6,12 @@ import type { Engine } from '../engine/engine.js';
 import { pushTensors } from '../engine/values.js';
 import { encodeAttributes, Graph } from '../model/graph/graph.js';
 import { ask, context } from './context.js';
-import { Handle, popHandles, pushOperand, scope } from './handle.js';
+import { Handle, popHandles, pushOperand, scope, UnknownSize } from './handle.js';
 import { isAttributes, isLiteral, readAttributes, takesSizes, typeLiteral } from './literals.js';
 import { Recent } from './recent.js';
 import type { Entry } from './sites.js';
-import { UnknownSize } from './size.js';
-import { activeTrace, disposeTraced, traceFlat } from './tracing.js';
+import { disposeTraced, traceFlat } from './traced.js';
+import { activeTrace } from './tracing.js';
 import type { Attributes, Operand, Operator } from './types.js';
 
 const MOST_OPERATORS = 512;

@@ -2,7 +2,7 @@
 import { invalid } from '../base/error.js';
 import { checkFunction, checkInteger, checkKeys } from '../base/options.js';
 import { type TensorLike, tensor } from '../base/tensor.js';
-import type { ValueType } from '../model/graph/types.js';
+import type { ValueType } from '../base/types.js';
 import { applyOperator } from './apply.js';
 import { dispose, Handle, hold, scope } from './handle.js';
 import { describeType } from './signature.js';
@@ -17,16 +17,8 @@ import {
   type Structure,
   unflatten,
 } from './structure.js';
-import {
-  activeTrace,
-  disposeTraced,
-  leafValue,
-  literal,
-  type Trace,
-  type Traced,
-  traceFlat,
-  typeOfLeaf,
-} from './tracing.js';
+import { disposeTraced, type Traced, traceFlat } from './traced.js';
+import { activeTrace, leafValue, literal, type Trace, typeOfLeaf } from './tracing.js';
 
 /** A boolean, or a bool tensor of one element. */
 export type Condition = Handle | TensorLike | boolean;

@@ -1,9 +1,9 @@
 // A graph in the engine with positional inputs and outputs: what a trace makes, and what a transformation maps.
 
 import { tensor } from '../base/tensor.js';
+import type { ValueType } from '../base/types.js';
 import { decodeType, type TypeJson } from '../engine/types.js';
 import { pushValue } from '../engine/values.js';
-import type { ValueType } from '../model/graph/types.js';
 import { ask } from './context.js';
 import { Handle, popHandles, pushOperand } from './handle.js';
 import { Owned } from './owned.js';

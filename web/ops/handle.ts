@@ -3,15 +3,18 @@ import { DTYPES_BY_CODE, type DType } from '../base/dtypes.js';
 import { invalid, WeftError } from '../base/error.js';
 import { checkFunction } from '../base/options.js';
 import type { Feed, Tensor, Value } from '../base/tensor.js';
+import type { ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import type { Engine } from '../engine/engine.js';
 import { MAILBOX } from '../engine/native.js';
 import { decodeType } from '../engine/types.js';
 import { KIND, mailboxShape, popValue, pushValue } from '../engine/values.js';
-import type { ValueType } from '../model/graph/types.js';
 import { ask, checkEngine, context } from './context.js';
-import { UnknownSize } from './size.js';
-import type { Trace } from './tracing.js';
+
+/** @internal All that a handle knows of the trace that made it. */
+export interface TraceIdentity {
+  readonly name: string;
+}
 
 /** The handles made in each open scope, the innermost last. */
 const scopes: Handle[][] = [];
@@ -35,12 +38,12 @@ export class Handle {
   declare readonly kind?: 'sequence' | 'map';
   readonly #type: ValueType;
   readonly #engine: Engine;
-  readonly #trace: Trace | undefined;
+  readonly #trace: TraceIdentity | undefined;
   readonly #id: number;
   #state: 'scoped' | 'registered' | 'disposed' = 'scoped';
 
   /** @internal `id` is that of an object of the engine or, with `trace`, of a value in its graph. */
-  constructor(id: number, type: ValueType, trace?: Trace) {
+  constructor(id: number, type: ValueType, trace?: TraceIdentity) {
     this.dtype = type.dtype as DType;
     const sizes = trace
       ? type.shape?.map((size, axis) => (typeof size === 'number' ? size : new UnknownSize(this, axis, size)))
@@ -62,7 +65,7 @@ export class Handle {
   }
 
   /** @internal The trace whose value this stands for, if any. */
-  get trace(): Trace | undefined {
+  get trace(): TraceIdentity | undefined {
     return this.#trace;
   }
 
@@ -122,6 +125,47 @@ export class Handle {
     if (this.#state !== 'scoped') return;
     if (isReturned) this.adopt();
     else this.dispose();
+  }
+}
+
+/**
+ * @internal What a traced handle's `shape` has for a size that only a run knows. Operators take it as they take a number.
+ * JavaScript's arithmetic would make NaN of a symbol and 0 of null, so this refuses to be a number.
+ */
+export class UnknownSize {
+  readonly #of: Handle;
+  readonly axis: number;
+  readonly symbol: string | null;
+
+  constructor(of: Handle, axis: number, symbol: string | null) {
+    this.#of = of;
+    this.axis = axis;
+    this.symbol = symbol;
+  }
+
+  get of(): Handle {
+    return this.#of;
+  }
+
+  /** A typed array's constructor would take an object with no length for an empty list. */
+  get length(): never {
+    return this.valueOf();
+  }
+
+  /** Keeps it from being taken for attributes, or for a structure of tensors. */
+  get [Symbol.toStringTag](): string {
+    return 'SymbolicSize';
+  }
+
+  valueOf(): never {
+    const size = this.symbol === null ? `the size of axis ${this.axis}` : `the size "${this.symbol}"`;
+    throw invalid(
+      `${size} is not known while "${this.#of.trace?.name}" is traced: compute with ops, which take it as a number`,
+    );
+  }
+
+  toString(): string {
+    return this.symbol ?? '?';
   }
 }
 

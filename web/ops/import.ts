@@ -3,13 +3,12 @@
 import { describe, invalid } from '../base/error.js';
 import { checkRecord, checkSignal } from '../base/options.js';
 import type { Feed } from '../base/tensor.js';
-import type { LoadOptions, ModelSource, SaveOptions } from '../base/types.js';
+import type { LoadOptions, ModelSource, SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import type { Host } from '../engine/host.js';
 import { decodeType, type TypeJson } from '../engine/types.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { Graph } from '../model/graph/graph.js';
-import type { ValueType } from '../model/graph/types.js';
 import { readSource } from '../model/read.js';
 import { ask, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';

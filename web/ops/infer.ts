@@ -1,6 +1,6 @@
 import type { DType } from '../base/dtypes.js';
 import { checkList, checkName } from '../base/options.js';
-import type { ValueType } from '../model/graph/types.js';
+import type { ValueType } from '../base/types.js';
 import { applyOperator } from './apply.js';
 import { ask } from './context.js';
 import { Handle } from './handle.js';

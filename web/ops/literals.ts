@@ -3,7 +3,7 @@ import { DTYPES, type DType } from '../base/dtypes.js';
 import { classOf, describe, invalid, WeftError } from '../base/error.js';
 import { checkRecord } from '../base/options.js';
 import { type NestedArray, type TensorLike, tensor } from '../base/tensor.js';
-import type { Attribute } from '../model/graph/types.js';
+import type { Attribute } from '../model/graph/graph.js';
 import { isTensorLike } from './structure.js';
 import { literal } from './tracing.js';
 import type { Attributes } from './types.js';

@@ -1,9 +1,8 @@
 import { invalid, WeftError } from '../base/error.js';
 import { checkFunction, checkInteger, checkKeys, checkList, checkName, checkRecord } from '../base/options.js';
-import type { SaveOptions } from '../base/types.js';
+import type { SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import type { Graph } from '../model/graph/graph.js';
-import type { ValueType } from '../model/graph/types.js';
 import { modelAsFile, modelAsGraph } from './models.js';
 import { Recent } from './recent.js';
 import { type ArgumentSpec, describeType, portNames, Signature } from './signature.js';
@@ -16,7 +15,8 @@ import {
   type Structure,
   unflatten,
 } from './structure.js';
-import { disposeTraced, type Traced, traceFlat, typeOfLeaf } from './tracing.js';
+import { disposeTraced, type Traced, traceFlat } from './traced.js';
+import { typeOfLeaf } from './tracing.js';
 
 export interface TraceOptions {
   /** For errors and saved models. The default is the function's own. */

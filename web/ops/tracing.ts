@@ -1,15 +1,17 @@
 // Records what a JavaScript function does with its arguments, as a graph in the engine.
+
 import { invalid, WeftError } from '../base/error.js';
 import { checkTensor, type Feed, type TensorLike, tensor } from '../base/tensor.js';
+import type { ValueType } from '../base/types.js';
 import { decodeType, encodeType, type TypeJson } from '../engine/types.js';
 import { pushTensors } from '../engine/values.js';
+import type { NodeOptions } from '../model/graph/graph.js';
 import { encodeAttributes } from '../model/graph/graph.js';
-import type { NodeOptions, ValueType } from '../model/graph/types.js';
 import { ask, context } from './context.js';
-import { EngineFunction } from './function.js';
 import { Handle, hold, pushOperand } from './handle.js';
+import type { Owned } from './owned.js';
 import { addSite, type Entry, locate, type Origin } from './sites.js';
-import { flatten, isTensorLike, type Leaf, type Structure, unflatten } from './structure.js';
+import { isTensorLike, type Leaf } from './structure.js';
 
 // As the engine's kMaxNesting and kMaxRank.
 const DEEPEST = 64;
@@ -18,7 +20,7 @@ const MOST_SIZES = 12;
 /** @internal A graph attribute. `captures` are bound to the function's last inputs, as in a branch or a loop's body. */
 export interface Subgraph {
   name: string;
-  fn: EngineFunction;
+  fn: Owned;
   captures?: readonly Handle[];
 }
 
@@ -139,9 +141,10 @@ export class Trace {
     }
   }
 
-  finish(results: readonly (Handle | Feed)[]): EngineFunction {
+  /** Returns the number of a new weft::Function, which the caller must release. */
+  finish(results: readonly (Handle | Feed)[]): number {
     const outputs = results.map((result) => this.#valueOf(result, `a result of ${this.name}`));
-    return new EngineFunction(ask(['finishTrace', this.#id, outputs]), this.origin);
+    return ask(['finishTrace', this.#id, outputs]);
   }
 
   /** Makes this the active trace while `body` runs, and then frees it. */
@@ -195,45 +198,4 @@ export class Trace {
     }
     return this.addInput((this.captures.at(-1) as Handle).type).id;
   }
-}
-
-/** @internal */
-export interface Traced {
-  /** Takes the leaves of the arguments and then the captures, and gives the leaves of the result. */
-  fn: EngineFunction;
-  captures: Handle[];
-  /** Of the result. */
-  structure: Structure;
-}
-
-/** @internal Traces `body`, which is given a handle of each type and may return any structure. */
-export function traceFlat(
-  types: readonly ValueType[],
-  body: (inputs: Handle[]) => unknown,
-  settings: TraceSettings,
-): Traced {
-  const trace = new Trace(settings);
-  return trace.record(() => {
-    const result = body(types.map((type) => trace.addInput(type)));
-    const { leaves, structure } = flatten(result, `the result of ${settings.name}`);
-    return { fn: trace.finish(leaves.map(leafValue)), captures: trace.captures, structure };
-  });
-}
-
-/** @internal Traces `fn` for arguments like these. `operands` are what a call with these very ones takes. */
-export function traceCall(
-  fn: (...args: never[]) => unknown,
-  args: readonly unknown[],
-  settings: TraceSettings,
-): Traced & { operands: Leaf[] } {
-  const { leaves, structure } = flatten(args, `${settings.name}: arguments`);
-  const types = leaves.map((leaf) => typeOfLeaf(leaf));
-  const traced = traceFlat(types, (inputs) => fn(...unflatten<never[]>(structure, inputs)), settings);
-  return { ...traced, operands: [...leaves, ...traced.captures] };
-}
-
-/** @internal Frees the function, and the trace's own references to what it captured. */
-export function disposeTraced({ fn, captures }: Traced): void {
-  fn.dispose();
-  for (const capture of captures) capture.dispose();
 }

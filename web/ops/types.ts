@@ -1,5 +1,5 @@
 import type { Feed, NestedArray } from '../base/tensor.js';
-import type { Attribute } from '../model/graph/types.js';
+import type { Attribute } from '../model/graph/graph.js';
 import type { Handle } from './handle.js';
 
 /**

@@ -1,9 +1,10 @@
 // Reading, writing and analysing cost graphs. Each function also takes a promise of a graph.
 import { classOf, describe, invalid } from '../base/error.js';
 import { checkChoice, checkFlag, checkNames, checkRecord } from '../base/options.js';
+import type { CostGraph } from '../model/profile/cost-graph.js';
 import { type Awaitable, COST_OPTIONS, checkGraph, checkOptions, indexer } from './check.js';
 import { ask } from './planner.js';
-import type { CostGraph, CostOptions, CostSource, Cut, StageCost, Totals } from './types.js';
+import type { CostOptions, CostSource, Cut, StageCost, Totals } from './types.js';
 
 type Graph = Awaitable<CostSource>;
 

@@ -9,7 +9,8 @@ import {
   checkNames,
   checkRecord,
 } from '../base/options.js';
-import type { Assignment, CostNode, CostSource, PartitionOptions, Schedule } from './types.js';
+import type { CostNode } from '../model/profile/cost-graph.js';
+import type { Assignment, CostSource, PartitionOptions, Schedule } from './types.js';
 
 export type Awaitable<T> = T | PromiseLike<T>;
 

@@ -1,6 +1,7 @@
 // Making plans, and what follows from one.
 import { invalid } from '../base/error.js';
 import { checkList, checkRecord } from '../base/options.js';
+import type { CostGraph } from '../model/profile/cost-graph.js';
 import {
   type Awaitable,
   checkAssignment,
@@ -11,15 +12,7 @@ import {
   withSchedule,
 } from './check.js';
 import { ask } from './planner.js';
-import type {
-  Assignment,
-  CostGraph,
-  CostSource,
-  PartitionOptions,
-  Plan,
-  Simulation,
-  SimulationOptions,
-} from './types.js';
+import type { Assignment, CostSource, PartitionOptions, Plan, Simulation, SimulationOptions } from './types.js';
 
 /** Cuts the graph into the stages whose slowest is fastest. It computes on this thread. */
 export async function partition(source: Awaitable<CostSource>, options: PartitionOptions): Promise<Plan> {

@@ -1,11 +1,11 @@
 // Streams items through stages. The caller's thread only starts and ends each item: its tensors go from worker to worker.
 import { describe, invalid, WeftError } from '../base/error.js';
+import { copyFeeds } from '../base/feeds.js';
 import { checkRecord, checkSignal } from '../base/options.js';
 import { abortable } from '../base/queue.js';
 import type { Tensor, Value } from '../base/tensor.js';
 import type { Feeds, LoadOptions, Results, ValueInfo } from '../base/types.js';
 import { ASYNC_DISPOSE, disposeWhenCollected } from '../engine/disposal.js';
-import { copyFeeds } from '../worker/copies.js';
 import type { RemoteModel } from '../worker/remote.js';
 
 export interface PipelineOptions extends Omit<LoadOptions, 'worker' | 'threads' | 'signal' | 'dims' | 'keep'> {

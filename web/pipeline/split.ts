@@ -7,11 +7,12 @@ import type { Host } from '../engine/host.js';
 import type { ModelBackend, StageRequest } from '../model/backend.js';
 import type { Graph } from '../model/graph/graph.js';
 import { Model } from '../model/model.js';
+import type { CostGraph } from '../model/profile/cost-graph.js';
 import { costGraphOf } from '../model/profile/costs.js';
 import { loadBackend } from '../worker/place.js';
 import type { Workers } from '../worker/protocol.js';
 import { checkCount } from './check.js';
-import type { Assignment, CostGraph } from './types.js';
+import type { Assignment } from './types.js';
 
 /** How another engine cuts the same stage out of the same file. */
 export interface Recipe {

@@ -4,12 +4,13 @@ import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Host } from '../engine/host.js';
 import type { Graph } from '../model/graph/graph.js';
 import type { Model } from '../model/model.js';
+import type { CostGraph } from '../model/profile/cost-graph.js';
 import type { Workers } from '../worker/protocol.js';
 import type { Awaitable } from './check.js';
 import type { Pipeline, PipelineOptions } from './pipeline.js';
 import { estimateModel, splitModel } from './split.js';
 import { startPipeline } from './start.js';
-import type { Assignment, CostGraph } from './types.js';
+import type { Assignment } from './types.js';
 
 let place: [Host, Workers];
 

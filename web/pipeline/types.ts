@@ -1,25 +1,5 @@
-// Cost graphs, plans and their options. All are plain data that survive JSON.
-
-/** One layer or operator, and what one batch costs it. */
-export interface CostNode {
-  /** Unique. To be written as profile text it needs to be one line, without " -- " or space at either end. */
-  id: string;
-  /** Free text. A source that starts with "Input" is a data input, and a sink that starts with "__getitem__" is unused. */
-  description: string;
-  forwardMs: number;
-  backwardMs: number;
-  /** A list has an entry for each output, and counts as its sum. */
-  activationBytes: number | number[];
-  parameterBytes: number;
-  /** From 0. `partition` ignores it. */
-  stage?: number;
-}
-
-export interface CostGraph {
-  nodes: CostNode[];
-  /** Ids, from producer to consumer. */
-  edges: [string, string][];
-}
+// Plans and their options. All are plain data that survive JSON.
+import type { CostGraph } from '../model/profile/cost-graph.js';
 
 /** A cost graph, or the result of `model.profile()`, which has one. */
 export type CostSource = CostGraph | { readonly costGraph: CostGraph };

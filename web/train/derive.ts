@@ -1,6 +1,6 @@
 // From a JavaScript function to the engine's functions for its gradients.
 import { invalid } from '../base/error.js';
-import type { ValueType } from '../model/graph/types.js';
+import type { ValueType } from '../base/types.js';
 import { context } from '../ops/context.js';
 import { EngineFunction } from '../ops/function.js';
 import { Handle } from '../ops/handle.js';
@@ -16,7 +16,8 @@ import {
   type Structure,
   unflatten,
 } from '../ops/structure.js';
-import { type Traced, traceFlat, typeOfLeaf } from '../ops/tracing.js';
+import { type Traced, traceFlat } from '../ops/traced.js';
+import { typeOfLeaf } from '../ops/tracing.js';
 
 /** @internal */
 export type AnyFunction = (...args: never[]) => unknown;

@@ -13,7 +13,8 @@ import {
   type Structure,
   unflatten,
 } from '../ops/structure.js';
-import { activeTrace, disposeTraced, type Traced, traceCall, traceFlat, typeOfLeaf } from '../ops/tracing.js';
+import { disposeTraced, type Traced, traceCall, traceFlat } from '../ops/traced.js';
+import { activeTrace, typeOfLeaf } from '../ops/tracing.js';
 import { type AnyFunction, isFloat } from './derive.js';
 import { checkGradient } from './vjp.js';
 

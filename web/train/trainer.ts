@@ -1,10 +1,9 @@
 import { classOf, describe, invalid, WeftError } from '../base/error.js';
 import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/options.js';
 import type { Tensor } from '../base/tensor.js';
-import type { SaveOptions } from '../base/types.js';
+import type { SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import { popValue, pushValue } from '../engine/values.js';
-import type { ValueType } from '../model/graph/types.js';
 import { context } from '../ops/context.js';
 import { type Handle, popHandles, pushOperand } from '../ops/handle.js';
 import { modelAsFile } from '../ops/models.js';

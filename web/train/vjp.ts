@@ -1,8 +1,8 @@
 import { invalid, WeftError } from '../base/error.js';
 import { checkFunction } from '../base/options.js';
 import { tensor } from '../base/tensor.js';
+import type { ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
-import type { ValueType } from '../model/graph/types.js';
 import { dispose, type Handle } from '../ops/handle.js';
 import { describeType, mayBeSameShape } from '../ops/signature.js';
 import {
@@ -14,7 +14,8 @@ import {
   leafPaths,
   unflatten,
 } from '../ops/structure.js';
-import { disposeTraced, literal, typeOfLeaf } from '../ops/tracing.js';
+import { disposeTraced } from '../ops/traced.js';
+import { literal, typeOfLeaf } from '../ops/tracing.js';
 import { type AnyFunction, derive, FORM, isFloat, tracePrimal } from './derive.js';
 
 export interface Pullback<Args = unknown[], Result = unknown> extends Disposable {

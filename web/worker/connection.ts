@@ -1,7 +1,8 @@
 // A worker's calls, its life and its death. A thread's models share one, and each stage of a pipeline has its own.
 import { WeftError, wrapError } from '../base/error.js';
+import { buffersOf } from '../base/feeds.js';
 import type { MemoryUsage } from '../base/types.js';
-import { buffersOf, errorOf, type Reply, type WorkerHandle, type Workers } from './protocol.js';
+import { errorOf, type Reply, type WorkerHandle, type Workers } from './protocol.js';
 import type { Method } from './serve.js';
 
 // A WebAssembly memory cannot shrink, so only ending the worker gives it back. A small one is kept for a moment, since

@@ -1,43 +1,14 @@
 // Copies of a caller's arguments that can be transferred to the worker, so that the caller's own are never detached.
-import { classOf, WeftError } from '../base/error.js';
-import { checkRecord } from '../base/options.js';
-import { checkTensor, type Feed, type TensorLike } from '../base/tensor.js';
-import type { Feeds, LoadOptions, ModelSource } from '../base/types.js';
+
+import { classOf } from '../base/error.js';
+import { allocate } from '../base/feeds.js';
+import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Host } from '../engine/host.js';
 import { openSource } from '../io/files/source.js';
 import type { SentSource } from './protocol.js';
 
 // Copying this much takes a few milliseconds, after which the page gets a turn.
 const PIECE_BYTES = 4 * 2 ** 20;
-
-function allocate(bytes: number, what: string): Uint8Array<ArrayBuffer> {
-  try {
-    return new Uint8Array(bytes);
-  } catch (cause) {
-    throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a copy of ${what}`, { cause });
-  }
-}
-
-function copyItem(value: Feed, what: string): Feed {
-  if (classOf(value) === 'Map') return new Map(value as Map<string, number>);
-  const { array } = checkTensor(value as TensorLike, what);
-  const { dtype, shape, data } = value as TensorLike;
-  if (!ArrayBuffer.isView(data)) return { dtype, shape: [...shape], data: [...data] };
-  // Only the view's own bytes: cloning it would take all of its buffer, or share it.
-  const bytes = allocate(data.byteLength, what);
-  if (bytes.length > 0) bytes.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
-  return { dtype, shape: [...shape], data: new (array as unknown as typeof Uint8Array)(bytes.buffer) };
-}
-
-/** `name` is what errors call the record, and `role` each of its values. */
-export function copyFeeds(feeds: Feeds, name: string, role: string): Feeds {
-  const copy = (value: Feed, what: string): Feed => {
-    if (Array.isArray(value)) return value.map((item) => copyItem(item, `an item of ${what}`));
-    return value === null ? null : copyItem(value, what);
-  };
-  const entries = Object.entries(checkRecord(feeds, name));
-  return Object.fromEntries(entries.map(([key, value]) => [key, copy(value, `${role} "${key}"`)]));
-}
 
 /** Options that can be cloned, even if a framework wrapped them in proxies. The worker checks them. */
 export function copyOptions<T extends object>(options: T): T {

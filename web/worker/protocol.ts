@@ -1,5 +1,5 @@
 // The messages between a thread and the worker that holds its engine.
-import { classOf, WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
+import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
 import type { Binary, LoadOptions } from '../base/types.js';
 
 export interface Call {
@@ -68,19 +68,4 @@ export function failureOf(error: unknown): Failure {
 
 export function errorOf({ code, message, node }: Failure): WeftError {
   return new WeftError(code, message, { node });
-}
-
-/** The buffers in a message, to transfer. The sender must own them all. */
-export function buffersOf(message: unknown): ArrayBuffer[] {
-  const buffers = new Set<ArrayBuffer>();
-  const visit = (value: unknown): void => {
-    if (typeof value !== 'object' || value === null) return;
-    if (!ArrayBuffer.isView(value)) {
-      for (const item of value instanceof Map ? value.values() : Object.values(value)) visit(item);
-    } else if (value.byteLength > 0 && classOf(value.buffer) === 'ArrayBuffer') {
-      buffers.add(value.buffer as ArrayBuffer);
-    }
-  };
-  visit(message);
-  return [...buffers];
 }

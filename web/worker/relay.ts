@@ -1,7 +1,7 @@
 // A stage's worker: takes each item's values from the stage before, and passes them on to the next.
+import { buffersOf, pick } from '../base/feeds.js';
 import type { Value } from '../base/tensor.js';
 import type { Feeds, Results } from '../base/types.js';
-import { buffersOf } from './protocol.js';
 
 /** Ports to the replicas of the stages on either side, and the names of the values that the stage reads and passes on. */
 export interface Wiring {
@@ -15,10 +15,6 @@ export interface Wiring {
 interface Packet {
   item: number;
   values?: Feeds;
-}
-
-export function pick<T>(values: Readonly<Record<string, T>>, names: readonly string[]): Record<string, T> {
-  return Object.fromEntries(names.filter((name) => Object.hasOwn(values, name)).map((name) => [name, values[name]]));
 }
 
 export class Relay {

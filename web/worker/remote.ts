@@ -1,6 +1,7 @@
 // Models and streams whose engine is in the worker.
 
 import { WeftError } from '../base/error.js';
+import { copyFeeds } from '../base/feeds.js';
 import { checkRecord, checkSignal, externalFiles } from '../base/options.js';
 import { abortable } from '../base/queue.js';
 import type { Value } from '../base/tensor.js';
@@ -24,7 +25,7 @@ import type { RunSettings } from '../model/runner.js';
 import { send } from '../model/save.js';
 import { type Listener, verboseListener } from '../model/watch.js';
 import type { CallOptions, Connection } from './connection.js';
-import { copyFeeds, copyOptions, copySource } from './copies.js';
+import { copyOptions, copySource } from './copies.js';
 import { interrupt, makeCell } from './interrupt.js';
 import type { LoadRequest, RunLink, SentSource } from './protocol.js';
 import type { Method } from './serve.js';

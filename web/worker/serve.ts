@@ -1,5 +1,6 @@
 // The worker's side: holds models and streams, and answers calls on them.
 
+import { buffersOf } from '../base/feeds.js';
 import type { Feeds, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../base/types.js';
 import { memoryHere } from '../engine/engines.js';
 import { configure, type Host } from '../engine/host.js';
@@ -13,7 +14,6 @@ import type { Runner, RunSettings } from '../model/runner.js';
 import { guardSlice } from './interrupt.js';
 import {
   type Abort,
-  buffersOf,
   type Call,
   failureOf,
   type LoadRequest,

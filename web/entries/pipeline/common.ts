@@ -1,4 +1,6 @@
 // What the entry points for Node and for the web export alike.
+
+export type * from '../../model/profile/cost-graph.js';
 export * from '../../pipeline/analysis.js';
 export { toDot } from '../../pipeline/dot.js';
 export * from '../../pipeline/partition.js';

@@ -1,15 +1,15 @@
 import { describe, invalid, WeftError } from '../../base/error.js';
 import { checkRecord } from '../../base/options.js';
 import type { LoadOptions } from '../../base/types.js';
-import type { Host } from '../../engine/host.js';
 import { check } from '../files/check.js';
+import type { RemoteFile } from '../files/download.js';
 import { download } from '../files/download.js';
 import { fileOfChunks, type ModelFile } from '../files/file.js';
 import { checkHash, trustedHashes } from '../files/hash.js';
-import type { RemoteFile } from '../files/remote-files.js';
 import { Outage } from '../files/request.js';
 import { shownUrl, siblingsOf } from '../files/urls.js';
 import { haveSameMarks } from '../files/version.js';
+import type { FileHost } from '../hosts/file-host.js';
 import { commit, type Used } from './commit.js';
 import { cacheUrl, digestOf, type Entry, isListed, keyOf, type Label, type Store, standInUrl } from './store.js';
 
@@ -20,7 +20,7 @@ interface Opened extends Used {
 }
 
 /** The store that the option `cache` names. Undefined where the host has none. */
-export function storeNamed(host: Host, cache: unknown): Store | undefined {
+export function storeNamed(host: FileHost, cache: unknown): Store | undefined {
   if (cache === true || (typeof cache === 'string' && cache !== ''))
     return host.store(cache === true ? undefined : cache);
   throw invalid(`cache is ${describe(cache)}: expected true, false or a name`);
@@ -165,7 +165,7 @@ export class LoadCache {
 
 /** Calls `load` with the cache that the options ask for, if any, and stores its files if it succeeds. */
 export async function withCache<T>(
-  host: Host,
+  host: FileHost,
   options: LoadOptions,
   load: (cache?: LoadCache) => Promise<T>,
 ): Promise<T> {

@@ -1,11 +1,11 @@
 import { wrapError } from '../../base/error.js';
 import { checkRecord } from '../../base/options.js';
 import type { CachedFile, CacheOptions, ClearCacheOptions } from '../../base/types.js';
-import type { Host } from '../../engine/host.js';
+import type { FileHost } from '../hosts/file-host.js';
 import { storeNamed } from './load-cache.js';
 import { cacheUrl, isListed, isStandIn, keyOf } from './store.js';
 
-export async function listFiles(host: Host, options: CacheOptions = {}): Promise<CachedFile[]> {
+export async function listFiles(host: FileHost, options: CacheOptions = {}): Promise<CachedFile[]> {
   const store = storeNamed(host, checkRecord(options, 'options').cache ?? true);
   // A cache that cannot be read holds nothing that a load could use.
   const labels = (await store?.labels().catch(() => undefined)) ?? [];
@@ -15,7 +15,7 @@ export async function listFiles(host: Host, options: CacheOptions = {}): Promise
     .sort((a, b) => (a.url < b.url ? -1 : 1));
 }
 
-export async function clearFiles(host: Host, options: ClearCacheOptions = {}): Promise<void> {
+export async function clearFiles(host: FileHost, options: ClearCacheOptions = {}): Promise<void> {
   const store = storeNamed(host, checkRecord(options, 'options').cache ?? true);
   if (!store) return;
   try {

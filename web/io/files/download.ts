@@ -29,6 +29,10 @@ export interface Download {
   version: Version;
 }
 
+export interface RemoteFile extends Download {
+  fromCache?: boolean;
+}
+
 /** One file's bytes so far, over as many responses as it takes. */
 class Transfer {
   readonly #url: string;

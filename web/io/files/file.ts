@@ -53,3 +53,6 @@ export function fileOfChunks(chunks: readonly Uint8Array[]): ModelFile {
     },
   };
 }
+
+/** Takes a file's bytes in order. They are valid only during the call. */
+export type Sink = (bytes: Uint8Array) => void;

@@ -1,15 +1,10 @@
 // The option `headers`, which only one origin may see.
+
 import { classOf, invalid, WeftError } from '../../base/error.js';
 import { externalFiles } from '../../base/options.js';
-import type { LoadOptions, ModelSource } from '../../base/types.js';
-import type { Host } from '../../engine/host.js';
+import type { Access, LoadOptions, ModelSource } from '../../base/types.js';
+import type { FileHost } from '../hosts/file-host.js';
 import { isHttp, parseUrl, shownUrl } from './urls.js';
-
-export interface Access {
-  origin: string;
-  /** With the names in lower case. */
-  headers: [name: string, value: string][];
-}
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 // As the Fetch standard has it.
@@ -29,7 +24,7 @@ function checkHeaders(given: HeadersInit): Access['headers'] {
 }
 
 /** The origin that the caller asked for this source, if that is known. */
-function originOf(host: Host, source: ModelSource): string | undefined {
+function originOf(host: FileHost, source: ModelSource): string | undefined {
   let url = '';
   if (['String', 'URL'].includes(classOf(source))) url = host.resolveUrl(String(source));
   if (classOf(source) === 'Response' && !(source as Response).redirected) url = (source as Response).url;
@@ -37,7 +32,7 @@ function originOf(host: Host, source: ModelSource): string | undefined {
 }
 
 /** The headers belong to the model's origin, or if it has none, to that of the external data that the caller named. */
-export function accessOf(host: Host, source: ModelSource, options: LoadOptions): Access | undefined {
+export function accessOf(host: FileHost, source: ModelSource, options: LoadOptions): Access | undefined {
   if (options.headers === undefined) return options.access;
   const headers = checkHeaders(options.headers);
   const own = originOf(host, source);

@@ -1,12 +1,9 @@
 import type { LoadOptions } from '../../base/types.js';
 import type { LoadCache } from '../cache/load-cache.js';
 import { seemsChanged } from './check.js';
-import { type Download, download } from './download.js';
+import type { RemoteFile } from './download.js';
+import { download } from './download.js';
 import { haveSameBytes, type ModelFile } from './file.js';
-
-export interface RemoteFile extends Download {
-  fromCache?: boolean;
-}
 
 /** The files that one reading of a model takes from servers, through the cache if there is one. */
 export class RemoteFiles {

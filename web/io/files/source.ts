@@ -1,6 +1,6 @@
 import { classOf, describe, invalid, wrapError } from '../../base/error.js';
 import type { LoadOptions, ModelSource } from '../../base/types.js';
-import type { Host } from '../../engine/host.js';
+import type { FileHost } from '../hosts/file-host.js';
 import { download, readResponse } from './download.js';
 import { fileOfChunks, type ModelFile } from './file.js';
 import { checkHash, trustedHashes } from './hash.js';
@@ -63,7 +63,7 @@ async function openGiven(source: ModelSource, options: LoadOptions): Promise<Mod
 
 /** Opens a file that has passed the option `sha256`, as the one from `openHttp` must have. */
 export async function openSource(
-  host: Host,
+  host: FileHost,
   source: ModelSource,
   options: LoadOptions,
   openHttp?: (url: string) => Promise<ModelFile>,

@@ -14,7 +14,7 @@ import {
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { WeftError, wrapError } from '../../base/error.js';
-import type { Sink } from '../../model/save.js';
+import type { Sink } from '../files/file.js';
 import { shownUrl } from '../files/urls.js';
 import { localPath } from './node-files.js';
 

@@ -1,7 +1,7 @@
 // References and attributes as bindings/graphs.cpp takes and gives them.
 import { describe, invalid, WeftError } from '../../base/error.js';
 import { checkList } from '../../base/options.js';
-import type { Attribute, GraphNode, Ref } from './types.js';
+import type { GraphNode, Ref } from './types.js';
 
 /** [name, form, value] */
 export type EncodedAttribute = [string, 'json' | 'tensor' | 'graph' | 'none', unknown];
@@ -22,7 +22,7 @@ export function checkRefs(refs: readonly (Ref | null)[], what: string, optional:
 }
 
 /** Numbers, strings and lists of them, in the JSON format's spelling. */
-export function encodePlain(name: string, value: Attribute): unknown {
+export function encodePlain(name: string, value: unknown): unknown {
   const isList = Array.isArray(value);
   const items: unknown[] = isList ? [...value] : [value];
   if (items.length > 0 && items.every((item) => typeof item === 'string')) return value;

@@ -1,7 +1,7 @@
 import { describe, invalid, WeftError } from '../../base/error.js';
 import { checkInteger, checkList, checkName, checkRecord } from '../../base/options.js';
-import type { Tensor, TensorLike } from '../../base/tensor.js';
-import type { SaveOptions } from '../../base/types.js';
+import type { Scalar, Tensor, TensorLike } from '../../base/tensor.js';
+import type { SaveOptions, ValueType } from '../../base/types.js';
 import { DISPOSE, disposeWhenCollected, releaser } from '../../engine/disposal.js';
 import type { Engine } from '../../engine/engine.js';
 import { getEngine } from '../../engine/engines.js';
@@ -11,7 +11,18 @@ import { decodeType, encodeType, type TypeJson } from '../../engine/types.js';
 import { popValue, pushTensors } from '../../engine/values.js';
 import { saveModel } from '../save.js';
 import { checkRef, checkRefs, decodePlain, type EncodedAttribute, encodePlain, encodingError } from './encode.js';
-import type { GraphNode, GraphOptions, GraphPort, GraphValue, NodeOptions, Ref, ValueType } from './types.js';
+import type { GraphNode, GraphOptions, GraphPort, GraphValue, Ref } from './types.js';
+
+export type Attribute = Scalar | readonly Scalar[] | TensorLike | Graph | { type: ValueType };
+
+export interface NodeOptions {
+  name?: string;
+  /** How many outputs to make, or one entry for each: a name, the id of a value with no producer, or null to omit it. */
+  outputs?: number | readonly (Ref | null)[];
+  attributes?: Readonly<Record<string, Attribute | undefined>>;
+  /** The outer values that its subgraphs read, in the order of their own captures. */
+  captures?: readonly Ref[];
+}
 
 // No operator has nearly so many, and a slip should not allocate gigabytes.
 const MOST_OPERANDS = 2 ** 20;

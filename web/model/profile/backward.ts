@@ -1,11 +1,11 @@
 // Times the backward pass of each node of a model's cost graph, by differentiating it as a stage of its own.
 
 import { WeftError } from '../../base/error.js';
+import { pick } from '../../base/feeds.js';
 import type { Feeds } from '../../base/types.js';
-import type { CostGraph } from '../../pipeline/types.js';
-import { pick } from '../../worker/relay.js';
 import type { ModelBackend, StageRequest } from '../backend.js';
 import type { RunSettings } from '../runner.js';
+import type { CostGraph } from './cost-graph.js';
 import { median } from './costs.js';
 
 // How the engine says that an operator or a type has no derivative.

@@ -1,10 +1,9 @@
 // A model's cost graph, from the engine's units and what was measured of them.
 
-import type { Feeds } from '../../base/types.js';
-import type { CostGraph } from '../../pipeline/types.js';
-import { buffersOf } from '../../worker/protocol.js';
+import { buffersOf } from '../../base/feeds.js';
+import type { Feeds, OperatorCall } from '../../base/types.js';
 import type { CostUnit } from '../backend.js';
-import type { OperatorCall } from './types.js';
+import type { CostGraph } from './cost-graph.js';
 
 // As a multiple of the median run.
 const SLOWEST_COUNTED = 1.25;

@@ -1,16 +1,16 @@
 // Runs a model under watch, and sums up its operators' calls.
 
 import { classOf, describe, invalid } from '../../base/error.js';
+import { copyFeeds } from '../../base/feeds.js';
 import { checkChoice, checkFlag, checkInteger, checkRecord } from '../../base/options.js';
 import { abortable } from '../../base/queue.js';
-import type { Feeds } from '../../base/types.js';
-import { copyFeeds } from '../../worker/copies.js';
+import type { Feeds, OperatorCall } from '../../base/types.js';
 import type { ModelBackend } from '../backend.js';
 import { measureBackward } from './backward.js';
 import { NodeCosts } from './costs.js';
 import { Profile } from './profile.js';
 import { formatTypes } from './text.js';
-import type { OperatorCall, ProfileOptions, ProfileRow, ProfileSort } from './types.js';
+import type { ProfileOptions, ProfileRow, ProfileSort } from './types.js';
 
 // A loop may call operators without end.
 const MOST_CALLS = 100_000;

@@ -1,8 +1,9 @@
 import { describe, invalid } from '../../base/error.js';
 import { checkInteger, checkRecord } from '../../base/options.js';
-import type { CostGraph } from '../../pipeline/types.js';
+import type { OperatorCall } from '../../base/types.js';
+import type { CostGraph } from './cost-graph.js';
 import { formatBytes, formatTable, formatTypes } from './text.js';
-import type { ChromeTrace, OperatorCall, ProfileRow, TableOptions } from './types.js';
+import type { ChromeTrace, ProfileRow, TableOptions } from './types.js';
 
 /** @internal */
 export type ProfileData = Omit<Profile, 'table' | 'chromeTrace'>;

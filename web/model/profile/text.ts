@@ -1,6 +1,5 @@
 // Figures and names as text for people.
-import type { ValueType } from '../graph/types.js';
-import type { OperatorCall } from './types.js';
+import type { OperatorCall, ValueType } from '../../base/types.js';
 
 /** Spells out what a terminal would obey: controls, line breaks, and marks that reverse the direction of text. */
 export function printable(text: string): string {

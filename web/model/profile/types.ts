@@ -1,28 +1,4 @@
-import type { ValueType } from '../graph/types.js';
-
-/** One call of one operator. */
-export interface OperatorCall {
-  op: string;
-  /** The node's name, or else that of its first output, or its operator. */
-  name: string;
-  /** The nodes whose subgraphs hold it, outermost first. */
-  parents: string[];
-  /** An omitted one is null. */
-  inputs: (ValueType | null)[];
-  outputs: (ValueType | null)[];
-  /** The size of all its outputs. */
-  outputBytes: number;
-  /** From the start of the run, less the time that watching took. */
-  startMs: number;
-  /** Without the nodes of its subgraphs, and with them. */
-  ms: number;
-  totalMs: number;
-  /** The most that the engine held during the call, weights included. */
-  peakBytes: number;
-  /** Buffers taken from the heap, and from the pool. */
-  allocations: number;
-  poolHits: number;
-}
+import type { OperatorCall } from '../../base/types.js';
 
 /** An operator or a node. The figures are means over the runs, and leave out what ran in its subgraphs. */
 export interface ProfileRow {
