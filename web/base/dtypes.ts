@@ -27,6 +27,23 @@ export interface TensorDataTypes {
 }
 
 export type DType = keyof TensorDataTypes;
+
+/** The dtype that each class of typed array has when none is given. */
+export interface ArrayDTypes {
+  Float16Array: 'float16';
+  Float32Array: 'float32';
+  Float64Array: 'float64';
+  Int8Array: 'int8';
+  Int16Array: 'int16';
+  Int32Array: 'int32';
+  BigInt64Array: 'int64';
+  Uint8Array: 'uint8';
+  Uint8ClampedArray: 'uint8';
+  Uint16Array: 'uint16';
+  Uint32Array: 'uint32';
+  BigUint64Array: 'uint64';
+}
+
 export type NumericArray = Exclude<TensorDataTypes[DType], string[]>;
 
 export interface ArrayClass {

@@ -1,12 +1,25 @@
-import { DTYPES, type DType, type DTypeInfo, dtypeOfArray, type NumericArray, type TensorDataTypes } from './dtypes.js';
+import {
+  type ArrayDTypes,
+  DTYPES,
+  type DType,
+  type DTypeInfo,
+  dtypeOfArray,
+  type NumericArray,
+  type TensorDataTypes,
+} from './dtypes.js';
 import { classOf, describe, invalid } from './error.js';
 
-/** A plain, garbage-collected array in row-major order. Any object of this form is a valid feed. */
-export interface Tensor<T extends DType = DType> {
+interface TensorOf<T extends DType> {
   dtype: T;
   shape: number[];
   data: TensorDataTypes[T];
 }
+
+/**
+ * A plain, garbage-collected array in row-major order. Any object of this form is a valid feed. It is a union with a
+ * member for each dtype, so a test of `dtype` narrows `data`.
+ */
+export type Tensor<T extends DType = DType> = { [Name in T]: TensorOf<Name> }[T];
 
 /** A tensor as it may be fed: also with a Float16Array, a Uint8ClampedArray or a frozen shape. */
 export interface TensorLike {
@@ -22,6 +35,7 @@ export type Feed =
 
 export type Scalar = number | bigint | boolean | string;
 export type NestedArray = Scalar | ArrayBufferView | readonly NestedArray[];
+type NestedNumbers = number | readonly NestedNumbers[];
 
 function typeNamed(dtype: unknown, what: string): DTypeInfo {
   const type = DTYPES.get(dtype);
@@ -129,7 +143,15 @@ const DEFAULT_TYPES: Record<string, DType> = { bigint: 'int64', boolean: 'bool',
  * is, without a copy; anything else is converted, and a value that the dtype cannot hold is an error. Without a dtype,
  * numbers are float32, bigints int64 and booleans bool.
  */
-export function tensor<T extends DType = DType>(data: NestedArray, shape?: readonly number[], dtype?: T): Tensor<T> {
+export function tensor<Class extends keyof ArrayDTypes>(
+  data: ArrayBufferView & { readonly [Symbol.toStringTag]: Class },
+  shape?: readonly number[],
+): Tensor<ArrayDTypes[Class]>;
+/** Makes a float32 tensor from a number, or from nested arrays of numbers. */
+export function tensor(data: NestedNumbers, shape?: readonly number[]): Tensor<'float32'>;
+/** Makes a tensor of this dtype. Without one, bigints are int64, booleans bool, and an empty array is float32. */
+export function tensor<T extends DType = DType>(data: NestedArray, shape?: readonly number[], dtype?: T): Tensor<T>;
+export function tensor(data: NestedArray, shape?: readonly number[], dtype?: DType): Tensor {
   let type = dtype === undefined ? undefined : typeNamed(dtype, 'tensor()');
   if (ArrayBuffer.isView(data)) type ??= dtypeOfArray(classOf(data));
   let result: TensorLike;
@@ -142,5 +164,5 @@ export function tensor<T extends DType = DType>(data: NestedArray, shape?: reado
     result = { dtype: type.name, shape: shape ?? flat.shape, data: encode(flat.values, type) };
   }
   checkTensor(result, 'the tensor');
-  return { ...result, shape: [...result.shape] } as Tensor<T>;
+  return { ...result, shape: [...result.shape] } as Tensor;
 }

@@ -98,11 +98,11 @@ export function readNpy(file: Buffer): Tensor {
   if (!array) {
     const item = (_: unknown, i: number): string =>
       readString(items.subarray(i * width, (i + 1) * width), kind === 'U');
-    return { dtype, shape, data: Array.from({ length: count }, item) };
+    return { dtype, shape, data: Array.from({ length: count }, item) } as Tensor;
   }
   const data = new array(count);
   new Uint8Array(data.buffer).set(items);
-  return { dtype, shape, data };
+  return { dtype, shape, data } as Tensor;
 }
 
 function encodeStrings(strings: string[]): [string, Uint32Array] {

@@ -1,3 +1,5 @@
+// The declarations name Symbol.dispose and Disposable, which a project's own `lib` may lack.
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { Engine } from './engine.js';
 import type { Handle } from './native.js';
 

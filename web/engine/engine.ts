@@ -3,7 +3,7 @@ import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
 import type { Binary } from '../base/types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
 
-/** For a heap so full that the engine cannot word the error itself. */
+/** @internal For a heap so full that the engine cannot word the error itself. */
 export function heapIsFull(memory: WebAssembly.Memory): WeftError {
   const bytes = memory.buffer.byteLength;
   return new WeftError('out-of-memory', `out of memory: the engine's heap cannot grow enough from ${bytes} bytes`);
@@ -24,6 +24,7 @@ export class Engine {
   #heap: Uint8Array;
   #mailbox: Float64Array;
 
+  /** @internal */
   constructor(binary: Binary, native: Native, memory: WebAssembly.Memory, mostHeapBytes: number) {
     this.binary = binary;
     this.mostHeapBytes = mostHeapBytes;

@@ -6,7 +6,9 @@ import type { EngineFactory } from './native.js';
 export interface Host extends FileHost {
   canUseThreads(): boolean;
   cores(): number;
+  /** @internal */
   importScript(threads: boolean): Promise<EngineFactory>;
+  /** @internal */
   compile(binary: Binary | 'planner'): Promise<WebAssembly.Module>;
   /** Where threads only start while the event loop turns: waits, for a limited time, until `ready`. */
   awaitThreads?(ready: () => boolean): Promise<void>;

@@ -77,6 +77,7 @@ export const MAILBOX = { failed: 0, kind: 1, dtype: 2, address: 3, bytes: 4, ran
 export const MAX_RANK = 12;
 export const MAX_THREADS = 32;
 
+/** @internal */
 export type EngineFactory = (settings: {
   wasmMemory: WebAssembly.Memory;
   mainScriptUrlOrBlob?: string;

@@ -85,12 +85,12 @@ function readTensor(engine: Engine): Tensor {
       dtype: name,
       shape,
       data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)),
-    };
+    } as Tensor;
   }
   const elements = engine.elements(array, mailbox[MAILBOX.address], bytes);
   try {
     // Made as a copy, an array is not cleared first.
-    return { dtype: name, shape, data: new array(elements as never) };
+    return { dtype: name, shape, data: new array(elements as never) } as Tensor;
   } catch (cause) {
     throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a result`, { cause });
   }

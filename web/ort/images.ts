@@ -21,7 +21,12 @@ export interface ToImageOptions extends ImageOptions {
   format?: 'RGB' | 'RGBA' | 'BGR' | 'RBG';
 }
 
-export type Picture = ImageData | HTMLImageElement | ImageBitmap | string;
+/** An instance of one of the DOM's classes, or `never` in a project that is compiled without the DOM's types. */
+type Dom<Name extends string> =
+  typeof globalThis extends Record<Name, { prototype: infer Instance }> ? Instance : never;
+
+export type Pixels = Dom<'ImageData'>;
+export type Picture = Pixels | Dom<'HTMLImageElement'> | Dom<'ImageBitmap'> | string;
 
 const ALPHA = 3;
 
@@ -88,7 +93,7 @@ export function writeImage(
   dims: readonly number[],
   options: ToImageOptions,
   toByte = (level: number, _colour: number): number => level,
-): ImageData {
+): Pixels {
   const [channels, height, width] = options.tensorLayout === 'NHWC' ? [dims[3], dims[1], dims[2]] : dims.slice(1);
   const format = options.format === 'BGR' ? 'RGB' : (options.format ?? 'RGB');
   if (dims.length !== 4 || channels < format.length) {

@@ -1,5 +1,6 @@
 import { DTYPES, type DType, dtypeOfArray, type NumericArray, type TensorDataTypes } from '../base/dtypes.js';
 import { classOf, describe } from '../base/error.js';
+import type { Pixels } from './images.js';
 import {
   dataUrlOf,
   type FromImageOptions,
@@ -116,7 +117,7 @@ export class Tensor<T extends DType = DType> {
     return new Tensor(this.type, this.data, dims);
   }
 
-  toImageData(options: ToImageOptions = {}): ImageData {
+  toImageData(options: ToImageOptions = {}): Pixels {
     return writeImage(this.data, this.dims, options);
   }
 

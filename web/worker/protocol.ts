@@ -49,6 +49,7 @@ export interface RunLink {
 export type Post<T, Transfer = ArrayBuffer> = (message: T, transfer: Transfer[]) => void;
 
 export interface WorkerHandle {
+  /** @internal */
   post: Post<Call | Abort, ArrayBuffer | MessagePort>;
   /** In Node, whether the worker keeps the process from exiting. */
   keepAlive?(busy: boolean): void;
