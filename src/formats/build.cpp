@@ -1,4 +1,5 @@
 // From names to ids: scopes, captures and function calls.
+#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
@@ -99,7 +100,7 @@ class Builder {
       constexpr size_t kMostOpsets = 1024;
       if (opsets.size() > kMostOpsets) fail(ErrorCode::kLimit, "the model imports more than {} opsets", kMostOpsets);
       for (const Opset& opset : opsets) {
-        if (opset.domain == domain_of(op)) version = opset.version;
+        if (opset.domain == domain_of(op)) version = std::min(opset.version, kNewestOpset);
       }
     };
     look(model_.opsets);

@@ -62,6 +62,25 @@ TEST(FuzzTargets, SeeWhatAWriterChanges) {
   EXPECT_NE(difference_after([](Graph& graph) { graph.set_outputs({}); }), "");
 }
 
+TEST(FuzzTargets, FindNoFaultInOddMapsAndOpsets) {
+  // Protobuf's encoding of a field of under 128 bytes.
+  const auto field = [](int number, const std::string& bytes) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+  };
+  const std::string opset_13 = field(8, "\x10\x0d"), int64_key = "\x08\x07";
+  const std::string float_scalars = field(2, field(1, "\x08\x01" + field(2, "")));
+  const auto with_map = [&](const std::string& fields) {
+    return field(7, field(11, field(1, "x") + field(2, field(5, fields)))) + opset_13;
+  };
+  const std::string largest_opset = field(8, "\x10\xff\xff\xff\xff\xff\xff\xff\xff\x7f");
+  const std::string removed_operator = field(7, field(1, field(2, "y") + field(4, "DynamicSlice")));
+  for (const std::string& file :
+       {with_map(float_scalars + int64_key), with_map(float_scalars), removed_operator + largest_opset}) {
+    EXPECT_NO_THROW(read_model(file));
+    EXPECT_EQ(find_target("onnx").check(file).fault, "");
+  }
+}
+
 TEST(FuzzTargets, FindNoFaultInProfileIdsThatStartAsMarksDo) {
   for (const char* start : {"\xff\xfe", "\xfe\xff", "\xef\xbb\xbf"}) {
     const Verdict verdict = find_target("profile").check(format(

@@ -153,8 +153,8 @@ bool same_metadata(const Metadata& a, const Metadata& b) {
 
 std::string model_difference(const Model& reread, const Model& original) {
   if (!same_metadata(reread.metadata, original.metadata)) return "the metadata";
-  const std::string ports = port_difference(reread.graph.inputs(), original.graph.inputs()) +
-                            port_difference(reread.graph.outputs(), original.graph.outputs());
+  std::string ports = port_difference(reread.graph.inputs(), original.graph.inputs()) +
+                      port_difference(reread.graph.outputs(), original.graph.outputs());
   if (!ports.empty()) return ports;
   Numbering numbering;
   const Numbering::Numbered wanted = numbering.number(original.graph), got = numbering.number(reread.graph);

@@ -46,13 +46,15 @@ void read_type(Message message, ValueType& type) {
     for (Message m = message.message(); m.next();) {
       if (is_tensor) {
         if (m.field() == TypeField::kElement) type.dtype = dtype_from_onnx(m.integer());
-        if (m.field() == TypeField::kShape && type.key == DType::kUnknown) type.shape = read_shape(m.message());
+        if (m.field() == TypeField::kShape) type.shape = read_shape(m.message());
       } else if (is_map && m.field() == TypeField::kMapKey) {
         type.key = dtype_from_onnx(m.integer());
       } else if (m.field() == (is_map ? TypeField::kMapValue : TypeField::kElement)) {
         read_type(m.message(), type);
       }
     }
+    // That of a map's values, which ValueType does not describe.
+    if (is_map) type.shape = Shape::unknown_rank();
   }
 }
 

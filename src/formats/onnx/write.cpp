@@ -115,7 +115,7 @@ Encoder encode_type(const ValueType& type) {
     fields.message(field, std::exchange(out, {}));
     out.message(container, fields);
   };
-  if (type.key != DType::kUnknown) {
+  if (type.kind == ValueKind::kMap || type.key != DType::kUnknown) {
     wrap(TypeField::kMap, Encoder().integer(TypeField::kMapKey, static_cast<int64_t>(type.key)), TypeField::kMapValue);
   }
   if (type.kind == ValueKind::kSequence) wrap(TypeField::kSequence, {}, TypeField::kElement);
