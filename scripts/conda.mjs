@@ -6,6 +6,8 @@ import { cached, cachePath } from './cache.mjs';
 import { download } from './download.mjs';
 import { run, say, which } from './process.mjs';
 
+export const PLATFORM = `${process.platform}-${process.arch}`;
+
 const MICROMAMBA_RELEASE = 'https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0';
 
 /**
@@ -35,9 +37,8 @@ function downloadBytes(url) {
 
 /** @returns {Promise<string>} */
 async function ensureMicromamba() {
-  const platform = `${process.platform}-${process.arch}`;
-  const release = MICROMAMBA[platform];
-  if (!release) throw new Error(`building needs Linux or macOS (on Windows, WSL), but this is ${platform}`);
+  const release = MICROMAMBA[PLATFORM];
+  if (!release) throw new Error(`building needs Linux or macOS (on Windows, WSL), but this is ${PLATFORM}`);
   const url = `${MICROMAMBA_RELEASE}/micromamba-${release.subdir}`;
   const dir = await cached('micromamba', url, async (target) => {
     say(`found no micromamba, mamba or conda on PATH; downloading ${url}`);

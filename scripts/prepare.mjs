@@ -1,4 +1,6 @@
-// npm's `prepare` hook: builds dist/ for `npm pack`, and for a project that installs this checkout or its Git URL.
+// Builds dist/ for `npm pack`, and for a project that installs this checkout or its Git URL.
+// Such an install runs only the `prepare` hook. But npm warns of that hook when it installs a tarball, though it never
+// runs it there. So `prepack` takes the hook out of package.json once the build is done, and `postpack` puts it back.
 import { sep } from 'node:path';
 import { build, main, root } from './process.mjs';
 

@@ -1,49 +1,13 @@
 // The pinned compilers, libraries and Node. `node scripts/toolchain.mjs COMMAND...` runs a command with them on PATH.
-import { existsSync, realpathSync } from 'node:fs';
-import { delimiter, dirname, join, sep } from 'node:path';
-import { cachePath, readIfPresent } from './cache.mjs';
-import { ensurePrefix } from './conda.mjs';
+import { realpathSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { cachePath } from './cache.mjs';
 import { ensureDependencies } from './dependencies.mjs';
-import { attempt, main, say, which } from './process.mjs';
+import { attempt, main } from './process.mjs';
+import { ensureLockedPrefix } from './toolchain-lock.mjs';
 
-const EMSCRIPTEN = '4.0.9';
-
-// The emscripten package brings the Clang that the native build uses too, so it is installed even beside a user's own.
-const PACKAGES = [
-  `emscripten=${EMSCRIPTEN}`,
-  'cmake=4.4',
-  'ninja=1.13',
-  'ccache=4.14',
-  'flatbuffers=25.12.19',
-  'nlohmann_json=3.12.0',
-  'xxhash=0.8',
-  'gtest=1.18.0',
-  'clang-tools=21',
-  'compiler-rt=21',
-  'nodejs=26',
-];
-
-// That package depends on Binaryen 117, which rejects the options it is given at -O2. Hence a second prefix.
-const BINARYEN = ['binaryen=121'];
-
-/**
- * The folder of an Emscripten that the user has set up, if it is recent enough.
- * @returns {string | undefined}
- */
-function findOwnEmscripten() {
-  const { EMSDK } = process.env;
-  const emcc = (EMSDK && which('emcc', join(EMSDK, 'upstream', 'emscripten'))) || which('emcc');
-  if (!emcc) return undefined;
-  const dir = dirname(realpathSync(emcc));
-  if (existsSync(cachePath()) && dir.startsWith(realpathSync(cachePath()) + sep)) return undefined;
-  const version = readIfPresent(join(dir, 'emscripten-version.txt'))?.match(/\d+\.\d+\.\d+/)?.[0];
-  if (version && version.localeCompare(EMSCRIPTEN, 'en', { numeric: true }) >= 0) {
-    say(`using your Emscripten ${version} in ${dir}`);
-    return dir;
-  }
-  say(`not using ${emcc} (version ${version ?? 'unknown'}): Emscripten ${EMSCRIPTEN} or later is needed`);
-  return undefined;
-}
+// Settings left by an emsdk would send the pinned Emscripten to that one's LLVM and libraries.
+const EMSDK_SETTINGS = ['EMSDK', 'EMSDK_NODE', 'EMSDK_PYTHON', 'EM_CONFIG', 'EM_CACHE', 'EM_LLVM_ROOT'];
 
 /**
  * @typedef {object} Toolchain
@@ -59,18 +23,18 @@ function findOwnEmscripten() {
  */
 export async function ensureToolchain() {
   await ensureDependencies();
-  const prefix = await ensurePrefix('toolchain', 'Emscripten, Clang, CMake, Node and the C++ libraries', PACKAGES);
-  const binaryen = await ensurePrefix('binaryen', 'Binaryen', BINARYEN);
-  const own = findOwnEmscripten();
-  const path = [own, join(binaryen, 'bin'), join(prefix, 'bin'), process.env.PATH];
+  const prefix = await ensureLockedPrefix('toolchain');
+  const binaryen = await ensureLockedPrefix('binaryen');
   /** @type {NodeJS.ProcessEnv} */
-  const env = { CCACHE_DIR: cachePath('ccache'), ...process.env, PATH: path.filter(Boolean).join(delimiter) };
-  if (!own) {
-    // Settings left by an older emsdk would send our Emscripten to that one's LLVM and libraries.
-    for (const name of ['EMSDK', 'EMSDK_NODE', 'EMSDK_PYTHON', 'EM_CONFIG', 'EM_CACHE', 'EM_LLVM_ROOT'])
-      delete env[name];
-    env.EM_BINARYEN_ROOT = binaryen;
-  }
+  const env = {
+    CCACHE_DIR: cachePath('ccache'),
+    // Emscripten would otherwise report each system library that it builds. The compiler's diagnostics still show.
+    EMCC_LOGGING: '0',
+    ...process.env,
+    PATH: [join(binaryen, 'bin'), join(prefix, 'bin'), process.env.PATH].filter(Boolean).join(delimiter),
+    EM_BINARYEN_ROOT: binaryen,
+  };
+  for (const name of EMSDK_SETTINGS) delete env[name];
   return { env, prefix, node: join(prefix, 'bin', 'node'), wasmOpt: join(binaryen, 'bin', 'wasm-opt') };
 }
 
