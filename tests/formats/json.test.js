@@ -29,6 +29,16 @@ test.each([
   expectClose(results, { 'größe😀': tensorOf([2, 3, 4, -7], [2, 2]) });
 });
 
+test.each([
+  ['ends within a character', utf16(TEXT).subarray(0, -1)],
+  ['has half of a surrogate pair', utf16(TEXT.replaceAll('😀', '\ud83d'))],
+])('UTF-16 that %s is refused', (_, bytes) =>
+  expect(runWeft(new Uint8Array(bytes), {})).rejects.toMatchObject({
+    code: 'invalid-model',
+    message: expect.stringMatching(/UTF-16 text is truncated or damaged/),
+  }),
+);
+
 const constant = (text) => utf8(`{"outputs": ["w"],\n"constants": {"w": ${text}}}`);
 
 test.each([

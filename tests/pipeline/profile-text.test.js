@@ -30,6 +30,7 @@ test.each([
   ['UTF-16LE', utf16(`\ufeff${TEXT.replaceAll('\n', '\r\n')}`)],
   ['UTF-16BE', utf16(`\ufeff${TEXT}`).swap16()],
   ['UTF-16 without a mark', new Uint8Array(utf16(TEXT)).buffer],
+  ['UTF-16BE without a mark', utf16(TEXT).swap16()],
   ['blank lines', `\n${TEXT.replaceAll('\n', ' \n\t\n\n')}`],
   ['spaces for tabs', TEXT.replace('\t', '    ').trimEnd()],
   ['edges first', EDGES + NODES],

@@ -1,8 +1,10 @@
 // Inputs from files, and results to them.
+
 import { mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { invalid, WeftError, wrapError } from '../base/error.js';
 import type { Value } from '../base/tensor.js';
+import { asUtf8 } from '../base/text.js';
 import type { Results, ValueInfo } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { popValue } from '../engine/values.js';
@@ -20,9 +22,10 @@ function parse(engine: Engine, file: Buffer, inputs: readonly ValueInfo[], input
     if (!input) throw invalid('a .npy file does not say which input it is for: give it as --input NAME=FILE');
     return [[input.name, castToFit(engine, readNpy(file), input.dtype)]];
   }
+  const json = asUtf8(file, 'invalid-input');
   const types = JSON.stringify(Object.fromEntries(inputs.map(({ name, dtype, kind }) => [name, { dtype, kind }])));
   const values = engine.enter((native) => {
-    const names: string[] = JSON.parse(engine.check(native.readFeeds(file, input?.name ?? '', types)));
+    const names: string[] = JSON.parse(engine.check(native.readFeeds(json, input?.name ?? '', types)));
     return names.reverse().map((name): [string, Value] => [name, popValue(engine)]);
   });
   return values.reverse().map(([name, value]) => {

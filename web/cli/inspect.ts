@@ -1,3 +1,4 @@
+import { decodeText } from '../base/text.js';
 import type { ValueInfo } from '../base/types.js';
 import type { Graph } from '../model/graph/graph.js';
 import { formatTable, formatType, printable } from '../model/profile/text.js';
@@ -37,7 +38,7 @@ export const inspect: Command = {
   async run(args) {
     const model = await openModel(args.operands[0], args, { threads: 1 });
     if (args.has('dot')) {
-      const dot = new TextDecoder().decode(await model.save({ format: 'dot' }));
+      const dot = decodeText(await model.save({ format: 'dot' }));
       return { data: { dot }, text: dot.trimEnd().split('\n').map(printable).join('\n') };
     }
     const { inputs, outputs, metadata, parameterCount } = model;

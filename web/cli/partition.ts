@@ -1,6 +1,7 @@
 import { closeSync, mkdirSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { WeftError, wrapError } from '../base/error.js';
+import { decodeText } from '../base/text.js';
 import { writeLocalFile } from '../io/hosts/node-write.js';
 import type { CostGraph } from '../model/profile/cost-graph.js';
 import { formatTable, printable } from '../model/profile/text.js';
@@ -38,14 +39,16 @@ function isProfile(path: string): boolean {
   if (!stats?.isFile()) return stats?.isFIFO() ?? false;
   const head = Buffer.alloc(512);
   const file = openSync(path, 'r');
+  let text: string;
   try {
-    readSync(file, head);
+    text = decodeText(head.subarray(0, readSync(file, head)));
   } finally {
     closeSync(file);
   }
-  const text = head.toString('latin1').replaceAll('\0', '');
-  if (/^[\s\xef\xbb\xbf\xfe\xff]*\{/.test(text)) return false;
-  return /^(\xff\xfe|\xfe\xff)/.test(text) || !/[^\t-\r -\xff]/.test(text);
+  const isJson = /^\s*\{/.test(text);
+  const hasUtf16Mark = [0xfeff, 0xfffe].includes(head.readUInt16BE());
+  const hasControls = /[^\t-\r -\uffff]/.test(text);
+  return !isJson && (hasUtf16Mark || !hasControls);
 }
 
 /** Undefined for a model. */

@@ -10,6 +10,7 @@ import type { LoadCache } from '../io/cache/load-cache.js';
 import type { ModelFile } from '../io/files/file.js';
 import { accessOf } from '../io/files/headers.js';
 import type { HeldFiles } from '../io/files/held.js';
+import { withUtf8Json } from '../io/files/json.js';
 import { RemoteFiles } from '../io/files/remote-files.js';
 import { Refusal } from '../io/files/request.js';
 import { openSource } from '../io/files/source.js';
@@ -146,7 +147,7 @@ async function readOnce(reading: Reading, starting: Promise<Engine>, source: Mod
   const file = await openSource(host, source, options, (url) => remote.openModel(url));
   try {
     const engine = await starting;
-    return [engine, await readModel(reading, engine, file)];
+    return [engine, await readModel(reading, engine, withUtf8Json(file))];
   } finally {
     finishWith(reading, file);
   }

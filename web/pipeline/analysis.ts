@@ -1,6 +1,8 @@
 // Reading, writing and analysing cost graphs. Each function also takes a promise of a graph.
+
 import { classOf, describe, invalid } from '../base/error.js';
 import { checkChoice, checkFlag, checkNames, checkRecord } from '../base/options.js';
+import { decodeText } from '../base/text.js';
 import type { CostGraph } from '../model/profile/cost-graph.js';
 import { type Awaitable, COST_OPTIONS, checkGraph, checkOptions, indexer } from './check.js';
 import { ask } from './planner.js';
@@ -30,13 +32,18 @@ async function structure<K extends keyof Structure>(graph: Graph, key: K): Promi
   return (await about<Structure>('structure', graph))[key];
 }
 
+/** Never in shared memory. A string goes back to bytes, since it may be UTF-16 that was read as UTF-8. */
+function bytesOfProfile(source: string | ArrayBuffer | ArrayBufferView): Uint8Array {
+  if (typeof source === 'string') return new TextEncoder().encode(source);
+  if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice();
+  if (classOf(source) === 'ArrayBuffer') return new Uint8Array(source);
+  throw invalid(`the profile is ${describe(source)}: expected text or bytes`);
+}
+
 /** Reads PipeDream's profile format, from text or from a file's bytes in UTF-8 or UTF-16. */
 export async function parseProfile(source: Awaitable<string | ArrayBuffer | ArrayBufferView>): Promise<CostGraph> {
-  const text = await source;
-  if (typeof text === 'string') return ask('parse', {}, new TextEncoder().encode(text));
-  if (ArrayBuffer.isView(text)) return ask('parse', {}, new Uint8Array(text.buffer, text.byteOffset, text.byteLength));
-  if (classOf(text) === 'ArrayBuffer') return ask('parse', {}, new Uint8Array(text));
-  throw invalid(`the profile is ${describe(text)}: expected text or bytes`);
+  const text = decodeText(bytesOfProfile(await source));
+  return ask('parse', {}, new TextEncoder().encode(text));
 }
 
 /** The graph in PipeDream's profile format. */

@@ -1,5 +1,7 @@
 // Calls planner.wasm, whose side is bindings/planner/calls.cpp.
+
 import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
+import { decodeText } from '../base/text.js';
 import type { Host } from '../engine/host.js';
 
 interface Exports {
@@ -49,7 +51,7 @@ export async function ask<T>(call: string, request: object, file: Uint8Array = n
     const address = planner.reserve(line.length + file.length);
     view(address, line.length).set(line);
     view(address + line.length, file.length).set(file);
-    answer = JSON.parse(new TextDecoder().decode(view(planner.answer(), planner.answer_bytes())));
+    answer = JSON.parse(decodeText(view(planner.answer(), planner.answer_bytes())));
   } catch (error) {
     throw wrapError('engine-failed', 'the planner crashed', error);
   }

@@ -4,6 +4,8 @@ import type { Tensor } from '../base/tensor.js';
 import type { SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import { popValue, pushValue } from '../engine/values.js';
+import { fileOfChunks } from '../io/files/file.js';
+import { withUtf8Json } from '../io/files/json.js';
 import { context } from '../ops/context.js';
 import { type Handle, popHandles, pushOperand } from '../ops/handle.js';
 import { modelAsFile } from '../ops/models.js';
@@ -203,14 +205,15 @@ export class Trainer<
     const { id, engine } = this.#owned;
     const bytes = (classOf(checkpoint) === 'ArrayBuffer' ? new Uint8Array(checkpoint) : checkpoint) as Uint8Array;
     if (classOf(bytes) !== 'Uint8Array') throw invalid(`the checkpoint is ${describe(checkpoint)}: expected bytes`);
+    const source = withUtf8Json(fileOfChunks([bytes]));
     const read = (_: string, offset: number, address: number, length: number): boolean => {
-      engine.bytes(address, length).set(bytes.subarray(offset, offset + length));
+      source.read(offset, engine.bytes(address, length));
       return true;
     };
     let file = 0;
     let model = 0;
     try {
-      file = engine.call((native) => native.openFile(read, bytes.length, false));
+      file = engine.call((native) => native.openFile(read, source.size, false));
       if (engine.call((native) => native.externalData(file)) !== '[]') {
         throw new WeftError('invalid-model', 'the file is a model with external data, not a checkpoint');
       }

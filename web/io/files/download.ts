@@ -1,7 +1,8 @@
 import { wrapError } from '../../base/error.js';
 import { checkInteger } from '../../base/options.js';
+import { decodeText } from '../../base/text.js';
 import type { LoadOptions } from '../../base/types.js';
-import { fileOfChunks, type ModelFile } from './file.js';
+import { fileOfChunks, firstBytes, type ModelFile } from './file.js';
 import { checkHash, trustedHashes } from './hash.js';
 import {
   discard,
@@ -92,10 +93,8 @@ class Transfer {
 
   #finish(): Download {
     const file = fileOfChunks(this.#chunks);
-    const start = new Uint8Array(Math.min(file.size, 256));
-    file.read(0, start);
     // The content decides, because some servers call every file text/html.
-    if (WEB_PAGE.test(new TextDecoder().decode(start))) {
+    if (WEB_PAGE.test(decodeText(firstBytes(file, 256)))) {
       throw new Refusal('the server sent an HTML page, as many do for a missing file: check the URL');
     }
     if (this.#version.length !== file.size) {

@@ -18,6 +18,13 @@ export function* blocksOf(file: ModelFile): Generator<Uint8Array<ArrayBuffer>> {
   }
 }
 
+/** A copy of at most `count` bytes. */
+export function firstBytes(file: ModelFile, count: number): Uint8Array {
+  const bytes = new Uint8Array(Math.min(file.size, count));
+  file.read(0, bytes);
+  return bytes;
+}
+
 export function haveSameBytes(a: ModelFile, b: ModelFile): boolean {
   if (a.size !== b.size) return false;
   const others = blocksOf(b);
