@@ -3,15 +3,15 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { ensureMiniLm } from '../scripts/hub.mjs';
-import { main } from '../scripts/process.mjs';
+import { main, modelFolder } from './command-line.mjs';
 import { tokenIds } from './embedding.mjs';
 import { readTokenizer } from './tokenizer.mjs';
 
-const USAGE = `usage: npm run finetune -- [--file FILE] [--epochs N] [--out FILE]
+const USAGE = `usage: npm run finetune -- [--file FILE] [--epochs N] [--out FILE] [--model DIR]
   --file FILE  a label, a tab and a text on each line (default: made-up support tickets, urgent or routine)
   --epochs N   how many times to go through them (default 4)
-  --out FILE   where to write the ONNX model (default classifier.onnx)`;
+  --out FILE   where to write the ONNX model (default classifier.onnx)
+  --model DIR  MiniLM: model.onnx, tokenizer.json and tokenizer_config.json (default: Xenova/all-MiniLM-L6-v2)`;
 
 const SAMPLE_FILE = fileURLToPath(new URL('./tickets.tsv', import.meta.url));
 const BATCH = 8;
@@ -64,14 +64,14 @@ function toBatches(samples) {
 
 /**
  * Trains, and returns the classifier as a traced function from MiniLM's inputs to `{ logits }`.
+ * @param {string} dir MiniLM's folder
  * @param {Sample[]} samples
  * @param {number} epochs
  * @param {(line: string) => void} report
  */
-export async function finetune(samples, epochs, report) {
+export async function finetune(dir, samples, epochs, report) {
   const classes = [...new Set(samples.map(({ label }) => label))].sort();
   if (classes.length < 2) throw new Error(`expected two or more different labels, but found ${classes.length}`);
-  const dir = await ensureMiniLm();
   const tokenizer = readTokenizer(dir);
   const { importModel, init, ops, scope, tensor, trace } = await import('weftnn/ops');
   const { adamW, crossEntropy, linearDecay, trainer } = await import('weftnn/train');
@@ -134,13 +134,15 @@ await main(import.meta.url, async (args) => {
     file: { type: 'string', default: SAMPLE_FILE },
     epochs: { type: 'string', default: '4' },
     out: { type: 'string', default: 'classifier.onnx' },
+    model: { type: 'string' },
     help: { type: 'boolean' },
   };
   const { values } = parseArgs({ args, options });
   if (values.help) return console.log(USAGE);
   if (!/^[1-9]\d*$/.test(values.epochs))
     throw new Error(`--epochs takes a positive whole number, not ${values.epochs}`);
-  const { classes, classifier } = await finetune(readSamples(values.file), Number(values.epochs), console.log);
+  const samples = readSamples(values.file);
+  const { classes, classifier } = await finetune(modelFolder(values), samples, Number(values.epochs), console.log);
   await classifier.save({ format: 'onnx', to: values.out });
   console.log(`Wrote ${values.out}. The columns of its logits are: ${classes.join(', ')}`);
 });

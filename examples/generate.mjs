@@ -1,27 +1,13 @@
 // Generates text token by token. The KV cache stays in the engine between runs, carried by `model.stream`.
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { ensureHubModel, TOKENIZER_FILES } from '../scripts/hub.mjs';
-import { main, say } from '../scripts/process.mjs';
+import { main, modelFolder } from './command-line.mjs';
 import { readTokenizer } from './tokenizer.mjs';
 
 const USAGE = `usage: npm run generate -- [PROMPT] [--tokens N] [--model DIR]
   --tokens N   stop after this many tokens (default 100)
   --model DIR  a decoder with a KV cache, as optimum or onnxruntime-genai exports it: model.onnx, tokenizer.json and
                tokenizer_config.json (default: SmolLM2-135M-Instruct in 4 bits)`;
-
-/** @returns {Promise<string>} */
-async function defaultModel() {
-  try {
-    const files = { 'model.onnx': 'onnx/model_q4.onnx', ...TOKENIZER_FILES };
-    return await ensureHubModel('smollm2-q4-hub', 'HuggingFaceTB/SmolLM2-135M-Instruct', files);
-  } catch (error) {
-    // Some mirrors of the hub hold only the original weights.
-    if (!/HTTP 40[34]/.test(error.message)) throw error;
-    say(`${error.message}; using an export of the original weights instead`);
-    return (await import('../tests/models/catalog.js')).ensureModel('smollm2-q4');
-  }
-}
 
 /**
  * Yields the likeliest next token, for as long as the caller wants more.
@@ -73,7 +59,7 @@ await main(import.meta.url, async (args) => {
     throw new Error(`--tokens takes a positive whole number, not ${values.tokens}`);
   const question = positionals.join(' ').trim() || 'Why is the sky blue?';
 
-  const dir = values.model ?? (await defaultModel());
+  const dir = modelFolder(values);
   const tokenizer = readTokenizer(dir);
   const { load } = await import('weftnn');
   const model = await load(join(dir, 'model.onnx'));
@@ -95,6 +81,6 @@ await main(import.meta.url, async (args) => {
     if (tokens.length === Number(values.tokens)) break;
   }
   process.stdout.write('\n');
-  say(`${tokens.length} tokens in ${((performance.now() - start) / 1000).toFixed(1)} s`);
+  console.error(`${tokens.length} tokens in ${((performance.now() - start) / 1000).toFixed(1)} s`);
   await model.dispose();
 });

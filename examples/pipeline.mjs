@@ -1,16 +1,16 @@
 // Embeds sentences with MiniLM cut into two stages, which work at the same time on different sentences.
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ensureMiniLm } from '../scripts/hub.mjs';
-import { main } from '../scripts/process.mjs';
+import { parseArgs } from 'node:util';
+import { main, modelFolder } from './command-line.mjs';
 import { embed, feedsOf, rank } from './embedding.mjs';
 import { readPassages } from './read-passages.mjs';
 import { readTokenizer } from './tokenizer.mjs';
 
-await main(import.meta.url, async () => {
+await main(import.meta.url, async (args) => {
+  const dir = modelFolder(parseArgs({ args, options: { model: { type: 'string' } } }).values);
   const { load } = await import('weftnn');
   const { partition, pipeline, split } = await import('weftnn/pipeline');
-  const dir = await ensureMiniLm();
   const tokenizer = readTokenizer(dir);
   const passages = readPassages(fileURLToPath(new URL('./sentences.txt', import.meta.url)));
   const query = 'What should I cook tonight?';

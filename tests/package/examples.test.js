@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { splitPassages } from '../../examples/passages.mjs';
 import { readPassages } from '../../examples/read-passages.mjs';
+import { ensureMiniLm } from '../../scripts/hub.mjs';
 import { attempt } from '../../scripts/process.mjs';
 import { onlineTest } from '../support/online.js';
 
@@ -56,7 +57,7 @@ onlineTest('the search finds a passage that shares no word with the query', asyn
   const file = saved(
     'Invoices are due on Friday.\nThe kitten chased a ball of wool.\nSnow closed the mountain road.\n',
   );
-  const args = ['examples/search.mjs', '--file', file, '--top', '1', 'playful cat'];
+  const args = ['examples/search.mjs', '--model', await ensureMiniLm(), '--file', file, '--top', '1', 'playful cat'];
   const { status, output } = await attempt(process.execPath, args, { stdio: 'pipe' });
   expect(output).toMatch(/line 2 +The kitten/);
   expect(status).toBe(0);

@@ -1,4 +1,4 @@
-// The linter's rules for web/, tried on a tree that breaks each of them.
+// The linter's rules for imports, tried on a tree that breaks each of them.
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -42,6 +42,15 @@ test('a folder may import a type only from its own row and those above', () => {
     }
   }
   expect(refusedBy('style/noRestrictedImports', files)).toEqual(forbidden.sort());
+});
+
+test('an example may import only the package and files of its own', () => {
+  const files = {
+    'examples/own.ts': "import { load } from 'weftnn'; import { embed } from './embedding.mjs';",
+    'examples/script.ts': "import { main } from '../scripts/process.mjs';",
+    'examples/test.ts': "await import('../tests/models/catalog.js');",
+  };
+  expect(refusedBy('style/noRestrictedImports', files)).toEqual(['script', 'test']);
 });
 
 test('a ring of type imports is refused', () => {

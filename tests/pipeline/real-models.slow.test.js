@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { estimateCosts, partition, pipeline, split } from 'weftnn/pipeline';
+import { ensureMiniLm } from '../../scripts/hub.mjs';
 import { attempt } from '../../scripts/process.mjs';
 import { EXPORTERS, runPython } from '../../scripts/python.mjs';
 import { ensureModel } from '../models/catalog.js';
@@ -54,7 +55,8 @@ test.each([
 test(
   'the example finds the sentence about food',
   async () => {
-    const { status, output } = await attempt(process.execPath, ['examples/pipeline.mjs'], { stdio: 'pipe' });
+    const args = ['examples/pipeline.mjs', '--model', await ensureMiniLm()];
+    const { status, output } = await attempt(process.execPath, args, { stdio: 'pipe' });
     expect(output).toMatch(/stage 1: \d+ nodes[\s\S]*lentils/);
     expect(status).toBe(0);
   },

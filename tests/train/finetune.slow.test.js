@@ -7,7 +7,7 @@ import { runNative } from '../support/native.js';
 test('the example fine-tunes MiniLM, and native onnxruntime gives the same outputs from its export', async () => {
   const samples = readSamples('examples/tickets.tsv');
   const lines = [];
-  const { classes, classifier } = await finetune(samples, 3, (line) => lines.push(line));
+  const { classes, classifier } = await finetune(await ensureMiniLm(), samples, 3, (line) => lines.push(line));
   const losses = lines.map((line) => Number(line.match(/loss ([\d.]+)/)[1]));
   expect(losses.at(-1)).toBeLessThan(losses[0] * 0.75);
 

@@ -3,11 +3,11 @@ import { createReadStream, readdirSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname, join, sep } from 'node:path';
 import { parseArgs } from 'node:util';
-import { ensureDigits } from '../scripts/digits.mjs';
-import { ensureMiniLm } from '../scripts/hub.mjs';
-import { ensurePackages } from '../scripts/npm-packages.mjs';
-import { main, root, say } from '../scripts/process.mjs';
-import { ensureClassifier } from '../scripts/resnet.mjs';
+import { ensureDigits } from './digits.mjs';
+import { ensureMiniLm } from './hub.mjs';
+import { ensurePackages } from './npm-packages.mjs';
+import { main, root, say } from './process.mjs';
+import { ensureClassifier } from './resnet.mjs';
 
 const USAGE = 'usage: npm run examples -- [--port N]';
 
