@@ -55,7 +55,8 @@ test('it is found beside a URL or a Response, and fetched once', async () => {
   const url = server.url('/m/model.onnx?token=1');
   server.requests.length = 0;
   expect(await runWeft(url, {})).toEqual(expected);
-  expect(server.requests).toEqual(['/m/model.onnx?token=1', '/m/data/w%20%231.bin']);
+  // This server gives no validators, so only the model's bytes can show that no release came between the two.
+  expect(server.requests).toEqual(['/m/model.onnx?token=1', '/m/data/w%20%231.bin', '/m/model.onnx?token=1']);
   expect(await runWeft(await fetch(url), {})).toEqual(expected);
 });
 

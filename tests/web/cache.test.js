@@ -174,6 +174,14 @@ inEachPlace((place) => {
     expect(await paths()).toEqual([]);
   });
 
+  test('a model that the first release cached is not taken for that of another header', async () => {
+    const settings = { validator: 'equal', varies: 'X-Size', allowsHeaders: true };
+    await start({ '/m.onnx': modelOf(1), 'large/m.onnx': modelOf(2) }, settings);
+    await plant('/m.onnx', modelOf(1), { lastModified: new Date(1e12).toUTCString(), length: SIZE });
+    expect([await answer(), server.sent()]).toEqual([1, 0]);
+    expect(await answer('/m.onnx', { headers: { 'X-Size': 'large' } })).toBe(2);
+  });
+
   test('data that the first release cached for a fetched model serves offline', async () => {
     await start({ '/m.onnx': modelWithData('w.bin') }, { faults: [undefined, 503] });
     await plant('/w.bin', dataOf(3), { etag: '"2"' });

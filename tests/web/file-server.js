@@ -29,11 +29,11 @@ export function modelWithData(location, name = 'first') {
 }
 
 /** Its output is the mean of the values that its two files were made of. */
-export function modelWithTwoFiles(first, second) {
+export function modelWithTwoFiles(first, second, secondLength = LENGTH) {
   const initializer = [first, second].map((location, i) => ({
     name: `w${i}`,
     dataType: 1,
-    dims: [LENGTH],
+    dims: [i === 0 ? LENGTH : secondLength],
     dataLocation: 1,
     externalData: [{ key: 'location', value: location }],
   }));
@@ -72,6 +72,7 @@ const VALIDATORS = {
  * `down` drops every connection. `log` has each request's method, path, headers, range, status and bytes sent.
  * `redirects` has, by path, a location or a function that gives one, and a redirect takes no fault. `allowsHeaders`
  * answers preflights. `admits(request)` decides between a file and a 403; with it, a file is found whatever the query.
+ * `varies` names a request header, whose value is put before the path to find the file. `exposes` shows headers to pages.
  */
 export async function serveFiles(files, settings = {}) {
   const state = { files, validator: 'etag', gzip: false, faults: [], down: false, log: [], redirects: {}, ...settings };
@@ -103,11 +104,14 @@ export async function serveFiles(files, settings = {}) {
     if (fault === 'silent') return;
     if (fault === 'drop') return request.socket.destroy();
     if (typeof fault === 'number') return answer(fault).end();
-    if (!files[path]) return answer(404).end();
+    const file = files[(asked[state.varies?.toLowerCase()] ?? '') + path];
+    if (!file) return answer(404).end();
 
-    Object.assign(headers, VALIDATORS[state.validator](files[path]), state.gzip && { 'Content-Encoding': 'gzip' });
+    if (state.varies) headers.Vary = `Accept-Encoding, ${state.varies}`;
+    if (state.exposes) headers['Access-Control-Expose-Headers'] = state.exposes;
+    Object.assign(headers, VALIDATORS[state.validator](file), state.gzip && { 'Content-Encoding': 'gzip' });
     if (headers.ETag && asked['if-none-match'] === headers.ETag) return answer(304).end();
-    const whole = state.gzip ? gzipSync(files[path]) : Buffer.from(files[path]);
+    const whole = state.gzip ? gzipSync(file) : Buffer.from(file);
     const start = fault === 'whole' ? 0 : Number(/^bytes=(\d+)-$/.exec(asked.range)?.[1] ?? 0);
     if (start >= whole.length) return answer(416).end();
     if (start > 0) headers['Content-Range'] = `bytes ${start}-${whole.length - 1}/${whole.length}`;

@@ -85,18 +85,121 @@ inEachPlace((place) => {
     expect(await answer('/m.onnx', { cache: false })).toBe(40);
   });
 
-  test.each([true, false])('a release between the model and its data is not mixed, with cache %s', async (cache) => {
-    await start(FIRST, { faults: [undefined, () => void Object.assign(server.files, SECOND)] });
-    expect(await answer('/m.onnx', { cache: cache && place.cache })).toBe(40);
+  describe.each(['date', 'fresh date', 'none'])('with the validator %s', (validator) => {
+    const release = (files) => () => void Object.assign(server.files, files);
+
+    test.each([true, false])('a release between the model and its data is not mixed, with cache %s', async (cache) => {
+      await start(FIRST, { validator, faults: [undefined, release(SECOND)] });
+      expect(await answer('/m.onnx', { cache: cache && place.cache })).toBe(40);
+      if (cache) expect(await offline('/m.onnx')).toBe(40);
+    });
+
+    test('nor is one between two files of data', async () => {
+      await start(
+        { '/m.onnx': modelWithTwoFiles('a.bin', 'b.bin'), '/a.bin': dataOf(1), '/b.bin': dataOf(1) },
+        { validator, faults: [undefined, undefined, release({ '/a.bin': dataOf(5), '/b.bin': dataOf(5) })] },
+      );
+      expect([await answer('/m.onnx'), await offline('/m.onnx')]).toEqual([5, 5]);
+    });
+
+    test('nor one behind a redirect that stays the same', async () => {
+      await start(FIRST, { validator, redirects: { '/latest.onnx': '/m.onnx' }, faults: [undefined, release(SECOND)] });
+      expect(await answer('/latest.onnx')).toBe(40);
+    });
+
+    test.each([503, 404])('a load fails if HTTP %i hides whether there was a release', async (status) => {
+      await start(FIRST, { validator, faults: [undefined, release(SECOND), ...Array(3).fill(status)] });
+      expect([await answer('/m.onnx'), await cached()]).toEqual([expect.stringContaining(`HTTP ${status}`), []]);
+    });
+
+    test('a URL that is good only once still loads', async () => {
+      await start(FIRST, { validator, faults: [undefined, undefined, 403, 403, 403] });
+      expect(await answer('/m.onnx')).toBe(3);
+    });
   });
 
-  test('nor is one between two files of data', async () => {
-    const release = () => void Object.assign(server.files, { '/a.bin': dataOf(5), '/b.bin': dataOf(5) });
-    await start(
-      { '/m.onnx': modelWithTwoFiles('a.bin', 'b.bin'), '/a.bin': dataOf(1), '/b.bin': dataOf(1) },
-      { faults: [undefined, undefined, release] },
-    );
-    expect([await answer('/m.onnx'), await offline('/m.onnx')]).toEqual([5, 5]);
+  test('a release is not mixed with its data that another model has cached', async () => {
+    await start({ ...SECOND, '/other.onnx': modelScaling(2, 'w.bin') });
+    expect(await answer('/other.onnx')).toBe(8);
+    Object.assign(server.files, FIRST);
+    server.faults = [undefined, () => void Object.assign(server.files, SECOND)];
+    expect(await answer('/m.onnx')).toBe(40);
+  });
+
+  test('without validators the largest data is downloaded once, and so is all of a cached version', async () => {
+    const model = modelWithTwoFiles('large.bin', 'small.bin', 1);
+    const [large, small] = [dataOf(1), dataOf(5).subarray(0, 4)];
+    await start({ '/m.onnx': model, '/large.bin': large, '/small.bin': small }, { validator: 'none' });
+    const rest = model.length + small.length;
+    expect([await answer('/m.onnx'), server.sent()]).toEqual([3, large.length + 2 * rest]);
+    expect([await answer('/m.onnx'), server.sent()]).toEqual([3, large.length + rest]);
+  });
+
+  describe('when every download is cut', () => {
+    const cutAll = (path, options) => {
+      server.faults = Array(9).fill('cut');
+      return place.load(server.url + path, { cache: place.cache, retries: 0, ...options });
+    };
+    const REFUSED = { code: 'io', message: expect.stringMatching(/cannot download.*the server has another version/) };
+
+    test.each(['etag', 'date', 'none'])('a copy shown to be old is kept but not used, with %s', async (validator) => {
+      await start({ '/m.onnx': modelOf(1) }, { validator });
+      await answer('/m.onnx');
+      server.files['/m.onnx'] = modelOf(2);
+      expect(await cutAll('/m.onnx', { retries: 1 })).toMatchObject(REFUSED);
+      expect(await offline('/m.onnx')).toBe(1);
+    });
+
+    test('so is old data', async () => {
+      await start(FIRST);
+      await answer('/m.onnx');
+      server.files['/w.bin'] = dataOf(4);
+      expect(await cutAll('/m.onnx')).toMatchObject(REFUSED);
+      expect(await offline('/m.onnx')).toBe(3);
+    });
+
+    test('a copy that nothing speaks against is used', async () => {
+      await start({ '/m.onnx': modelOf(1) }, { validator: 'none' });
+      await answer('/m.onnx');
+      expect(await cutAll('/m.onnx')).toMatchObject({ value: 1 });
+    });
+  });
+
+  test('a server that announces a version and then fails does not get the old one used', async () => {
+    await start({ '/m.onnx': modelOf(1) });
+    await answer('/m.onnx');
+    server.files['/m.onnx'] = modelOf(2);
+    server.faults = [undefined, 503];
+    expect(await answer('/m.onnx')).toMatch(/HTTP 503.*the server has another version/);
+  });
+
+  test('nor does one that fails when the model is read again', async () => {
+    await start(FIRST);
+    await answer('/m.onnx');
+    // The requests: check the model, check and get the data, check and get the model, and check it again.
+    server.faults = [undefined, () => void Object.assign(server.files, SECOND), ...Array(3), 503];
+    expect(await answer('/m.onnx')).toMatch(/the server failed after it had changed the model/);
+    expect(await offline('/m.onnx')).toBe(3);
+  });
+
+  test.each([408, 429, 503, 'drop'])('one %s does not get the old copy used', async (fault) => {
+    await start({ '/m.onnx': modelOf(1) });
+    await answer('/m.onnx');
+    server.files['/m.onnx'] = modelOf(2);
+    server.faults = [fault];
+    expect(await answer('/m.onnx', { retries: undefined })).toBe(2);
+  });
+
+  test.each([
+    [503, 4],
+    ['silent', 1],
+    ['drop', 2],
+  ])('a server whose every answer is %s is asked %i times before the copy is used', async (fault, requests) => {
+    await start(FIRST);
+    await answer('/m.onnx');
+    Object.assign(server, { log: [], faults: Array(20).fill(fault) });
+    expect(await answer('/m.onnx', { retries: undefined, stallTimeout: 400 })).toBe(3);
+    expect(server.log).toHaveLength(requests);
   });
 
   test('a model that never stops changing is an error', async () => {

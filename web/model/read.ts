@@ -96,7 +96,10 @@ async function readExternalData(
   for (const data of wanted) {
     if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
   }
-  for (const [location, ranges] of byLocation) {
+  // Every file but the last may have to be downloaded twice, to prove that it did not change meanwhile.
+  const bytesIn = (ranges: ExternalData[]): number => ranges.reduce((sum, { length }) => sum + length, 0);
+  const largestLast = [...byLocation].sort(([, a], [, b]) => bytesIn(a) - bytesIn(b));
+  for (const [location, ranges] of largestLast) {
     const file = await openPart(reading, files.get('') as ModelFile, location);
     if (reading.held) files.set(location, file);
     try {

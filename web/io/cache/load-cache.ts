@@ -1,20 +1,18 @@
 import { describe, invalid, WeftError } from '../../base/error.js';
 import { checkRecord } from '../../base/options.js';
 import type { LoadOptions } from '../../base/types.js';
-import { check } from '../files/check.js';
-import type { RemoteFile } from '../files/download.js';
-import { download } from '../files/download.js';
+import { type Download, download } from '../files/download.js';
 import { fileOfChunks, type ModelFile } from '../files/file.js';
 import { checkHash, trustedHashes } from '../files/hash.js';
-import { Outage } from '../files/request.js';
 import { shownUrl, siblingsOf } from '../files/urls.js';
 import { haveSameMarks } from '../files/version.js';
 import type { FileHost } from '../hosts/file-host.js';
 import { commit, type Used } from './commit.js';
+import { refresh, suitsRequest } from './refresh.js';
 import { cacheUrl, digestOf, type Entry, isListed, keyOf, type Label, type Store, standInUrl } from './store.js';
+import { differences, variantOf } from './variant.js';
 
 interface Opened extends Used {
-  fromCache: boolean;
   /** The server was out of reach, so it may have a newer file. */
   unchecked: boolean;
 }
@@ -26,6 +24,25 @@ export function storeNamed(host: FileHost, cache: unknown): Store | undefined {
   throw invalid(`cache is ${describe(cache)}: expected true, false or a name`);
 }
 
+/** `cached` is the label of the copy that the download may replace. */
+async function openDownload(
+  url: string,
+  { file, version }: Download,
+  options: LoadOptions,
+  cached?: Label,
+): Promise<Opened> {
+  const digest = await digestOf(file);
+  const variant = await variantOf(url, version, options);
+  const twin = cached?.digest === digest ? cached : undefined;
+  const label = { ...version, url, size: file.size, digest, savedAt: Date.now(), variant, parts: twin?.parts };
+  const stored =
+    twin !== undefined &&
+    haveSameMarks(twin, version) &&
+    String(twin.vary) === String(version.vary) &&
+    differences(twin.variant, variant).length === 0;
+  return { label, file, stored, unchecked: false };
+}
+
 /** The cache, as one load uses it: files come from it at once, but go into it only when the model has loaded. */
 export class LoadCache {
   readonly #store: Store;
@@ -33,6 +50,7 @@ export class LoadCache {
   #labels: Promise<Label[]> | undefined;
   #parts: Opened[] = [];
   #model: Opened | undefined;
+  #readings = 0;
 
   constructor(store: Store) {
     this.#store = store;
@@ -40,6 +58,7 @@ export class LoadCache {
 
   /** Forgets what an earlier reading of the model opened. */
   begin(): void {
+    this.#readings++;
     this.#model = undefined;
     this.#parts = [];
   }
@@ -61,7 +80,7 @@ export class LoadCache {
     const parts = known?.parts ?? Object.fromEntries(unclaimed.map((label) => [label.url, label.digest]));
     const file = fileOfChunks([]);
     const label = { url, size: 0, digest: await digestOf(file), savedAt: Date.now(), parts };
-    return { label, file, stored: own !== undefined, fromCache: false, unchecked: false };
+    return { label, file, stored: own !== undefined, unchecked: false };
   }
 
   /** Of the copies of a part, that which the model was cached with, or else the newest. */
@@ -88,30 +107,24 @@ export class LoadCache {
 
   async #get(url: string, key: string, options: LoadOptions): Promise<Opened> {
     const copy = await this.#copyOf(url, key, options);
-    const reuse = (entry: Entry, unchecked: boolean): Opened => {
-      options.onProgress?.({ url, loaded: entry.file.size, total: entry.file.size });
-      return { ...entry, stored: true, fromCache: true, unchecked };
-    };
-    // The server has just failed to answer for the model, so asking for each part would only add waits.
-    if (copy && this.#model?.unchecked) return reuse(copy, true);
-    try {
-      const answer = copy ? await check(url, copy.label, options) : 'changed';
-      if (copy && answer === 'same') return reuse(copy, false);
-      const { file, version } = await download(url, options, typeof answer === 'string' ? undefined : answer);
-      const digest = await digestOf(file);
-      const old = copy?.label.digest === digest ? copy.label : undefined;
-      const label = { ...version, url, size: file.size, digest, savedAt: Date.now(), parts: old?.parts };
-      return {
-        label,
-        file,
-        stored: old !== undefined && haveSameMarks(old, version),
-        fromCache: false,
-        unchecked: false,
-      };
-    } catch (error) {
-      if (copy && error instanceof Outage) return reuse(copy, true);
-      throw error;
+    if (!copy || !(await suitsRequest(copy.label, options))) {
+      return openDownload(url, await download(url, options), options, copy?.label);
     }
+    // If the server has just failed to answer for the model, asking for each part would only add waits.
+    const result = this.#model?.unchecked ? 'unchecked' : await refresh(copy, options);
+    if (typeof result !== 'string') return openDownload(url, result, options, copy.label);
+    // A model is read again only after the server has shown a new release.
+    if (result === 'unchecked' && this.#readings > 1) {
+      throw new WeftError('io', `cannot download ${shownUrl(url)}: the server failed after it had changed the model`);
+    }
+    options.onProgress?.({ url, loaded: copy.file.size, total: copy.file.size });
+    return { ...copy, stored: true, unchecked: result === 'unchecked' };
+  }
+
+  /** Whether the files that are open were cached together, and so are known to be of one version. */
+  isStoredVersion(): boolean {
+    const model = this.#model;
+    return model !== undefined && this.#parts.every(({ label }) => isListed(label, [model.label]));
   }
 
   /** One version's graph would run on another's weights without complaint, and give wrong answers. */
@@ -126,25 +139,25 @@ export class LoadCache {
   }
 
   /** Opens a file that has passed the option `sha256`. It stays open until `close`, as it may have to be stored again. */
-  async openModel(url: string, options: LoadOptions): Promise<RemoteFile> {
+  async openModel(url: string, options: LoadOptions): Promise<Download> {
     this.#model = await this.#get(cacheUrl(url), cacheUrl(url), options);
-    const { label, file, fromCache } = this.#model;
+    const { label, file } = this.#model;
     const siblings = (location: string): string[] => {
       const all = siblingsOf(url, label.target)?.(location) ?? [];
       // Offline, the search would not get past the first place that has no copy.
       return [...new Set([...all.filter((place) => label.parts?.[place]), ...all])];
     };
-    return { file: { size: file.size, read: file.read, siblings }, version: label, fromCache };
+    return { file: { size: file.size, read: file.read, siblings }, version: label };
   }
 
   /** Like `openModel`, for the external data of `model`. */
-  async openPart(url: string, model: ModelFile, options: LoadOptions): Promise<RemoteFile> {
+  async openPart(url: string, model: ModelFile, options: LoadOptions): Promise<Download> {
     this.#model ??= await this.#standInFor(model);
     const opened = await this.#get(cacheUrl(url), await this.#keyOfPart(cacheUrl(url)), options);
     this.#parts.push(opened);
     this.#checkSameVersion(this.#model);
-    const { label, file, fromCache } = opened;
-    return { file: { size: file.size, read: file.read }, version: label, fromCache };
+    const { label, file } = opened;
+    return { file: { size: file.size, read: file.read }, version: label };
   }
 
   /** Stores what is new. It never fails: a load does not depend on its cache. */

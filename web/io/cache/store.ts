@@ -2,6 +2,7 @@ import { blocksOf, type ModelFile } from '../files/file.js';
 import { sha256 } from '../files/hash.js';
 import { parseUrl } from '../files/urls.js';
 import type { Version } from '../files/version.js';
+import type { Variant } from './variant.js';
 
 const STAND_IN = 'model:';
 
@@ -15,6 +16,7 @@ export interface Label extends Version {
   digest: string;
   /** Milliseconds since 1970. */
   savedAt: number;
+  variant?: Variant;
   /** For a model: the digests of the external data that it was loaded with, by URL. */
   parts?: Record<string, string>;
 }

@@ -1,5 +1,4 @@
 import { wrapError } from '../../base/error.js';
-import { checkInteger } from '../../base/options.js';
 import { decodeText } from '../../base/text.js';
 import type { LoadOptions } from '../../base/types.js';
 import { fileOfChunks, firstBytes, type ModelFile } from './file.js';
@@ -15,12 +14,10 @@ import {
   stallLimit,
   watch,
 } from './request.js';
+import { pauseBeforeRetry, retryLimit } from './retry.js';
 import { isHttp, shownUrl, siblingsOf } from './urls.js';
 import { canResume, continues, type Version, versionOf } from './version.js';
 
-const RETRIES = 3;
-const FIRST_PAUSE_MS = 200;
-const LONGEST_PAUSE_MS = 10_000;
 // An attempt that adds this much for good is not counted, so a large file survives a link that drops now and then.
 const HEADWAY = 2 ** 22;
 const WEB_PAGE = /^\s*<(!doctype html|!--|(html|head|body|meta|title|script)[\s>])/i;
@@ -30,8 +27,11 @@ export interface Download {
   version: Version;
 }
 
-export interface RemoteFile extends Download {
-  fromCache?: boolean;
+interface Handover {
+  /** An answer to a request for the file that was already made. */
+  first?: Response;
+  /** Gets what has arrived of the file each time that a response breaks off. */
+  onCut?(start: Download): void;
 }
 
 /** One file's bytes so far, over as many responses as it takes. */
@@ -39,13 +39,15 @@ class Transfer {
   readonly #url: string;
   readonly #options: LoadOptions;
   readonly #limitMs: number;
+  readonly #onCut: Handover['onCut'];
   #chunks: Uint8Array[] = [];
   #loaded = 0;
   #version: Version = {};
   #rangesWork = true;
   #retryAfterMs = 0;
 
-  constructor(url: string, options: LoadOptions, limitMs: number) {
+  constructor(url: string, options: LoadOptions, limitMs: number, onCut?: Handover['onCut']) {
+    this.#onCut = onCut;
     this.#url = url;
     this.#options = options;
     this.#limitMs = limitMs;
@@ -71,6 +73,9 @@ class Transfer {
         // More bytes than were declared means an encoding that we were not shown.
         onProgress?.({ url: this.#url, loaded: this.#loaded, total: length >= this.#loaded ? length : undefined });
       }
+    } catch (error) {
+      if (error instanceof Outage) this.#onCut?.({ file: fileOfChunks(this.#chunks), version: this.#version });
+      throw error;
     } finally {
       reader.cancel().catch(() => {});
     }
@@ -82,7 +87,7 @@ class Transfer {
       discard(response);
       this.#retryAfterMs = retryAfterMs(response);
       const message = `HTTP ${response.status} ${response.statusText}`.trim();
-      throw isOutage(response.status) ? new Outage(message) : new Refusal(message);
+      throw isOutage(response.status) ? new Outage(message) : new Refusal(message, response.status);
     }
     this.#chunks = [];
     this.#loaded = 0;
@@ -148,11 +153,8 @@ class Transfer {
           throw attempts === 1 ? error : new Outage(`${error.message} (tried ${attempts} times)`, error.cause);
         }
       }
-      const pauseMs = Math.min(Math.max(FIRST_PAUSE_MS * 2 ** failures++, this.#retryAfterMs), LONGEST_PAUSE_MS);
+      await pauseBeforeRetry(failures++, this.#retryAfterMs, this.#options.signal);
       this.#retryAfterMs = 0;
-      // A step that never ends makes a pause that an abort cuts short.
-      await watch(new Promise(() => {}), pauseMs, this.#options.signal).catch(() => {});
-      this.#options.signal?.throwIfAborted();
     }
   }
 }
@@ -163,19 +165,18 @@ async function checked(url: string, options: LoadOptions, transfer: Promise<Down
     options.signal?.throwIfAborted();
     const action = `cannot download ${name}`;
     if (error instanceof Outage) throw new Outage(`${action}: ${error.message}`, error.cause);
-    throw error instanceof Refusal ? new Refusal(`${action}: ${error.message}`) : wrapError('io', action, error);
+    throw error instanceof Refusal
+      ? new Refusal(`${action}: ${error.message}`, error.status)
+      : wrapError('io', action, error);
   });
   await checkHash(result.file, name, trustedHashes(options));
   return result;
 }
 
-/**
- * Fetches a URL, tries again after an outage, and checks the option `sha256`. `first` is an answer to a request for it
- * that was already made.
- */
-export function download(url: string, options: LoadOptions, first?: Response): Promise<Download> {
-  const retries = checkInteger(options.retries ?? RETRIES, 'retries', 0);
-  const transfer = new Transfer(url, options, stallLimit(options));
+/** Fetches a URL, tries again after an outage, and checks the option `sha256`. */
+export function download(url: string, options: LoadOptions, { first, onCut }: Handover = {}): Promise<Download> {
+  const retries = retryLimit(options);
+  const transfer = new Transfer(url, options, stallLimit(options), onCut);
   return checked(url, options, transfer.run(isHttp(url) ? retries : 0, first));
 }
 

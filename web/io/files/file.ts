@@ -35,6 +35,10 @@ export function haveSameBytes(a: ModelFile, b: ModelFile): boolean {
   return true;
 }
 
+export function startsWith(file: ModelFile, start: ModelFile): boolean {
+  return start.size <= file.size && haveSameBytes({ size: start.size, read: file.read }, start);
+}
+
 /** A file in pieces, as a download arrives. Joining them would need the memory twice. */
 export function fileOfChunks(chunks: readonly Uint8Array[]): ModelFile {
   let size = 0;

@@ -1,15 +1,23 @@
 import type { LoadOptions } from '../../base/types.js';
 import type { LoadCache } from '../cache/load-cache.js';
-import { seemsChanged } from './check.js';
-import type { RemoteFile } from './download.js';
-import { download } from './download.js';
+import { check } from './check.js';
+import { type Download, download } from './download.js';
 import { haveSameBytes, type ModelFile } from './file.js';
+import { discard, Outage, Refusal } from './request.js';
+import { hasValidator } from './version.js';
+
+// How a server turns down a signature or a token that has run out, or was good only once.
+const EXPIRED = [401, 403, 410];
+
+interface RemoteFile extends Download {
+  url: string;
+}
 
 /** The files that one reading of a model takes from servers, through the cache if there is one. */
 export class RemoteFiles {
   readonly #options: LoadOptions;
   readonly #cache: LoadCache | undefined;
-  readonly #opened: (RemoteFile & { url: string })[] = [];
+  readonly #opened: RemoteFile[] = [];
 
   constructor(options: LoadOptions, cache?: LoadCache) {
     this.#options = options;
@@ -25,21 +33,44 @@ export class RemoteFiles {
     return this.#open(url, this.#cache?.openPart(url, model, this.#options));
   }
 
-  async #open(url: string, throughCache?: Promise<RemoteFile>): Promise<ModelFile> {
+  async #open(url: string, throughCache?: Promise<Download>): Promise<ModelFile> {
     const remote = await (throughCache ?? download(url, this.#options));
     this.#opened.push({ ...remote, url });
     return remote.file;
   }
 
-  /** The URL of a file that was replaced before the last download ended, and so may not belong with the later ones. */
+  /** Whether the server's validators prove that it still has this file. */
+  async #isConfirmed({ url, version }: RemoteFile): Promise<boolean> {
+    if (!hasValidator(version)) return false;
+    try {
+      const { verdict, response } = await check(url, version, this.#options);
+      discard(response);
+      return verdict === 'same';
+    } catch (error) {
+      if (error instanceof Outage) return false;
+      throw error;
+    }
+  }
+
+  async #hasOtherBytes({ url, file }: RemoteFile): Promise<boolean> {
+    try {
+      const now = await download(url, { ...this.#options, onProgress: undefined, sha256: undefined });
+      return !haveSameBytes(file, now.file);
+    } catch (error) {
+      // Such a URL can never be asked twice, so to fail would rule it out for every model with external data.
+      if (error instanceof Refusal && EXPIRED.some((status) => status === error.status)) return false;
+      throw error;
+    }
+  }
+
+  /** The URL of a file that was replaced before the last one was opened, and so may not belong with the later ones. */
   async findReplaced(): Promise<string | undefined> {
-    const lastDownload = this.#opened.findLastIndex(({ fromCache }) => !fromCache);
-    const earlier = this.#opened.slice(0, Math.max(lastDownload, 0));
-    const suspect = await Promise.all(earlier.map(({ url, version }) => seemsChanged(url, version, this.#options)));
-    for (const { url, file } of earlier.filter((_, index) => suspect[index])) {
-      // Mirrors give one file many validators and targets, so only its bytes can tell.
-      const now = await download(url, { ...this.#options, onProgress: undefined });
-      if (!haveSameBytes(file, now.file)) return url;
+    if (this.#cache?.isStoredVersion()) return undefined;
+    const earlier = this.#opened.slice(0, -1);
+    const confirmed = await Promise.all(earlier.map((remote) => this.#isConfirmed(remote)));
+    // Other validators prove no change either, since mirrors give one file many.
+    for (const remote of earlier.filter((_, index) => !confirmed[index])) {
+      if (await this.#hasOtherBytes(remote)) return remote.url;
     }
     return undefined;
   }

@@ -16,8 +16,11 @@ export class Outage extends WeftError {
 
 /** The server's answer that it has no such file, or will not give it. */
 export class Refusal extends WeftError {
-  constructor(message: string) {
+  readonly status: number | undefined;
+
+  constructor(message: string, status?: number) {
     super('io', message);
+    this.status = status;
   }
 }
 
