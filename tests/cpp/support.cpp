@@ -28,6 +28,8 @@ namespace {
 
 // Below this an element counts as this large, since a result near zero is often a difference of larger numbers.
 constexpr double kLeastMagnitude = 1e-2;
+// A plain run rounds every inner value to 16 bits, so that 1 + tanh(x) is off by a unit in the last place of 1.
+constexpr double kLeastHalfMagnitude = 0.25;
 // A few nudges show only the order of what rounding can do.
 constexpr double kMostSpreads = 4;
 
@@ -54,11 +56,12 @@ std::string tensor_difference(const Tensor& actual, const Tensor& expected, doub
   if (expected.dtype() == DType::kBfloat16) tolerance = std::max(tolerance, 0x1p-5);
   const Tensor got = convert(actual, DType::kFloat64);
   const Tensor wanted = convert(expected, DType::kFloat64);
+  const double least = is_in(expected.dtype(), kHalfTypes) ? kLeastHalfMagnitude : kLeastMagnitude;
   const std::vector<double> spreads = spreads_of(wanted, nearby);
   for (size_t i = 0; i < got.count(); ++i) {
     const double a = got.data<double>()[i];
     const double b = wanted.data<double>()[i];
-    const double bound = tolerance * std::max(std::fabs(b), kLeastMagnitude) + kMostSpreads * spreads[i];
+    const double bound = tolerance * std::max(std::fabs(b), least) + kMostSpreads * spreads[i];
     const bool close = std::isfinite(b) ? std::fabs(a - b) <= bound : a == b || (std::isnan(a) && std::isnan(b));
     if (exact ? actual.int_at(i) != expected.int_at(i) : !close) return format("element {} is {}, not {}", i, a, b);
   }

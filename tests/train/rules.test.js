@@ -68,6 +68,7 @@ test.each([
   [/Resize.*input 2/, 'Resize', [image, null, float32s([1, 1, 2, 2])], { mode: 'linear' }, 2],
   [/Dropout.*the ratio/, 'Dropout', [image, scalar(0.5), bools([1], [])], {}, 1],
   [/QuantizeLinear: it rounds/, 'QuantizeLinear', [image, scalar(0.5), int(0, 'int8')], {}],
+  [/no channels/, 'CausalConvWithState', [float32s([], [1, 0, 2]), float32s([], [0, 1, 2])], {}],
   [/BitCast: it reinterprets/, 'BitCast', [image], { to: 6 }],
 ])('refuses: %s', (message, ...call) => {
   expect(() => gradientOf(...call)).toThrow(message);

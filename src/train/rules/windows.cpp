@@ -224,6 +224,7 @@ void expand_causal_conv(Expansion& e) {
   const Var x = channels_first(e.input()), filters = e.input(1);
   const Dim channels = merge_dims(x.dims().dim(1), filters.dims().dim(0));
   if (!is_known(channels)) e.refuse("an unknown number of channels");
+  if (channels == 0) e.refuse("an input with no channels");
   const Var reach = (size_of(filters, 2) - 1) * ints({dilation});
   const Var past = e.input(3) ? channels_first(e.input(3)) : filled(concat({shape_of(x, 0, 2), reach}), x, 0);
   const Var joined = concat({past, x}, 2);
