@@ -4,7 +4,7 @@
 #include "bridge.h"
 #include "formats/json/graph_json.h"
 #include "json_text.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "session/graph_editor.h"
 #include "session/imported_model.h"
 #include "session/tracer.h"

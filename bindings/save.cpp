@@ -3,9 +3,9 @@
 #include "bridge.h"
 #include "formats/writer.h"
 #include "json_text.h"
-#include "passes/calls.h"
 #include "passes/narrow_weights.h"
 #include "passes/passes.h"
+#include "passes/rewrite/calls.h"
 #include "session/session.h"
 
 // Writing models.

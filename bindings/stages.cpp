@@ -1,8 +1,8 @@
 #include "bridge.h"
 #include "formats/json/document.h"
 #include "json_text.h"
-#include "passes/cost_units.h"
-#include "passes/split.h"
+#include "passes/stages/cost_units.h"
+#include "passes/stages/split.h"
 #include "session/session.h"
 #include "train/stage_pullback.h"
 

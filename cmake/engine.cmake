@@ -13,7 +13,7 @@ add_compile_definitions(NDEBUG _LIBCPP_REMOVE_TRANSITIVE_INCLUDES)
 
 set(common)
 foreach(layer IN LISTS WEFT_LAYERS)
-  if(NOT layer MATCHES "^(kernels|pipeline)$")
+  if(NOT layer MATCHES "^(kernels|partition)$")
     weft_add_layer(${layer} ${layer})
     list(APPEND common ${layer})
   endif()

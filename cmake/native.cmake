@@ -21,7 +21,7 @@ target_link_libraries(weft_tests PRIVATE ${WEFT_LAYERS} GTest::gtest_main)
 target_link_options(weft_tests PRIVATE -Wl,--wrap=malloc -Wl,--wrap=_Znwm)
 
 # ThreadSanitizer cannot share a program with AddressSanitizer, so the pool's tests are built again with what they need.
-file(GLOB threaded_sources CONFIGURE_DEPENDS src/core/*.cpp src/kernels/gemm*.cpp src/kernels/activation.cpp)
+file(GLOB threaded_sources CONFIGURE_DEPENDS src/core/*.cpp src/kernels/gemm/gemm*.cpp src/kernels/elementwise/activation.cpp)
 add_executable(weft_thread_tests tests/cpp/parallel_test.cpp ${threaded_sources})
 target_compile_definitions(weft_thread_tests PRIVATE WEFT_THREADS)
 target_compile_options(weft_thread_tests PRIVATE -fno-sanitize=all -fsanitize=thread)

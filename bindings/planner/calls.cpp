@@ -5,16 +5,16 @@
 #include <new>
 
 #include "core/error.h"
-#include "pipeline/analysis.h"
-#include "pipeline/isomorphism.h"
-#include "pipeline/profile_text.h"
-#include "pipeline/transforms.h"
+#include "partition/analysis.h"
+#include "partition/isomorphism.h"
+#include "partition/profile_text.h"
+#include "partition/transforms.h"
 #include "wire.h"
 
 namespace weft::bindings {
 namespace {
 
-using namespace pipeline;
+using namespace partition;
 
 std::string buffer;  // The request, a line of JSON and then any file's bytes; afterwards the answer.
 
@@ -118,7 +118,7 @@ Json node_costs(const Json& request) {
 
 Json make_plan(const Json& request) {
   const CostGraph graph = read_graph(request.at("graph"));
-  return to_json(graph, partition(graph, read_options(request.at("options"))));
+  return to_json(graph, plan_stages(graph, read_options(request.at("options"))));
 }
 
 Json play(const Json& request) {

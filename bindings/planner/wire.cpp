@@ -3,7 +3,7 @@
 namespace weft::bindings {
 namespace {
 
-using namespace pipeline;
+using namespace partition;
 
 Json per_second(double batches, double ms) { return ms > 0 ? Json(1000 * batches / ms) : Json(); }
 

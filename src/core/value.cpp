@@ -36,7 +36,7 @@ Value& Value::operator=(Value&& other) noexcept {
   item_dtype_ = other.item_dtype_;
   tensor_ = std::move(other.tensor_);
   items_ = std::move(other.items_);
-  room_ = std::move(other.room_);
+  cache_ = std::move(other.cache_);
   return *this;
 }
 
@@ -77,7 +77,7 @@ void Value::require(ValueKind kind) const {
 
 const Tensor& Value::tensor() const {
   require(ValueKind::kTensor);
-  if (has_room()) leave_room();
+  if (is_kv_cache()) make_dense();
   return tensor_;
 }
 
@@ -114,7 +114,7 @@ void Value::reset() {
   if (kind_ != ValueKind::kNone) *this = Value();
 }
 
-struct Value::Room {
+struct Value::Cache {
   Tensor storage;
   size_t taken;  // The most rows that any value has shown. Only a value with that many may take the next ones.
 
@@ -134,32 +134,32 @@ struct Value::Room {
   }
 };
 
-Value Value::with_room(Tensor tensor) {
+Value Value::kv_cache(Tensor tensor) {
   Value value = Tensor::placeholder(tensor.dtype(), tensor.shape());
   const size_t rows = tensor.size(-2);
-  value.room_ = std::make_shared<Room>(std::move(tensor), rows);
+  value.cache_ = std::make_shared<Cache>(std::move(tensor), rows);
   return value;
 }
 
-const Tensor& Value::storage() const { return has_room() ? room_->storage : tensor(); }
+const Tensor& Value::storage() const { return is_kv_cache() ? cache_->storage : tensor(); }
 
 Value Value::extended(size_t rows) const {
   const size_t kept = tensor_.size(-2);
   // This refuses a size above the limits, so the sum below cannot wrap.
-  Value value = Tensor::placeholder(tensor_.dtype(), Room::with_rows(tensor_.shape(), rows));
-  if (room_->taken == kept && rows <= room_->storage.size(-2)) {
-    value.room_ = room_;
-    room_->taken = rows;
+  Value value = Tensor::placeholder(tensor_.dtype(), Cache::with_rows(tensor_.shape(), rows));
+  if (cache_->taken == kept && rows <= cache_->storage.size(-2)) {
+    value.cache_ = cache_;
+    cache_->taken = rows;
   } else {
-    value.room_ = std::make_shared<Room>(room_->copy(kept, rows + rows / 4), rows);
+    value.cache_ = std::make_shared<Cache>(cache_->copy(kept, rows + rows / 4), rows);
   }
   return value;
 }
 
-void Value::leave_room() const {
+void Value::make_dense() const {
   const size_t rows = tensor_.size(-2);
-  tensor_ = rows == room_->storage.size(-2) ? room_->storage : room_->copy(rows, rows);
-  room_.reset();
+  tensor_ = rows == cache_->storage.size(-2) ? cache_->storage : cache_->copy(rows, rows);
+  cache_.reset();
 }
 
 }  // namespace weft

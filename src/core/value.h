@@ -64,29 +64,29 @@ class Value {
 
   void reset();
 
-  // A tensor that grows along its rows, the last axis but one, may lie in a larger tensor with room for more. That is
-  // how a key-value cache grows in place. `tensor` copies such a value out of its room, so only code that wants to
-  // spare the copy needs to know. The tensor must be float32, of rank 2 or more, and not empty.
-  static Value with_room(Tensor tensor);
-  bool has_room() const { return room_ != nullptr; }
+  // A KV cache grows in place along its rows, the last axis but one: its storage has a capacity beyond its length.
+  // `tensor` makes a dense copy of it, so only code that wants to spare that copy needs to know. The tensor must be
+  // float32, of rank 2 or more, and not empty.
+  static Value kv_cache(Tensor tensor);
+  bool is_kv_cache() const { return cache_ != nullptr; }
   // These two copy nothing. The storage has the tensor's shape, but perhaps more rows.
   const Shape& shape() const;
   const Tensor& storage() const;
-  // For a value with room: the same, lengthened to `rows`, of which the caller fills the new ones. No row that
+  // For a KV cache: the same, lengthened to `rows`, of which the caller fills the new ones. No row that
   // another value shows is ever changed.
   Value extended(size_t rows) const;
 
  private:
-  struct Room;
+  struct Cache;
 
   void require(ValueKind kind) const;
-  void leave_room() const;
+  void make_dense() const;
 
   ValueKind kind_ = ValueKind::kNone;
   DType item_dtype_ = DType::kUnknown;
   std::shared_ptr<std::vector<Value>> items_;
-  mutable std::shared_ptr<Room> room_;
-  mutable Tensor tensor_;  // A placeholder while there is a room.
+  mutable std::shared_ptr<Cache> cache_;
+  mutable Tensor tensor_;  // A placeholder while this is a KV cache.
 };
 
 }  // namespace weft

@@ -37,7 +37,7 @@ bool check_without_running(const OpDef& op, const Node& node, std::span<const Va
   if ((op.traits & kRandom) != 0) return false;
   std::vector<Operand> operands;
   for (const Value& input : inputs) {
-    const bool has_elements = input.kind() == ValueKind::kTensor && !input.has_room() && input.tensor().buffer();
+    const bool has_elements = input.kind() == ValueKind::kTensor && !input.is_kv_cache() && input.tensor().buffer();
     operands.push_back({.present = static_cast<bool>(input),
                         .type = input.type(),
                         .tensor = has_elements ? &input.tensor() : nullptr});

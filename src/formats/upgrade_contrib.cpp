@@ -16,8 +16,8 @@ ValueId arranged(Upgrade& u, size_t index, const char* transposed, const char* b
 ValueId gate_weights(Upgrade& u, size_t weights, size_t scale) {
   const auto real = [&](ValueId value) { return u.emit("Cast", {value}, "to", static_cast<int64_t>(DType::kFloat32)); };
   const auto by_column = [&](ValueId value) { return u.emit("Reshape", {value, u.ints({0, 1, -1})}); };
-  const ValueId levels = u.emit("Sub", {real(u.input(weights)), by_column(real(u.input(scale + 1)))});
-  const ValueId values = u.emit("Mul", {levels, by_column(u.input(scale))});
+  const ValueId quants = u.emit("Sub", {real(u.input(weights)), by_column(real(u.input(scale + 1)))});
+  const ValueId values = u.emit("Mul", {quants, by_column(u.input(scale))});
   return u.graph.emit("Transpose", {values}, Attributes().set_ints("perm", {0, 2, 1}));
 }
 

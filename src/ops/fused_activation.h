@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/attributes.h"
-#include "kernels/activation.h"
+#include "kernels/elementwise/activation.h"
 
 // How a `weft` operator carries an activation that was fused into it.
 #define WEFT_ACTIVATION_ATTRIBUTES " activation=0 activation_alpha=0.0 activation_beta=0.0"

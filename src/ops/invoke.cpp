@@ -24,7 +24,7 @@ bool is_empty_tensor(const ValueType& type) {
 }
 
 void widen_input(const OpDef& op, Value& input) {
-  if (input.kind() != ValueKind::kTensor || input.has_room()) return;
+  if (input.kind() != ValueKind::kTensor || input.is_kv_cache()) return;
   const Tensor& tensor = input.tensor();
   const DType wide = widened(op, tensor.dtype());
   if (wide == tensor.dtype()) return;
@@ -33,7 +33,7 @@ void widen_input(const OpDef& op, Value& input) {
 
 // A string output may point into the inputs, which are about to go.
 void detach_strings(Value& output) {
-  if (output.kind() == ValueKind::kTensor && !output.has_room()) output.tensor().own_strings();
+  if (output.kind() == ValueKind::kTensor && !output.is_kv_cache()) output.tensor().own_strings();
 }
 
 std::string describe_inputs(std::span<const Operand> inputs) {
@@ -74,7 +74,7 @@ void Invoker::invoke(const OpDef& op, const Attributes& attributes, std::span<Va
   if (operands_.size() < inputs.size()) operands_.resize(inputs.size());
   if (types_.size() < outputs.size()) types_.resize(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool stays = inputs[i].has_room() && i < 8 && (op.roomy >> i & 1) != 0;
+    const bool stays = inputs[i].is_kv_cache() && i < 8 && (op.kv_cache_inputs >> i & 1) != 0;
     const bool has_elements = !stays && inputs[i].kind() == ValueKind::kTensor && inputs[i].tensor().buffer();
     operands_[i].present = static_cast<bool>(inputs[i]);
     operands_[i].type = inputs[i].type();

@@ -57,8 +57,8 @@ struct OpDef {
   // Bit i: output 0 may take over the memory of input i, if they agree in element count and width and nothing else
   // holds it. `run` must then cope with the two being the same memory.
   uint8_t in_place = 0;
-  // Bit i: input i is left in its room, if it has one (see Value::with_room). `infer` does not see its contents.
-  uint8_t roomy = 0;
+  // Bit i: input i is not made dense if it is a KV cache (see Value::kv_cache). `infer` does not see its contents.
+  uint8_t kv_cache_inputs = 0;
   // Prepares constant inputs or attributes once, when a model is loaded.
   void (*pack)(PackContext&) = nullptr;
   // Instead of `run`, for an operator that runs subgraphs. It owns the inputs that it is given.

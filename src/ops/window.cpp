@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 
 namespace weft {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/graph.h"
 
-// The passes that pipeline.cpp lists. Each works on one graph, without entering its subgraphs. It finds the types of
+// The passes that passes.cpp lists. Each works on one graph, without entering its subgraphs. It finds the types of
 // values inferred, and leaves them valid.
 namespace weft {
 

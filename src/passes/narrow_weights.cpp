@@ -6,7 +6,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/invoke.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 namespace weft {
 namespace {
@@ -41,12 +41,12 @@ int64_t channel_axis(const Graph& graph, ValueId id) {
 }
 
 struct Narrow {
-  std::shared_ptr<Constant> original, levels, scales;
+  std::shared_ptr<Constant> original, quants, scales;
   Attributes attributes;
 };
 
-// Symmetric levels, with a scale for each channel or, for int4, for each block of a channel. Returns what they stand
-// for.
+// Symmetric quantised values, with a scale for each channel or, for int4, for each block of a channel. Returns what
+// they stand for.
 Tensor quantize(const Tensor& weight, DType to, size_t channels, Narrow& narrow) {
   const bool blocked = to == DType::kInt4;
   const size_t axis = blocked ? 1 - channels : channels;
@@ -71,22 +71,22 @@ Tensor quantize(const Tensor& weight, DType to, size_t channels, Narrow& narrow)
     float& extreme = scales.data<float>()[group_of(i)];
     if (std::abs(x[i]) > std::abs(extreme)) extreme = x[i];
   }
-  // With so few levels it pays to use all sixteen, by giving the extreme -8 whatever its sign.
+  // With so few quantised values it pays to use all sixteen, by giving the extreme -8 whatever its sign.
   for (float& scale : scales.span<float>()) scale = blocked ? scale / -8 : std::abs(scale) / 127;
   narrow.scales = std::make_shared<Constant>(convert_fast(scales, narrow.original->dtype()));
   scales = convert_fast(narrow.scales->tensor(), DType::kFloat32);
 
-  Tensor levels(to, weight.shape());
+  Tensor quants(to, weight.shape());
   Tensor restored(DType::kFloat32, weight.shape());
   const float most = blocked ? 7 : 127;
   for (size_t i = 0; i < weight.count(); ++i) {
     const float scale = scales.data<float>()[group_of(i)];
     const float exact = x[i] / scale;
-    const float level = std::isfinite(exact) ? std::clamp(std::nearbyint(exact), -most - 1, most) : 0;
-    levels.data<int8_t>()[i] = static_cast<int8_t>(level);
-    restored.data<float>()[i] = level * scale;
+    const float quant = std::isfinite(exact) ? std::clamp(std::nearbyint(exact), -most - 1, most) : 0;
+    quants.data<int8_t>()[i] = static_cast<int8_t>(quant);
+    restored.data<float>()[i] = quant * scale;
   }
-  narrow.levels = std::make_shared<Constant>(std::move(levels));
+  narrow.quants = std::make_shared<Constant>(std::move(quants));
   return restored;
 }
 
@@ -107,7 +107,7 @@ class Narrower {
     size_t index = 0;
     while (index < done_.size() && done_[index].original.get() != constant) ++index;
     if (index == done_.size()) done_.push_back(narrow(graph.value(id), static_cast<size_t>(axis)));
-    if (done_[index].levels) replace(graph, id, done_[index]);
+    if (done_[index].quants) replace(graph, id, done_[index]);
   }
 
  private:
@@ -117,9 +117,9 @@ class Narrower {
     const DType to = to_ == DType::kInt4 && weight.rank() != 2 ? DType::kInt8 : to_;
     Tensor restored;
     if (to == DType::kFloat16) {
-      result.levels = std::make_shared<Constant>(convert_fast(weight, to));
+      result.quants = std::make_shared<Constant>(convert_fast(weight, to));
       result.attributes.set_int("to", static_cast<int64_t>(DType::kFloat32));
-      restored = convert_fast(result.levels->tensor(), DType::kFloat32);
+      restored = convert_fast(result.quants->tensor(), DType::kFloat32);
     } else {
       restored = quantize(weight, to, axis, result);
     }
@@ -136,7 +136,7 @@ class Narrower {
     if (std::isfinite(errors)) {
       report.push_back({value.name, to, weight.count(), worst, norm > 0 ? std::sqrt(errors / norm) : 0});
     } else {
-      result.levels.reset();
+      result.quants.reset();
     }
     return result;
   }
@@ -147,7 +147,7 @@ class Narrower {
       const std::string wanted = format("{}_{}", name, role);
       return graph.add_constant(constant, graph.find_value(wanted) == kNoId ? wanted : std::string_view());
     };
-    std::vector<ValueId> inputs = {add(narrow.levels, "stored")};
+    std::vector<ValueId> inputs = {add(narrow.quants, "stored")};
     if (narrow.scales) inputs.push_back(add(narrow.scales, "scale"));
     const ValueId wide = graph.emit(narrow.scales ? "DequantizeLinear" : "Cast", std::move(inputs), narrow.attributes);
     graph.set_type(wide, graph.value(id).type);

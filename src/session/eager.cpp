@@ -2,8 +2,8 @@
 
 #include "core/parallel.h"
 #include "formats/spec.h"
-#include "passes/calls.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 
 namespace weft {
 namespace {

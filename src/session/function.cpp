@@ -4,9 +4,9 @@
 
 #include "core/parallel.h"
 #include "graph/algorithms.h"
-#include "passes/calls.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 #include "session/graph_editor.h"
 #include "session/request.h"
 

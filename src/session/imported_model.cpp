@@ -5,9 +5,9 @@
 #include "graph/algorithms.h"
 #include "ops/attention/inputs.h"
 #include "ops/traits.h"
-#include "passes/calls.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 #include "session/request.h"
 #include "session/session.h"
 

@@ -7,8 +7,8 @@
 #include "core/parallel.h"
 #include "graph/algorithms.h"
 #include "ops/traits.h"
-#include "passes/calls.h"
 #include "passes/passes.h"
+#include "passes/rewrite/calls.h"
 
 namespace weft {
 namespace {

@@ -109,7 +109,7 @@ void Stream::supply(const Request& request, std::vector<Value>& feeds) const {
     const Carried& carried = carried_[index];
     const std::optional<Value>& state = carried.current ? carried.current : carried.initial;
     feeds.push_back(state ? *state : zero_state(carried.input, carried.output, request.feeds(), {feeds.data(), given}));
-    if (carried.grows && !feeds.back().has_room()) feeds.back() = Value::with_room(feeds.back().tensor());
+    if (carried.grows && !feeds.back().is_kv_cache()) feeds.back() = Value::kv_cache(feeds.back().tensor());
   }
 }
 

@@ -5,9 +5,9 @@
 #include "formats/spec.h"
 #include "graph/algorithms.h"
 #include "ops/traits.h"
-#include "passes/calls.h"
-#include "passes/inference.h"
-#include "passes/rewrite.h"
+#include "passes/analysis/inference.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 
 namespace weft {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "passes/contents.h"
+#include "passes/analysis/contents.h"
 #include "session/function.h"
 
 namespace weft {

@@ -1,7 +1,7 @@
 #include "train/activity.h"
 
 #include "graph/algorithms.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/gradient_rule.h"
 
 namespace weft::train {

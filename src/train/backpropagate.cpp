@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/invoke.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/builder_scope.h"
 #include "train/gradient_rule.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 
 namespace weft::train {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/traits.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/loop_types.h"
 
 namespace weft::train {

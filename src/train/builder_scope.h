@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "passes/contents.h"
+#include "passes/analysis/contents.h"
 #include "train/gradient_builder.h"
 
 namespace weft::train {

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
-#include "passes/calls.h"
-#include "passes/empty_loops.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
+#include "passes/simplify/empty_loops.h"
 #include "train/activity.h"
 #include "train/backpropagate.h"
 #include "train/block_chooser.h"

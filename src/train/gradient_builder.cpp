@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/builder_scope.h"
 
 namespace weft::train {

@@ -1,6 +1,6 @@
 #include "train/gradient_rule.h"
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/builder_scope.h"
 
 namespace weft::train {

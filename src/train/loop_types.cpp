@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
-#include "ops/movement/join_types.h"
-#include "passes/calls.h"
-#include "passes/inference.h"
-#include "passes/rewrite.h"
+#include "ops/control/join_types.h"
+#include "passes/analysis/inference.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 
 namespace weft::train {
 namespace {

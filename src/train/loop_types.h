@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "passes/contents.h"
+#include "passes/analysis/contents.h"
 
 // Inference that also proves which sizes a loop keeps. A session proves only ranks, but a gradient must know what was
 // broadcast, and whether the values of all iterations can be stacked.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/optimizer.h"
-#include "passes/rewrite.h"
+#include "kernels/elementwise/optimizer.h"
+#include "passes/rewrite/rewrite.h"
 
 namespace weft {
 

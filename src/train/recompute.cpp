@@ -4,7 +4,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/traits.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 
 namespace weft::train {

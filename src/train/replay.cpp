@@ -2,7 +2,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/traits.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/backpropagate.h"
 #include "train/builder_scope.h"

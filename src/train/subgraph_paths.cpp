@@ -1,6 +1,6 @@
 #include "train/subgraph_paths.h"
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 
 namespace weft::train {

@@ -1,4 +1,4 @@
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 
 #include <gtest/gtest.h>
 
@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/random.h"
-#include "kernels/linear_attention.h"
-#include "kernels/matvec.h"
-#include "kernels/rotary.h"
+#include "kernels/attention/linear_attention.h"
+#include "kernels/attention/rotary.h"
+#include "kernels/gemm/matvec.h"
 
 namespace weft::kernels {
 namespace {

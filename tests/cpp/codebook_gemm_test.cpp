@@ -1,4 +1,4 @@
-#include "kernels/codebook_gemm.h"
+#include "kernels/quantized/codebook_gemm.h"
 
 #include <gtest/gtest.h>
 

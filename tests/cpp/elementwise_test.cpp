@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "core/convert.h"
-#include "kernels/binary.h"
-#include "kernels/cast.h"
-#include "kernels/normalize.h"
-#include "kernels/reduce.h"
-#include "kernels/softmax.h"
-#include "kernels/unary.h"
+#include "kernels/elementwise/binary.h"
+#include "kernels/elementwise/cast.h"
+#include "kernels/elementwise/unary.h"
+#include "kernels/reduction/normalize.h"
+#include "kernels/reduction/reduce.h"
+#include "kernels/reduction/softmax.h"
 
 namespace weft::kernels {
 namespace {

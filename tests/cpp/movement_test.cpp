@@ -8,8 +8,8 @@
 
 #include "core/random.h"
 #include "core/shape.h"
-#include "kernels/copy.h"
-#include "kernels/rank.h"
+#include "kernels/movement/copy.h"
+#include "kernels/reduction/rank.h"
 
 namespace weft {
 namespace {

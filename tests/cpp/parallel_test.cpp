@@ -7,7 +7,7 @@
 #include <chrono>
 #include <thread>
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "support.h"
 
 namespace weft::testing {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/convolution.h"
+#include "kernels/conv/convolution.h"
 #include "ops/conv/filters.h"
 #include "support.h"
 

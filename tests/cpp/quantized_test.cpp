@@ -7,16 +7,16 @@
 
 #include "core/checked.h"
 #include "core/random.h"
-#include "kernels/block_gemm.h"
-#include "kernels/integer_gemm.h"
+#include "kernels/quantized/block_gemm.h"
+#include "kernels/quantized/integer_gemm.h"
 
 namespace weft::kernels {
 namespace {
 
-std::vector<uint8_t> random_levels(Random& random, size_t count, size_t bits) {
-  std::vector<uint8_t> levels(count);
-  for (uint8_t& level : levels) level = static_cast<uint8_t>(random.next() % (1U << bits));
-  return levels;
+std::vector<uint8_t> random_quants(Random& random, size_t count, size_t bits) {
+  std::vector<uint8_t> quants(count);
+  for (uint8_t& quant : quants) quant = static_cast<uint8_t>(random.next() % (1U << bits));
+  return quants;
 }
 
 std::vector<float> random_reals(Random& random, size_t count) {
@@ -28,17 +28,17 @@ std::vector<float> random_reals(Random& random, size_t count) {
 // A random row-major matrix, and its packed form.
 struct Matrix {
   Matrix(Random& random, size_t k, size_t n, size_t bits, size_t row_multiple, bool is_signed = false)
-      : levels(random_levels(random, k * n, bits)),
+      : quants(random_quants(random, k * n, bits)),
         layout{k, n, 1, is_signed},
         packed{nullptr, bits, round_up(k, row_multiple), n},
         words(panel_count(n) * kPanelColumns * packed.column_words()) {
     packed.words = words.data();
-    pack_levels(levels.data(), layout, packed);
+    pack_quants(quants.data(), layout, packed);
   }
 
-  std::vector<uint8_t> levels;
-  LevelLayout layout;
-  PackedLevels packed;
+  std::vector<uint8_t> quants;
+  QuantLayout layout;
+  PackedQuants packed;
   std::vector<uint32_t> words;
 };
 
@@ -46,9 +46,9 @@ TEST(Quantized, PackingIsReversible) {
   Random random(1);
   for (const size_t bits : {2, 4, 8}) {
     const Matrix b(random, 37, 19, bits, 16, bits == 8);
-    std::vector<uint8_t> restored(b.levels.size());
-    unpack_levels(b.packed, b.layout, restored.data());
-    EXPECT_EQ(restored, b.levels);
+    std::vector<uint8_t> restored(b.quants.size());
+    unpack_quants(b.packed, b.layout, restored.data());
+    EXPECT_EQ(restored, b.quants);
   }
 }
 
@@ -58,10 +58,10 @@ TEST(Quantized, QuantizeAndDequantizeMatchPlainLoops) {
   const float zero = 3;
   for (const size_t count : {1, 16, 45}) {
     const std::vector<float> x = random_reals(random, count);
-    std::vector<uint8_t> levels(count);
+    std::vector<uint8_t> quants(count);
     std::vector<float> y(count);
-    quantize(x.data(), levels.data(), count, {&scale, &zero}, {-128, 127});
-    dequantize(levels.data(), true, y.data(), count, {&scale, &zero});
+    quantize(x.data(), quants.data(), count, {&scale, &zero}, {-128, 127});
+    dequantize(quants.data(), true, y.data(), count, {&scale, &zero});
     for (size_t i = 0; i < count; ++i) {
       EXPECT_EQ(y[i], (std::clamp(std::nearbyint(x[i] / scale) + zero, -128.0F, 127.0F) - zero) * scale);
     }
@@ -71,8 +71,8 @@ TEST(Quantized, QuantizeAndDequantizeMatchPlainLoops) {
 TEST(Quantized, IntegerGemmIsExact) {
   Random random(3);
   for (const auto [m, k, n] : {std::array<size_t, 3>{1, 1, 1}, {3, 40, 9}, {4, 8, 8}, {133, 67, 71}}) {
-    const std::vector<uint8_t> a = random_levels(random, m * k, 8);
-    const std::vector<uint8_t> zeros = random_levels(random, n, 8);
+    const std::vector<uint8_t> a = random_quants(random, m * k, 8);
+    const std::vector<uint8_t> zeros = random_quants(random, n, 8);
     const Matrix b(random, k, n, 8, 8, true);
     std::vector<int32_t> c(m * n);
     const auto read_row = [&](size_t row, int16_t* target) { center(&a[row * k], false, 7, target, k); };
@@ -81,7 +81,7 @@ TEST(Quantized, IntegerGemmIsExact) {
       int32_t sum = 0;
       for (size_t j = 0; j < k; ++j) {
         sum +=
-            (a[i / n * k + j] - 7) * (static_cast<int8_t>(b.levels[j * n + i % n]) - static_cast<int8_t>(zeros[i % n]));
+            (a[i / n * k + j] - 7) * (static_cast<int8_t>(b.quants[j * n + i % n]) - static_cast<int8_t>(zeros[i % n]));
       }
       ASSERT_EQ(c[i], sum) << m << "x" << k << "x" << n << " at " << i;
     }
@@ -105,7 +105,7 @@ TEST(Quantized, DepthwiseIsExact) {
     for (size_t i = 0; i < y.size(); ++i) {
       int32_t sum = 0;
       for (size_t tap = 0; tap < count; ++tap) {
-        sum += image[i + tap * kChannels] * (w.levels[tap * kChannels + i % kChannels] - zero);
+        sum += image[i + tap * kChannels] * (w.quants[tap * kChannels + i % kChannels] - zero);
       }
       ASSERT_EQ(y[i], sum) << count << " taps, at " << i;
     }
@@ -129,8 +129,8 @@ void check_block_gemm(size_t m, size_t bits, size_t block, bool coarse) {
   for (size_t i = 0; i < c.size(); ++i) {
     double sum = 0;
     for (size_t k = 0; k < kDepth; ++k) {
-      const int level = b.levels[k * kColumns + i % kColumns] - middle;
-      sum += double{a[i / kColumns * kDepth + k]} * level * scales[i % kColumns * blocks + k / block];
+      const int quant = b.quants[k * kColumns + i % kColumns] - middle;
+      sum += double{a[i / kColumns * kDepth + k]} * quant * scales[i % kColumns * blocks + k / block];
     }
     ASSERT_NEAR(c[i], sum, middle * (coarse ? 0.05 : 2e-4)) << m << " rows, " << bits << " bits, at " << i;
   }

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "core/random.h"
-#include "kernels/fft.h"
-#include "kernels/gates.h"
-#include "kernels/pool.h"
-#include "kernels/resample.h"
+#include "kernels/elementwise/gates.h"
+#include "kernels/image/pooling.h"
+#include "kernels/image/resample.h"
+#include "kernels/signal/fft.h"
 
 namespace weft::kernels {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../cpp/mutations.h"
-#include "kernels/checksum.h"
+#include "kernels/reduction/checksum.h"
 
 namespace weft::testing {
 namespace {

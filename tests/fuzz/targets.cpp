@@ -9,7 +9,7 @@
 #include "gradients.h"
 #include "graph_mutations.h"
 #include "model_difference.h"
-#include "pipeline/profile_text.h"
+#include "partition/profile_text.h"
 
 namespace weft::testing {
 namespace {
@@ -91,10 +91,10 @@ Verdict check_gradient(std::string_view input) {
 
 Verdict check_profile(std::string_view input) {
   return guarded([&]() -> Verdict {
-    const pipeline::CostGraph graph = pipeline::parse_profile(input);
-    const std::string written = pipeline::write_profile(graph);
+    const partition::CostGraph graph = partition::parse_profile(input);
+    const std::string written = partition::write_profile(graph);
     bool is_same = false;
-    failure_of([&] { is_same = pipeline::parse_profile(written) == graph; });
+    failure_of([&] { is_same = partition::parse_profile(written) == graph; });
     return {format("ok {} {}", graph.nodes.size(), graph.edges.size()), is_same ? "" : "what was written differs"};
   });
 }
@@ -102,7 +102,7 @@ Verdict check_profile(std::string_view input) {
 // The case's first few nodes, with made-up figures. Some are in UTF-16.
 std::string seed_profile(const NodeCase& from) {
   Dice dice(std::hash<std::string>()(from.graph.name) % 1000);
-  pipeline::CostGraph graph;
+  partition::CostGraph graph;
   for (uint32_t i = 0; i < 6 && from.graph.has_node(static_cast<NodeId>(i)); ++i) {
     const Node& node = from.graph.node(static_cast<NodeId>(i));
     const size_t outputs = node.outputs.size();
@@ -111,7 +111,7 @@ std::string seed_profile(const NodeCase& from) {
     if (dice.one_in(2)) graph.nodes.back().stage = i;
     if (i > 0) graph.edges.push_back({static_cast<uint32_t>(dice.below(i)), i});
   }
-  std::string text = pipeline::write_profile(graph);
+  std::string text = partition::write_profile(graph);
   std::string wide = "\xff\xfe";
   for (const char c : text) wide += {c, '\0'};
   return dice.one_in(8) ? wide : text;

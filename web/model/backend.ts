@@ -21,7 +21,7 @@ export interface Description {
   parameterCount: number;
 }
 
-/** A CostUnit of src/passes/cost_units.h. `fusedNodes` come last first. */
+/** A CostUnit of src/passes/stages/cost_units.h. `fusedNodes` come last first. */
 export type CostUnit = [
   id: string,
   description: string,

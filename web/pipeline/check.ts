@@ -20,7 +20,7 @@ export interface IndexedGraph {
   edges: [number, number][];
 }
 
-// As kLargestFigure in src/pipeline.
+// As kLargestFigure in src/partition.
 const LARGEST_FIGURE = 1e18;
 const MAX_WORKERS = 1024;
 const LONE_SURROGATE = /\p{Surrogate}/gu;

@@ -7,7 +7,7 @@
 #include "formats/elements.h"
 #include "formats/weft/layout.h"
 #include "formats/window.h"
-#include "kernels/checksum.h"
+#include "kernels/reduction/checksum.h"
 
 namespace weft {
 namespace {

@@ -3,7 +3,7 @@
 #include "formats/codecs.h"
 #include "formats/elements.h"
 #include "formats/weft/layout.h"
-#include "kernels/checksum.h"
+#include "kernels/reduction/checksum.h"
 
 namespace weft {
 namespace {

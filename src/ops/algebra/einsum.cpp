@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/context.h"
 
 namespace weft {

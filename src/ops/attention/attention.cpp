@@ -167,7 +167,7 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 4},
      .attributes = "is_causal=0 kv_num_heads q_num_heads qk_matmul_output_mode=0 scale softcap=0.0 softmax_precision",
      .widen = kWidenHalves,
-     .roomy = 1 << kPastKey | 1 << kPastValue},
+     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -5,7 +5,7 @@
 // each of their heads, the third axis from the end, `group` times. With `zero_nan`, weights that are NaN become zero.
 #include <vector>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "ops/context.h"
 
 namespace weft {
@@ -146,7 +146,7 @@ constexpr OpDef kOps[] = {
      .inputs = {3, kVariadic},
      .attributes = "fills group=1 perm_k perm_q perm_v perm_y scale=1.0 steps zero_nan=0",
      .widen = kWidenHalves,
-     .roomy = 0b110},
+     .kv_cache_inputs = 0b110},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -98,7 +98,7 @@ HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::
   const size_t length = past_length(ctx, input);
   const auto continues = [&](const kernels::KeySpan& span) { return span.first_query == static_cast<int64_t>(length); };
   if (fresh.length != 0 && length + fresh.length == total && std::all_of(spans.begin(), spans.end(), continues) &&
-      ctx.has_input(input) && ctx.input_value(input).has_room()) {
+      ctx.has_input(input) && ctx.input_value(input).is_kv_cache()) {
     return append_to_past(ctx, input, length, fresh, output, storage);
   }
   const HeadView past = ctx.has_input(input) ? view_heads(ctx.input(input)) : HeadView{};
@@ -182,7 +182,7 @@ constexpr OpDef kOps[] = {
                    "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
      .widen = kWidenHalves,
-     .roomy = 1 << kPastKey | 1 << kPastValue},
+     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 
 namespace weft {
 namespace {
@@ -129,7 +129,7 @@ size_t past_length(RunContext& ctx, size_t input) {
 
 HeadView append_to_past(RunContext& ctx, size_t input, size_t kept, const HeadView& fresh, size_t output,
                         Tensor& storage) {
-  if (ctx.has_input(input) && ctx.input_value(input).has_room() && kept == past_length(ctx, input)) {
+  if (ctx.has_input(input) && ctx.input_value(input).is_kv_cache() && kept == past_length(ctx, input)) {
     Value present = ctx.input_value(input).extended(kept + fresh.length);
     storage = present.storage();
     copy_heads(fresh, view_heads(storage).slice_rows(kept, fresh.length));

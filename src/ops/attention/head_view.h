@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "ops/context.h"
 
 // What the attention operators share: tensors seen as heads, the checks on them, and key-value caches.

@@ -1,13 +1,13 @@
 // LinearAttention, which carries a fixed-size state from token to token instead of a cache. ONNX's has a key head for
 // each value head, and at least as many query heads. In onnxruntime's, several value heads may share a key or a query
 // head.
-#include "kernels/linear_attention.h"
+#include "kernels/attention/linear_attention.h"
 
 #include <algorithm>
 
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
-#include "ops/movement/layout.h"
+#include "ops/movement/strided.h"
 
 namespace weft {
 namespace {

@@ -2,7 +2,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/linear/packed_matrices.h"
@@ -58,8 +58,8 @@ Tensor bias_from_mask(const Tensor& mask, float masked, Dim batch, Dim queries, 
 // How many rows of a past of this length are in use.
 size_t past_rows(const RunContext& ctx, Slots slots, size_t length, size_t added) {
   if (!ctx.has_input(slots.past_length)) return length;
-  const int64_t room = static_cast<int64_t>(length) - static_cast<int64_t>(added);
-  return length_at(ctx.input(slots.past_length), 0, 0, room, "past_sequence_length");
+  const int64_t most_past = static_cast<int64_t>(length) - static_cast<int64_t>(added);
+  return length_at(ctx.input(slots.past_length), 0, 0, most_past, "past_sequence_length");
 }
 
 void attend_masked(RunContext& ctx, Slots slots, const HeadView& q, const HeadView& k, const HeadView& v, size_t past) {
@@ -125,14 +125,14 @@ void infer_multi_head(InferContext& ctx) {
   check_heads(q, k, v);
   ctx.require_shape(kBias, {mul_dims(heads, add_dims(mul_dims(q[3], 2), v[3]))});
   const Dim past = infer_past(ctx, kPastKey, k, v);
-  const bool has_room = ctx.has_input(kPastLength);
-  const Dim capacity = has_room ? past : add_dims(past, k[2]);
+  const bool shares_buffer = ctx.has_input(kPastLength);
+  const Dim capacity = shares_buffer ? past : add_dims(past, k[2]);
   check_masks(ctx, kSlotsOf<Input>, q, capacity);
 
   ctx.set_output(0, dtype, {q[0], q[2], mul_dims(heads, v[3])});
   ctx.set_output(1, dtype, {q[0], heads, capacity, k[3]});
   ctx.set_output(2, dtype, {q[0], heads, capacity, v[3]});
-  const Dim keys = has_room ? add_dims(ctx.constant_int(kPastLength).value_or(kUnknownDim), k[2]) : capacity;
+  const Dim keys = shares_buffer ? add_dims(ctx.constant_int(kPastLength).value_or(kUnknownDim), k[2]) : capacity;
   if (is_known(keys) && keys < 0) reject("past_sequence_length is negative");
   ctx.set_output(3, dtype, {q[0], heads, q[2], keys});
 }
@@ -193,15 +193,15 @@ void infer_projecting(InferContext& ctx) {
   ctx.require_shape(kWeights, {x.dim(2), mul_dims(heads, add_dims(mul_dims(size, 2), value_size))});
   ctx.require_shape(kBias, {columns});
 
-  const bool has_room = ctx.has_input(kPastLength);
-  if (has_room != ctx.attr_flag("past_present_share_buffer") || (has_room && !ctx.has_input(kPast))) {
+  const bool shares_buffer = ctx.has_input(kPastLength);
+  if (shares_buffer != ctx.attr_flag("past_present_share_buffer") || (shares_buffer && !ctx.has_input(kPast))) {
     reject("expected past_present_share_buffer and past_sequence_length together, with a past");
   }
   if ((ctx.has_input(kPast) || ctx.output_count() > 1) && dims_conflict(size, value_size)) {
     reject("a cache needs keys and values of one size");
   }
   ctx.require_shape(kPast, {2, x.dim(0), heads, kUnknownDim, size});
-  const Dim capacity = add_dims(ctx.has_input(kPast) ? ctx.shape(kPast).dim(3) : 0, has_room ? 0 : x.dim(1));
+  const Dim capacity = add_dims(ctx.has_input(kPast) ? ctx.shape(kPast).dim(3) : 0, shares_buffer ? 0 : x.dim(1));
   check_masks(ctx, kSlotsOf<Input>, {x.dim(0), heads, x.dim(1), size}, capacity);
   ctx.set_output(0, dtype, {x.dim(0), x.dim(1), mul_dims(heads, value_size)});
   ctx.set_output(1, dtype, {2, x.dim(0), heads, capacity, size});
@@ -264,7 +264,7 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 4},
      .attributes = "mask_filter_value=-10000.0 num_heads scale unidirectional=0",
      .widen = kWidenHalves,
-     .roomy = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue},
+     .kv_cache_inputs = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue},
     {.name = "com.microsoft.Attention",
      .infer = infer_projecting,
      .run = run_projecting,

@@ -1,7 +1,7 @@
 // Rotary position embedding, as ONNX and onnxruntime each define it.
 #include "ops/attention/rotary.h"
 
-#include "kernels/rotary.h"
+#include "kernels/attention/rotary.h"
 
 namespace weft {
 

@@ -1,4 +1,4 @@
-#include "kernels/convolution.h"
+#include "kernels/conv/convolution.h"
 #include "ops/window.h"
 
 // The gradient of depthwise filters, [rows, columns, channels], from a channels-last image and the gradient of its

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 
 namespace weft {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/convolution.h"
+#include "kernels/conv/convolution.h"
 #include "ops/context.h"
 
 namespace weft {

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <optional>
 
-#include "kernels/copy.h"
-#include "kernels/grid.h"
+#include "kernels/conv/grid.h"
+#include "kernels/movement/copy.h"
 #include "ops/conv/filters.h"
 
 // A convolution is one product whose rows are output pixels and whose K runs over taps and channels. A transposed one

@@ -8,7 +8,7 @@
 
 #include "core/convert.h"
 #include "core/parallel.h"
-#include "kernels/cast.h"
+#include "kernels/elementwise/cast.h"
 #include "ops/invoke.h"
 
 namespace weft {

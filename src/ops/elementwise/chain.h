@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "graph/attributes.h"
-#include "kernels/broadcast.h"
-#include "kernels/unary.h"
+#include "kernels/elementwise/broadcast.h"
+#include "kernels/elementwise/unary.h"
 
 // weft.Elementwise runs several float32 operators over each block of the output while it is in cache. Its steps read
 // slots: the first kMaxChainInputs are the node's inputs, and the rest are the results of earlier steps. The last step

@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 
-#include "kernels/broadcast.h"
-#include "kernels/unary.h"
+#include "kernels/elementwise/broadcast.h"
+#include "kernels/elementwise/unary.h"
 #include "ops/context.h"
 
 // What the elementwise operators share.

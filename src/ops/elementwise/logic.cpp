@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "kernels/binary.h"
+#include "kernels/elementwise/binary.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/invoke.h"
 

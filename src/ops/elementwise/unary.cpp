@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "core/parallel.h"
-#include "kernels/binary.h"
+#include "kernels/elementwise/binary.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/invoke.h"
 

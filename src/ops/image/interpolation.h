@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/resample.h"
+#include "kernels/image/resample.h"
 #include "ops/context.h"
 
 // What Resize, GridSample and RoiAlign share: each makes its outputs as weighted sums of positions along one axis.

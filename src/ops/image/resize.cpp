@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/parallel.h"
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/image/interpolation.h"
 #include "ops/image/resize_axis.h"
 

@@ -2,7 +2,7 @@
 
 #include "core/convert.h"
 #include "core/parallel.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/context.h"
 #include "ops/fused_activation.h"
 #include "ops/linear/epilogue.h"

@@ -1,6 +1,6 @@
 #include "ops/linear/packed_matrices.h"
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace weft {
 

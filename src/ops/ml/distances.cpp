@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/parallel.h"
-#include "kernels/matvec.h"
+#include "kernels/gemm/matvec.h"
 #include "ops/context.h"
 
 namespace weft {

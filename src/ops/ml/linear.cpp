@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/matvec.h"
+#include "kernels/gemm/matvec.h"
 #include "ops/invoke.h"
 #include "ops/ml/common.h"
 

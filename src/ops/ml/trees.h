@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/forest.h"
+#include "kernels/ml/forest.h"
 #include "ops/context.h"
 
 namespace weft {

@@ -1,5 +1,5 @@
 // Operators that pick elements by index or by condition.
-#include "kernels/gather.h"
+#include "kernels/movement/gather.h"
 
 #include "ops/context.h"
 #include "ops/invoke.h"

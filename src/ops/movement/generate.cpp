@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/context.h"
 #include "ops/movement/constant_value.h"
 #include "ops/movement/int_list.h"

@@ -1,10 +1,10 @@
 // Operators that surround or mask their input.
 #include <algorithm>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/context.h"
 #include "ops/movement/int_list.h"
-#include "ops/movement/layout.h"
+#include "ops/movement/strided.h"
 
 namespace weft {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/movement/positions.h"
 
-#include "kernels/gather.h"
+#include "kernels/movement/gather.h"
 
 namespace weft {
 

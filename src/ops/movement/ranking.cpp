@@ -1,13 +1,13 @@
 // Operators that order elements.
 #include <algorithm>
 
-#include "kernels/rank.h"
+#include "kernels/reduction/rank.h"
 #include "ops/context.h"
 #include "ops/invoke.h"
 #include "ops/movement/int_list.h"
-#include "ops/movement/layout.h"
 #include "ops/movement/positions.h"
-#include "ops/movement/vocabulary.h"
+#include "ops/movement/strided.h"
+#include "ops/text/vocabulary.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 // Operators that read their input through other strides.
 #include "ops/context.h"
 #include "ops/movement/int_list.h"
-#include "ops/movement/layout.h"
+#include "ops/movement/strided.h"
 
 namespace weft {
 namespace {

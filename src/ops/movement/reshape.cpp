@@ -1,7 +1,7 @@
 // Operators that read or change only a shape.
 #include <algorithm>
 
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/context.h"
 #include "ops/movement/int_list.h"
 
@@ -174,8 +174,12 @@ void infer_leading_sizes(InferContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Identity", .infer = infer_identity, .run = run_identity, .traits = kView | kAnyValues, .roomy = 1},
-    {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end", .roomy = 1},
+    {.name = "Identity",
+     .infer = infer_identity,
+     .run = run_identity,
+     .traits = kView | kAnyValues,
+     .kv_cache_inputs = 1},
+    {.name = "Shape", .infer = infer_shape, .run = run_shape, .attributes = "start=0 end", .kv_cache_inputs = 1},
     {.name = "Size", .infer = infer_size, .run = run_size},
     {.name = "Reshape",
      .infer = infer_reshape,

@@ -1,12 +1,12 @@
 // Operators that write at given indices.
 #include <algorithm>
 
-#include "kernels/copy.h"
-#include "kernels/gather.h"
+#include "kernels/movement/copy.h"
+#include "kernels/movement/gather.h"
 #include "ops/context.h"
 #include "ops/invoke.h"
-#include "ops/movement/layout.h"
 #include "ops/movement/positions.h"
+#include "ops/movement/strided.h"
 
 namespace weft {
 namespace {
@@ -78,9 +78,9 @@ void infer_tensor_scatter(InferContext& ctx) {
   if (cache.has_rank()) {
     const size_t axis = resolve_axis(ctx.attr_int("axis"), cache.rank());
     if (axis == 0) reject("the sequence axis must not be the batch axis, 0");
-    const Dim room = std::exchange(cache[axis], kUnknownDim);
+    const Dim capacity = std::exchange(cache[axis], kUnknownDim);
     ctx.require_shape(1, cache);
-    if (is_known(room) && ctx.shape(1).dim(static_cast<int64_t>(axis)) > room) {
+    if (is_known(capacity) && ctx.shape(1).dim(static_cast<int64_t>(axis)) > capacity) {
       reject("update {} is longer than cache {} along axis {}", ctx.shape(1), ctx.shape(0), axis);
     }
   }
@@ -92,7 +92,7 @@ void run_tensor_scatter(RunContext& ctx) {
   Tensor& y = ctx.output(0);
   copy_unless_shared(ctx.input(0), y);
   const size_t axis = resolve_axis(ctx.attr_int("axis"), y.rank());
-  const Dim room = y.shape()[axis];
+  const Dim capacity = y.shape()[axis];
   const Dim length = update.shape()[axis];
   const size_t rows = y.shape().count(1, axis);
   const size_t step_bytes = y.shape().count(axis + 1) * width_of(y.dtype());
@@ -100,15 +100,15 @@ void run_tensor_scatter(RunContext& ctx) {
   for (size_t b = 0; b < y.size(0); ++b) {
     Dim start = ctx.has_input(2) ? ctx.input(2).int_at(b) : 0;
     if (is_circular(ctx)) {
-      start = (start % room + room) % room;
-    } else if (start < 0 || start > room - length) {
-      reject("cannot write {} steps from index {} into a cache of {}", length, start, room);
+      start = (start % capacity + capacity) % capacity;
+    } else if (start < 0 || start > capacity - length) {
+      reject("cannot write {} steps from index {} into a cache of {}", length, start, capacity);
     }
     const std::byte* source = update.data() + b * rows * bytes(length);
-    std::byte* target = y.data() + b * rows * bytes(room);
-    const Dim head = std::min(length, room - start);
-    kernels::copy_rows(source, bytes(length), target + bytes(start), bytes(room), rows, bytes(head));
-    kernels::copy_rows(source + bytes(head), bytes(length), target, bytes(room), rows, bytes(length - head));
+    std::byte* target = y.data() + b * rows * bytes(capacity);
+    const Dim head = std::min(length, capacity - start);
+    kernels::copy_rows(source, bytes(length), target + bytes(start), bytes(capacity), rows, bytes(head));
+    kernels::copy_rows(source + bytes(head), bytes(length), target, bytes(capacity), rows, bytes(length - head));
   }
 }
 

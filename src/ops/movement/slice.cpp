@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "core/checked.h"
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/context.h"
 #include "ops/movement/int_list.h"
-#include "ops/movement/layout.h"
+#include "ops/movement/strided.h"
 
 namespace weft {
 namespace {
@@ -23,7 +23,7 @@ void infer_concat(InferContext& ctx) {
 }
 
 // Appends to the first input where it lies.
-void concat_in_room(RunContext& ctx, const Shape& shape) {
+void append_to_cache(RunContext& ctx, const Shape& shape) {
   size_t row = ctx.input_value(0).shape().size(-2);
   Value result = ctx.input_value(0).extended(shape.size(-2));
   Tensor storage = result.storage();
@@ -41,7 +41,7 @@ void concat_in_room(RunContext& ctx, const Shape& shape) {
 void run_concat(RunContext& ctx) {
   const Shape& shape = ctx.output_type(0).shape;
   const size_t axis = resolve_axis(ctx.attr_int("axis"), shape.rank());
-  if (ctx.input_value(0).has_room() && axis + 2 == shape.rank()) return concat_in_room(ctx, shape);
+  if (ctx.input_value(0).is_kv_cache() && axis + 2 == shape.rank()) return append_to_cache(ctx, shape);
   const auto part = [&](size_t i) -> const Tensor& { return ctx.input(i); };
   ctx.set_output(0, concatenate(ctx.input_count(), part, shape, axis));
 }
@@ -169,7 +169,7 @@ constexpr OpDef kOps[] = {
      .run = run_concat,
      .inputs = {1, kVariadic},
      .attributes = "axis",
-     .roomy = 1},
+     .kv_cache_inputs = 1},
     {.name = "Split",
      .infer = infer_split,
      .run = run_split,

@@ -3,8 +3,8 @@
 
 #include "core/checked.h"
 #include "core/parallel.h"
-#include "kernels/binary.h"
-#include "kernels/normalize.h"
+#include "kernels/elementwise/binary.h"
+#include "kernels/reduction/normalize.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/invoke.h"
 #include "ops/normalization/statistics.h"

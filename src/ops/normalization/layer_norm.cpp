@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/binary.h"
-#include "kernels/normalize.h"
+#include "kernels/elementwise/binary.h"
+#include "kernels/reduction/normalize.h"
 #include "ops/invoke.h"
 #include "ops/normalization/statistics.h"
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/block_gemm.h"
+#include "kernels/quantized/block_gemm.h"
 #include "ops/fused_activation.h"
 #include "ops/invoke.h"
-#include "ops/quantized/levels.h"
+#include "ops/quantized/quants.h"
 
 namespace weft {
 namespace {
@@ -87,7 +87,7 @@ void infer_nbits(InferContext& ctx) {
   infer_product(ctx, sizes.k, sizes.n);
 }
 
-// [N, blocks], from floats or from packed levels.
+// [N, blocks], from floats or from packed quantised values.
 Tensor zeros_as_floats(const NBitsSizes& sizes, const Tensor& zeros) {
   if (zeros.dtype() == DType::kFloat32) return zeros;
   return convert_fast(spread_bits(zeros.view({sizes.n, sizes.zero_bytes()}), sizes.bits, sizes.blocks),
@@ -100,10 +100,10 @@ class NBitsWeights : public Packed {
       : b_shape_(b.shape()), scales_shape_(scales.shape()) {
     const auto columns = static_cast<size_t>(sizes.n);
     const auto blocks = static_cast<size_t>(sizes.blocks);
-    view.levels = {nullptr, static_cast<size_t>(sizes.bits), to_size(sizes.blocks * sizes.block), columns};
-    words_ = to_panels(b.data(), columns, view.levels.column_words());
+    view.quants = {nullptr, static_cast<size_t>(sizes.bits), to_size(sizes.blocks * sizes.block), columns};
+    words_ = to_panels(b.data(), columns, view.quants.column_words());
     scales_ = to_panels(scales.data(), columns, blocks);
-    view.levels.words = words_.data<uint32_t>();
+    view.quants.words = words_.data<uint32_t>();
     view.block_size = static_cast<size_t>(sizes.block);
     view.scales = scales_.data<float>();
     if (zeros == nullptr) return;
@@ -115,8 +115,8 @@ class NBitsWeights : public Packed {
   }
 
   Tensor unpack(size_t input) const override {
-    if (input == kB) return from_panels(words_, view.levels.columns, Tensor(DType::kUint8, b_shape_));
-    return from_panels(scales_, view.levels.columns, Tensor(DType::kFloat32, scales_shape_));
+    if (input == kB) return from_panels(words_, view.quants.columns, Tensor(DType::kUint8, b_shape_));
+    return from_panels(scales_, view.quants.columns, Tensor(DType::kFloat32, scales_shape_));
   }
 
   kernels::BlockWeights view;
@@ -168,7 +168,7 @@ void infer_dequantized(InferContext& ctx) {
   const bool transposed = ctx.attr_flag("transB");
   const int64_t block = ctx.attr_int("block_size");
   const Shape& b = ctx.shape(kB);
-  ctx.require_type(kB, kByteLevelTypes | kTinyIntegerTypes);
+  ctx.require_type(kB, kByteQuantTypes | kTinyIntegerTypes);
   if (ctx.dtype(kB) != DType::kUnknown) ctx.require_type(kZeros, types(ctx.dtype(kB)));
   ctx.require_rank(kB, 2);
   require_granularity(ctx, b, kScales);
@@ -179,13 +179,13 @@ void infer_dequantized(InferContext& ctx) {
   infer_product(ctx, b.dim(transposed ? 1 : 0), b.dim(transposed ? 0 : 1));
 }
 
-class DequantizedWeights : public LevelMatrices {
+class DequantizedWeights : public QuantMatrices {
  public:
   DequantizedWeights(const Tensor& b, const Tensor& scales, const Tensor* zeros, bool transposed, size_t block)
-      : LevelMatrices(b, 1, b.size(transposed ? 1 : 0), b.size(transposed ? 0 : 1), transposed, block) {
-    view.levels = matrix(0);
+      : QuantMatrices(b, 1, b.size(transposed ? 1 : 0), b.size(transposed ? 0 : 1), transposed, block) {
+    view.quants = matrix(0);
     view.block_size = block;
-    const Shape by_column = {static_cast<Dim>(view.levels.columns), static_cast<Dim>(view.levels.depth / block)};
+    const Shape by_column = {static_cast<Dim>(view.quants.columns), static_cast<Dim>(view.quants.depth / block)};
     const auto panels = [&](const Tensor& parameter, int offset) {
       Tensor values(DType::kFloat32, by_column);
       const size_t blocks = values.size(1);
@@ -198,7 +198,7 @@ class DequantizedWeights : public LevelMatrices {
     scales_ = panels(scales, 0);
     view.scales = scales_.data<float>();
     if (zeros == nullptr && has_sign(b.dtype())) return;
-    zeros_ = panels(zeros != nullptr ? *zeros : Tensor::scalar(b.dtype(), 0), -level_range(b.dtype()).low);
+    zeros_ = panels(zeros != nullptr ? *zeros : Tensor::scalar(b.dtype(), 0), -quant_range(b.dtype()).low);
     view.zeros = zeros_.data<float>();
   }
 

@@ -1,5 +1,5 @@
 // MatMulBnb4: a product with weights in the 4-bit formats of bitsandbytes. They are read as the file has them.
-#include "kernels/codebook_gemm.h"
+#include "kernels/quantized/codebook_gemm.h"
 #include "ops/context.h"
 
 namespace weft {

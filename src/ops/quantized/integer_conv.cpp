@@ -42,16 +42,16 @@ void infer_conv(InferContext& ctx, const Roles& roles) {
 }
 
 // A matrix for each group, whose rows go by tap and then by channel. A depthwise convolution has one for all groups.
-class Filters : public LevelMatrices {
+class Filters : public QuantMatrices {
  public:
   Filters(const Tensor& w, size_t groups) : Filters(w, groups, groups > 1 && w.size(0) == groups && w.size(1) == 1) {}
-  Tensor unpack(size_t input) const override { return to_channels_first(LevelMatrices::unpack(input)); }
+  Tensor unpack(size_t input) const override { return to_channels_first(QuantMatrices::unpack(input)); }
 
   bool depthwise;
 
  private:
   Filters(const Tensor& w, size_t groups, bool is_depthwise)
-      : LevelMatrices(to_channels_last(w), is_depthwise ? 1 : groups, w.shape().count(1),
+      : QuantMatrices(to_channels_last(w), is_depthwise ? 1 : groups, w.shape().count(1),
                       is_depthwise ? groups : w.size(0) / groups, true),
         depthwise(is_depthwise) {}
 };

@@ -62,10 +62,10 @@ void infer_matmul(InferContext& ctx, const Roles& roles) {
   ctx.set_output(0, dtype, y);
 }
 
-std::unique_ptr<LevelMatrices> pack_operand(const OpContext& ctx, const Tensor& b) {
-  if (b.rank() == 1) return std::make_unique<LevelMatrices>(b, 1, b.count(), 1, false);
+std::unique_ptr<QuantMatrices> pack_operand(const OpContext& ctx, const Tensor& b) {
+  if (b.rank() == 1) return std::make_unique<QuantMatrices>(b, 1, b.count(), 1, false);
   const bool transposed = is_transposed(ctx, "transB");
-  return std::make_unique<LevelMatrices>(b, b.shape().count(0, b.rank() - 2), b.size(transposed ? -1 : -2),
+  return std::make_unique<QuantMatrices>(b, b.shape().count(0, b.rank() - 2), b.size(transposed ? -1 : -2),
                                          b.size(transposed ? -2 : -1), transposed);
 }
 
@@ -119,11 +119,11 @@ class Walk {
 void run_matmul(RunContext& ctx, const Roles& roles) {
   const Tensor& b = ctx.input(roles.b);
   const Stacks stacks = stack_operands(ctx, ctx.input(0).shape(), b.shape());
-  const DynamicLevels dynamic = roles.quantizes_a ? quantize_dynamically(ctx.input(0)) : DynamicLevels{};
-  Tensor a = roles.quantizes_a ? dynamic.levels : ctx.input(0);
+  const DynamicQuants dynamic = roles.quantizes_a ? quantize_dynamically(ctx.input(0)) : DynamicQuants{};
+  Tensor a = roles.quantizes_a ? dynamic.quants : ctx.input(0);
   if (is_transposed(ctx, "transA")) a = ctx.apply("Transpose", {a});
-  const auto* packed = ctx.packed<LevelMatrices>();
-  const std::unique_ptr<LevelMatrices> own = packed == nullptr ? pack_operand(ctx, b) : nullptr;
+  const auto* packed = ctx.packed<QuantMatrices>();
+  const std::unique_ptr<QuantMatrices> own = packed == nullptr ? pack_operand(ctx, b) : nullptr;
   if (own) packed = own.get();
 
   const size_t k = stacks.a.size(-1);

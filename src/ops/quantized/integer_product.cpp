@@ -5,17 +5,17 @@
 namespace weft {
 
 DType check_roles(const InferContext& ctx, const Roles& roles) {
-  const auto require_levels = [&](size_t levels, size_t zero) {
-    ctx.require_type(levels, kByteLevelTypes);
-    ctx.require_type(zero, ctx.dtype(levels) == DType::kUnknown ? kByteLevelTypes : types(ctx.dtype(levels)));
+  const auto require_quants = [&](size_t quants, size_t zero) {
+    ctx.require_type(quants, kByteQuantTypes);
+    ctx.require_type(zero, ctx.dtype(quants) == DType::kUnknown ? kByteQuantTypes : types(ctx.dtype(quants)));
   };
   if (roles.quantizes_a) {
     ctx.require_type(0, types(DType::kFloat32));
   } else {
-    require_levels(0, roles.a_zero);
+    require_quants(0, roles.a_zero);
   }
-  require_levels(roles.b, roles.b_zero);
-  ctx.require_type(roles.y_zero, kByteLevelTypes);
+  require_quants(roles.b, roles.b_zero);
+  ctx.require_type(roles.y_zero, kByteQuantTypes);
   for (const size_t scale : {roles.a_scale, roles.b_scale, roles.y_scale}) ctx.require_type(scale, kRealTypes);
   ctx.require_type(roles.bias, roles.requantizes ? types(DType::kInt32) : kRealTypes);
   ctx.require_scalar(roles.y_scale);
@@ -30,10 +30,10 @@ kernels::IntegerOutput integer_output(const RunContext& ctx, const Roles& roles,
   if (y.dtype() == DType::kFloat32) {
     output.kind = Kind::kFloat;
   } else if (y.dtype() != DType::kInt32) {
-    output.kind = Kind::kLevels;
-    (roles.requantizes ? output.divisor : output.level_scale) = *ctx.input(roles.y_scale).data<float>();
-    if (ctx.has_input(roles.y_zero)) output.level_zero = static_cast<float>(ctx.input(roles.y_zero).int_at(0));
-    output.range = level_range(y.dtype());
+    output.kind = Kind::kQuants;
+    (roles.requantizes ? output.divisor : output.quant_scale) = *ctx.input(roles.y_scale).data<float>();
+    if (ctx.has_input(roles.y_zero)) output.quant_zero = static_cast<float>(ctx.input(roles.y_zero).int_at(0));
+    output.range = quant_range(y.dtype());
   }
   return output;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/integer_gemm.h"
-#include "ops/quantized/levels.h"
+#include "kernels/quantized/integer_gemm.h"
+#include "ops/quantized/quants.h"
 
 // The matrix products and convolutions of 8-bit integers are one operator each, under several names that differ in
 // which inputs they have, and where.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/invoke.h"
-#include "ops/quantized/levels.h"
+#include "ops/quantized/quants.h"
 #include "ops/window.h"
 
 namespace weft {
@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kPrefix = "com.microsoft.QLinear";
 
-// Each operand is three inputs: levels, scale and zero point. The result's scale and zero point are two more.
+// Each operand is three inputs: quantised values, scale and zero point. The result's scale and zero point are two more.
 struct Layout {
   const OpDef& inner;
   size_t plain;  // Inputs before the operands that are passed on as they are.
@@ -48,7 +48,7 @@ void infer_qlinear(InferContext& ctx) {
   const auto require_parameters = [&](size_t scale) {
     if (!ctx.has_input(scale)) reject("input {} is missing", scale);
     ctx.require_type(scale, types(DType::kFloat32));
-    ctx.require_type(scale + 1, dtype == DType::kUnknown ? kByteLevelTypes : types(dtype));
+    ctx.require_type(scale + 1, dtype == DType::kUnknown ? kByteQuantTypes : types(dtype));
     ctx.require_scalar(scale);
     ctx.require_scalar(scale + 1);
   };
@@ -56,7 +56,7 @@ void infer_qlinear(InferContext& ctx) {
   std::vector<Operand> operands;
   if (layout.plain > 0) operands.push_back({true, ctx.input(0)});
   for (size_t i = layout.first; i < layout.first + 3 * layout.count; i += 3) {
-    ctx.require_type(i, kByteLevelTypes);
+    ctx.require_type(i, kByteQuantTypes);
     require_parameters(i + 1);
     const Shape shape = is_channels_last(ctx) ? move_channels(ctx.shape(i), false) : ctx.shape(i);
     operands.push_back({ctx.has_input(i), ValueType::tensor(DType::kFloat32, shape)});
@@ -73,8 +73,8 @@ void run_qlinear(RunContext& ctx) {
   std::vector<Value> operands;
   if (layout.plain > 0) operands.emplace_back(ctx.input(0));
   for (size_t i = layout.first; i < layout.first + 3 * layout.count; i += 3) {
-    const Tensor levels = is_channels_last(ctx) ? to_channels_first(ctx.input(i)) : ctx.input(i);
-    operands.emplace_back(ctx.apply("DequantizeLinear", {levels, ctx.input(i + 1), optional(i + 2)}));
+    const Tensor quants = is_channels_last(ctx) ? to_channels_first(ctx.input(i)) : ctx.input(i);
+    operands.emplace_back(ctx.apply("DequantizeLinear", {quants, ctx.input(i + 1), optional(i + 2)}));
   }
   Attributes attributes = inner_attributes(ctx);
   if (ctx.attributes().get_int("opset", 13) < 13) {
@@ -88,10 +88,10 @@ void run_qlinear(RunContext& ctx) {
   RunState state;
   Invoker().invoke(layout.inner, attributes, operands, {&result, 1}, nullptr, state);
   const ValueType& type = ctx.output_type(0);
-  const Tensor levels =
+  const Tensor quants =
       ctx.apply("QuantizeLinear", {result.tensor(), ctx.input(layout.result), optional(layout.result + 1)},
                 Attributes().set_int("output_dtype", static_cast<int64_t>(type.dtype)));
-  ctx.set_output(0, is_channels_last(ctx) ? to_channels_last(levels) : levels.view(type.shape));
+  ctx.set_output(0, is_channels_last(ctx) ? to_channels_last(quants) : quants.view(type.shape));
 }
 
 constexpr OpDef qlinear_op(const char* name, Arity inputs, const char* attributes = "") {

@@ -5,7 +5,7 @@
 #include "core/convert.h"
 #include "core/parallel.h"
 #include "ops/invoke.h"
-#include "ops/quantized/levels.h"
+#include "ops/quantized/quants.h"
 
 namespace weft {
 namespace {
@@ -14,9 +14,9 @@ using kernels::Affine;
 
 constexpr TypeSet kScaleTypes = kRealTypes | types(DType::kFloat8E8M0);
 // Held one to a byte, which is what the kernels take.
-constexpr TypeSet kKernelTypes = kByteLevelTypes | kTinyIntegerTypes;
-constexpr TypeSet kIntegerLevelTypes = kKernelTypes | types(DType::kInt16, DType::kUint16);
-constexpr TypeSet kLevelTypes = kIntegerLevelTypes | (kTinyFloatTypes & ~kScaleTypes);
+constexpr TypeSet kKernelTypes = kByteQuantTypes | kTinyIntegerTypes;
+constexpr TypeSet kIntegerQuantTypes = kKernelTypes | types(DType::kInt16, DType::kUint16);
+constexpr TypeSet kQuantTypes = kIntegerQuantTypes | (kTinyFloatTypes & ~kScaleTypes);
 
 // kUnknown if the attribute is zero.
 DType type_attribute(const OpContext& ctx, const char* name, TypeSet allowed) {
@@ -76,8 +76,8 @@ void infer_quantize(InferContext& ctx) {
   ctx.require_type(0, kRealTypes | types(DType::kInt32));
   ctx.require_type(1, kScaleTypes | types(DType::kInt32));
   type_attribute(ctx, "precision", kRealTypes | types(DType::kFloat64));
-  DType dtype = type_attribute(ctx, "output_dtype", kLevelTypes);
-  ctx.require_type(2, dtype == DType::kUnknown ? kLevelTypes : types(dtype));
+  DType dtype = type_attribute(ctx, "output_dtype", kQuantTypes);
+  ctx.require_type(2, dtype == DType::kUnknown ? kQuantTypes : types(dtype));
   if (dtype == DType::kUnknown) dtype = ctx.has_input(2) ? ctx.dtype(2) : DType::kUint8;
   require_granularity(ctx, ctx.shape(0), 1);
   ctx.set_output(0, dtype, ctx.shape(0));
@@ -90,8 +90,8 @@ void run_quantize(RunContext& ctx) {
   if (precision == DType::kUnknown) precision = DType::kFloat32;
   const Tensor x = as_floats(ctx.input(0), precision);
   const Tensor scale = as_floats(ctx.input(1), precision);
-  const bool is_integer = is_in(dtype, kIntegerLevelTypes);
-  const kernels::LevelRange range = level_range(dtype);
+  const bool is_integer = is_in(dtype, kIntegerQuantTypes);
+  const kernels::QuantRange range = quant_range(dtype);
   if (is_in(dtype, kKernelTypes) && precision == DType::kFloat32) {
     auto* y = ctx.output(0).data<uint8_t>();
     for_each_run(ctx, scale, [&](size_t first, size_t count, const Affine& affine) {
@@ -99,22 +99,22 @@ void run_quantize(RunContext& ctx) {
     });
     return;
   }
-  const Tensor levels = map_elements(ctx, x, scale, [&](float real, float divisor, float zero) {
-    double level = precision == DType::kFloat64 ? double{real} / divisor : real / divisor;
+  const Tensor quants = map_elements(ctx, x, scale, [&](float real, float divisor, float zero) {
+    double quant = precision == DType::kFloat64 ? double{real} / divisor : real / divisor;
     if (is_in(precision, kHalfTypes)) {
       uint16_t half = 0;
-      convert(DType::kFloat64, &level, precision, &half, 1);
-      convert(precision, &half, DType::kFloat64, &level, 1);
+      convert(DType::kFloat64, &quant, precision, &half, 1);
+      convert(precision, &half, DType::kFloat64, &quant, 1);
     }
-    if (!is_integer) return static_cast<float>(level + zero);
-    level = std::nearbyint(level) + zero;
-    return static_cast<float>(level > range.low ? std::min<double>(level, range.high) : range.low);
+    if (!is_integer) return static_cast<float>(quant + zero);
+    quant = std::nearbyint(quant) + zero;
+    return static_cast<float>(quant > range.low ? std::min<double>(quant, range.high) : range.low);
   });
-  ctx.set_output(0, convert(levels, dtype, {.saturate = ctx.attr_flag("saturate")}));
+  ctx.set_output(0, convert(quants, dtype, {.saturate = ctx.attr_flag("saturate")}));
 }
 
 void infer_dequantize(InferContext& ctx) {
-  ctx.require_type(0, kLevelTypes | types(DType::kInt32));
+  ctx.require_type(0, kQuantTypes | types(DType::kInt32));
   if (ctx.dtype(0) != DType::kUnknown) ctx.require_type(2, types(ctx.dtype(0)));
   const DType dtype = type_attribute(ctx, "output_dtype", kRealTypes);
   ctx.require_type(1, dtype == DType::kUnknown ? kRealTypes : kScaleTypes);
@@ -126,7 +126,7 @@ void run_dequantize(RunContext& ctx) {
   const Tensor& x = ctx.input(0);
   const Tensor scale = as_floats(ctx.input(1));
   if (!is_in(x.dtype(), kKernelTypes)) {
-    const auto real = [](float level, float factor, float zero) { return (level - zero) * factor; };
+    const auto real = [](float quant, float factor, float zero) { return (quant - zero) * factor; };
     return ctx.set_output(0, map_elements(ctx, as_floats(x), scale, real));
   }
   auto* y = ctx.output(0).data<float>();
@@ -144,8 +144,8 @@ void infer_dynamic_quantize(InferContext& ctx) {
 }
 
 void run_dynamic_quantize(RunContext& ctx) {
-  const DynamicLevels result = quantize_dynamically(ctx.input(0));
-  ctx.set_output(0, result.levels);
+  const DynamicQuants result = quantize_dynamically(ctx.input(0));
+  ctx.set_output(0, result.quants);
   ctx.set_output(1, result.scale);
   ctx.set_output(2, result.zero);
 }
@@ -162,7 +162,7 @@ constexpr OpDef kOps[] = {
      .inputs = {2, 3},
      .attributes = "axis=1 block_size=0 output_dtype=0",
      .widen = kWidenHalves},
-    // onnxruntime's quantiser emits these for 4- and 16-bit levels at opsets that lack them.
+    // onnxruntime's quantiser emits these for 4- and 16-bit quantised values at opsets that lack them.
     {.name = "com.microsoft.QuantizeLinear",
      .infer = infer_quantize,
      .run = run_quantize,

@@ -1,7 +1,7 @@
 #include "ops/recurrent/gate_weights.h"
 
 #include "core/parallel.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace weft {
 

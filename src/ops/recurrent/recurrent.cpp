@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/gates.h"
+#include "kernels/elementwise/gates.h"
 #include "ops/recurrent/gate_function.h"
 #include "ops/recurrent/gate_weights.h"
 

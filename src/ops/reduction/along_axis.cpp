@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "core/parallel.h"
-#include "kernels/reduce.h"
-#include "kernels/softmax.h"
+#include "kernels/reduction/reduce.h"
+#include "kernels/reduction/softmax.h"
 #include "ops/context.h"
 
 // Operators that work on each line along one axis.

@@ -1,10 +1,10 @@
-#include "kernels/reduce.h"
+#include "kernels/reduction/reduce.h"
 
 #include <limits>
 #include <type_traits>
 
 #include "core/convert.h"
-#include "kernels/copy.h"
+#include "kernels/movement/copy.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/invoke.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
-#include "kernels/fft.h"
+#include "kernels/signal/fft.h"
 #include "ops/context.h"
 
 namespace weft {

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "ops/context.h"
-#include "ops/movement/layout.h"
-#include "ops/movement/vocabulary.h"
+#include "ops/movement/strided.h"
 #include "ops/text/text.h"
+#include "ops/text/vocabulary.h"
 
 namespace weft {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "core/parallel.h"
-#include "kernels/rank.h"
+#include "kernels/reduction/rank.h"
 #include "ops/context.h"
 #include "ops/invoke.h"
-#include "ops/movement/vocabulary.h"
+#include "ops/text/vocabulary.h"
 
 namespace weft {
 namespace {

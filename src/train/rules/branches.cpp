@@ -1,8 +1,8 @@
 // Gradients through branches, and through calls with a rule of their own.
 #include <algorithm>
 
-#include "passes/calls.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/calls.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/builder_scope.h"
 #include "train/gradient_rule.h"

@@ -1,7 +1,7 @@
 // Gradients through Loop and Scan.
 #include <algorithm>
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/builder_scope.h"
 #include "train/gradient_rule.h"

@@ -50,9 +50,9 @@ void slice_vjp(Backward& g) {
   }
   const Var starts = cast(g.input(1), DType::kInt64);
   const Var axes = g.input(3) ? cast(g.input(3), DType::kInt64) : iota(size_of(starts, 0));
-  const Var sizes = gather(shape_of(g.input()), axes), room = sizes - gather(shape_of(g.output()), axes);
-  const Var before = op("Min", op("Max", where(starts < 0, starts + sizes, starts), integer(0)), room);
-  g.set(0, op("Pad", {g.dy(), concat({before, room - before}), {}, axes}));
+  const Var sizes = gather(shape_of(g.input()), axes), margin = sizes - gather(shape_of(g.output()), axes);
+  const Var before = op("Min", op("Max", where(starts < 0, starts + sizes, starts), integer(0)), margin);
+  g.set(0, op("Pad", {g.dy(), concat({before, margin - before}), {}, axes}));
 }
 
 void pad_vjp(Backward& g) {

@@ -1,0 +1,127 @@
+#include "kernels/quantized/integer_output.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "kernels/quantized/integer_tiles.h"
+
+namespace weft::kernels {
+namespace {
+
+using namespace simd;
+
+// What turns the sums of one chunk into reals.
+struct Scaling {
+  uint32_t integer_bias[kChunkColumns];
+  float scale[kChunkColumns];
+  float bias[kChunkColumns];
+  float low, high;
+};
+
+// The same for four columns, in registers.
+struct Scaler {
+  WEFT_INLINE Scaler(const Scaling& scaling, size_t i)
+      : integer_bias(load(scaling.integer_bias + i)), scale(load(scaling.scale + i)), bias(load(scaling.bias + i)) {}
+  WEFT_INLINE f32x4 operator()(const uint32_t* sums) const {
+    return to_float(as<i32x4>(load(sums) + integer_bias)) * scale + bias;
+  }
+
+  u32x4 integer_bias;
+  f32x4 scale, bias;
+};
+
+[[gnu::noinline]] void write_reals(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns,
+                                   float* target, size_t stride) {
+  const f32x4 low = splat(scaling.low);
+  const f32x4 high = splat(scaling.high);
+  for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
+    size_t i = 0;
+    for (; i + 4 <= columns; i += 4) store(target + i, clamp(Scaler(scaling, i)(sums + i), low, high));
+    if (i < columns) store_partial(target + i, clamp(Scaler(scaling, i)(sums + i), low, high), columns - i);
+  }
+}
+
+// The reals are already in units of quantised values, and their bounds keep them in range.
+[[gnu::noinline]] void write_quants(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns, int zero,
+                                    uint8_t* target, size_t stride) {
+  const f32x4 low = splat(scaling.low);
+  const f32x4 high = splat(scaling.high);
+  const f32x4 bias = opaque_splat(kRoundingBias);
+  // Unsigned quantised values are narrowed as signed ones, 128 lower, and then flipped.
+  const int shift = scaling.high + static_cast<float>(zero) > 127 ? 128 : 0;
+  const u8x16 flip = splat(static_cast<uint8_t>(shift));
+  const i32x4 offset = as<i32x4>(bias) + (shift - zero);
+  for (size_t i = 0; i < columns; i += kPanelColumns) {
+    const Scaler left(scaling, i);
+    const Scaler right(scaling, i + 4);
+    const auto quants = [&](f32x4 reals) { return as<i32x4>(min(max(low, reals), high) + bias) - offset; };
+    const size_t count = columns - i;
+    for (size_t row = 0; row < rows; ++row) {
+      const uint32_t* source = sums + row * kChunkColumns + i;
+      uint8_t* place = target + row * stride + i;
+      const i16x8 halves = narrow(quants(left(source)), quants(right(source + 4)));
+      auto bytes = static_cast<uint64_t>(as<i64x2>(as<u8x16>(narrow(halves, halves)) ^ flip)[0]);
+      if (count >= kPanelColumns) {
+        std::memcpy(place, &bytes, sizeof bytes);
+      } else {
+        for (size_t j = 0; j < count; ++j, bytes >>= 8) place[j] = static_cast<uint8_t>(bytes);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void write_sums(const uint32_t* sums, size_t row, size_t rows, size_t column, size_t columns,
+                const IntegerOutput& output) {
+  using Kind = IntegerOutput::Kind;
+  size_t offset = row * output.stride + column;
+  if (output.kind == Kind::kInt32) {
+    for (; rows > 0; --rows, sums += kChunkColumns, offset += output.stride) {
+      std::memcpy(static_cast<int32_t*>(output.data) + offset, sums, columns * sizeof(int32_t));
+    }
+    return;
+  }
+
+  // A clamp costs nothing, and lets the scale of the quantised values join the others.
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const Activation& activation = output.activation;
+  const bool clamps = activation.kind == Activation::Kind::kClamp;
+  const bool is_linear = clamps || activation.kind == Activation::Kind::kNone;
+  const bool in_quants = is_linear && output.kind == Kind::kQuants && output.quant_scale > 0;
+  const float unit = in_quants ? output.quant_scale : 1;
+  Scaling scaling;
+  scaling.low = clamps ? activation.alpha / unit : -kInfinity;
+  scaling.high = clamps ? activation.beta / unit : kInfinity;
+  const float divisor = output.divisor * unit;
+  for (size_t i = 0; i < panel_count(columns) * kPanelColumns; ++i) {
+    const size_t at = column + std::min(i, columns - 1);
+    scaling.integer_bias[i] = static_cast<uint32_t>(output.integer_bias.at(at));
+    scaling.scale[i] = output.scale * output.column_scale.at(at, 1) / divisor;
+    scaling.bias[i] = output.bias.at(at, -0.0F) / unit;
+  }
+
+  if (in_quants) {
+    const float least = static_cast<float>(output.range.low) - output.quant_zero;
+    const float most = static_cast<float>(output.range.high) - output.quant_zero;
+    scaling.low = std::min(std::max(least, scaling.low), most);
+    scaling.high = std::max(std::min(most, scaling.high), least);
+    write_quants(sums, scaling, rows, columns, static_cast<int>(output.quant_zero),
+                 static_cast<uint8_t*>(output.data) + offset, output.stride);
+  } else if (output.kind == Kind::kFloat) {
+    float* target = static_cast<float*>(output.data) + offset;
+    write_reals(sums, scaling, rows, columns, target, output.stride);
+    for (; !is_linear && rows > 0; --rows, target += output.stride) activate(activation, target, target, columns);
+  } else {
+    float reals[kChunkColumns];
+    for (; rows > 0; --rows, sums += kChunkColumns, offset += output.stride) {
+      write_reals(sums, scaling, 1, columns, reals, 0);
+      activate(activation, reals, reals, columns);
+      quantize(reals, static_cast<uint8_t*>(output.data) + offset, columns, {&output.quant_scale, &output.quant_zero},
+               output.range);
+    }
+  }
+}
+
+}  // namespace weft::kernels

@@ -1,0 +1,189 @@
+// What each operator needs to run channels-last.
+#include <cmath>
+
+#include "passes/cpu/layout_move.h"
+#include "passes/rewrite/rewrite.h"
+
+namespace weft {
+namespace {
+
+bool move_convolution(Move& m) {
+  m.rank = type_of(m.graph, m.node.input(1)).shape.rank();
+  m.node.attributes.set_int("channels_last", 1);
+  if (m.node.op == "weft.Conv" && !m.graph.value(m.node.input(1)).kept) m.node.attributes.set_int("winograd", 1);
+  return m.move_input(0) && m.move_input(3);
+}
+
+// Its scales, zero points and bias go by filter, in any shape.
+bool move_integer_convolution(Move& m) {
+  m.rank = type_of(m.graph, m.node.input(m.node.op == "QLinearConv" ? 3 : 1)).shape.rank();
+  if (m.rank < 3) return false;
+  if (m.node.op == "QLinearConv") m.node.op = "com.microsoft.QLinearConv";
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_input(0);
+}
+
+bool move_quantization(Move& m) { return type_of(m.graph, m.node.input(1)).shape.product() == 1 && m.move_input(0); }
+
+bool move_dynamic_quantization(Move& m) {
+  m.moving_outputs = 1;
+  return m.move_input(0);
+}
+
+bool move_quantized_binary(Move& m) {
+  const auto move = [&](size_t i) { return type_of(m.graph, m.node.input(i)).shape.has_rank() && m.move_input(i); };
+  return move(0) && move(3);
+}
+
+bool move_pool(Move& m) {
+  if (m.node.outputs.size() != 1) return false;
+  m.node.op = "weft." + m.node.op;
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_input(0);
+}
+
+bool move_pool_gradient(Move& m) {
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_all_inputs();
+}
+
+bool move_unary(Move& m) { return m.move_input(0); }
+bool move_broadcasting(Move& m) { return m.move_all_inputs(); }
+bool move_concat(Move& m) { return m.move_axis_attribute() && m.move_all_inputs(); }
+bool move_along_axis(Move& m) { return m.move_axis_attribute() && m.move_input(0); }
+bool move_pad(Move& m) { return m.move_axes_input(3, static_cast<Dim>(m.rank)).has_rank() && m.move_input(0); }
+
+bool move_slice(Move& m) {
+  const ValueType& starts = type_of(m.graph, m.node.input(1));
+  return starts.dtype == DType::kInt64 && m.move_axes_input(3, starts.shape.dim(0)).has_rank() && m.move_input(0);
+}
+
+bool move_resize(Move& m) {
+  const std::span<const int64_t> given = m.node.attributes.get_ints("axes");
+  const Shape axes = given.empty() ? to_first(m.rank) : m.moved_axes(given);
+  m.node.attributes.set_ints("axes", axes.dims());
+  return axes.has_rank() && m.move_input(0);
+}
+
+bool move_reduction(Move& m) {
+  const Shape axes = m.move_axes_input(1, -1);
+  if (axes.rank() == 0) return false;
+  if (int_attribute(m.node, "keepdims") == 0) {
+    // The axes that remain must be in the same order in both layouts: no channels, or no spatial axes.
+    uint32_t reduced = 0;
+    for (const Dim axis : axes) reduced |= 1U << axis;
+    const uint32_t channels = 1U << (m.rank - 1);
+    if ((reduced & channels) == 0 && (reduced | 1) != channels - 1) return false;
+    m.moving_outputs = 0;
+  }
+  return m.move_input(0);
+}
+
+// A Shape alone must not keep a Transpose alive.
+bool move_shape(Move& m) {
+  if (!m.node.attributes.empty() || !m.move_input(0)) return false;
+  m.node.op = "Gather";
+  m.node.inputs = {emit_typed(m.graph, "Shape", {m.node.inputs[0]}), add_ints(m.graph, to_first(m.rank).dims())};
+  m.moving_outputs = 0;
+  return true;
+}
+
+// One that no convolution absorbed becomes x * scale + shift, unless it is being trained.
+bool move_batch_normalization(Move& m) {
+  const Tensor* parts[4];
+  const Dim channels = type_of(m.graph, m.node.input(0)).shape.dim(1);
+  if (type_of(m.graph, m.node.input(0)).dtype != DType::kFloat32 || !m.move_input(0)) return false;
+  bool is_fixed = m.node.outputs.size() == 1 && int_attribute(m.node, "training_mode") == 0;
+  for (size_t i = 0; i < 4; ++i) {
+    parts[i] = m.graph.constant(m.node.input(i + 1));
+    is_fixed = is_fixed && parts[i] != nullptr && parts[i]->shape() == Shape{channels};
+  }
+  if (!is_fixed) {
+    m.node.op = "weft.BatchNormalization";
+    m.node.attributes.set_int("channels_last", 1);
+    m.moving_outputs = 1;
+    return true;
+  }
+  const float epsilon = float_attribute(m.node, "epsilon");
+  Tensor scale(DType::kFloat32, {channels});
+  Tensor shift(DType::kFloat32, {channels});
+  for (size_t c = 0; c < scale.count(); ++c) {
+    const double factor = parts[0]->real_at(c) / std::sqrt(parts[3]->real_at(c) + epsilon);
+    scale.data<float>()[c] = static_cast<float>(factor);
+    shift.data<float>()[c] = static_cast<float>(parts[1]->real_at(c) - parts[2]->real_at(c) * factor);
+  }
+  m.node.op = "Add";
+  m.node.attributes = {};
+  m.node.inputs = {emit_typed(m.graph, "Mul", {m.node.inputs[0], m.graph.add_constant(scale)}),
+                   m.graph.add_constant(shift)};
+  return true;
+}
+
+// Both are a GroupNormalization.
+bool move_group_normalization(Move& m) {
+  const ValueType x = type_of(m.graph, m.node.input(0));
+  if (m.node.op == "InstanceNormalization") m.node.attributes.set_int("num_groups", x.shape.dim(1));
+  m.node.op = "weft.GroupNormalization";
+  return x.dtype == DType::kFloat32 && x.shape.dim(1) > 0 && m.move_input(0);
+}
+
+bool move_shuffle(Move& m) {
+  m.node.attributes.set_int("channels_last", 1);
+  return m.move_input(0);
+}
+
+// One that only regroups the pixels, as between an image and a sequence of patches.
+bool move_reshape(Move& m) {
+  const Shape from = type_of(m.graph, m.node.input(0)).shape;
+  const Shape to = type_of(m.graph, m.node.output()).shape;
+  if (to.rank() < 3 || !dims_equal(from[0], to[0]) || from[1] <= 0 || from[1] != to[1] || !m.move_input(0))
+    return false;
+  m.rank = to.rank();
+  // A 0 in the target still copies the right size, except for that of the channels.
+  const Shape others = to_last(m.rank).slice(0, m.rank - 1);
+  const ValueId sizes = emit_typed(m.graph, "Gather", {m.node.inputs[1], add_ints(m.graph, others.dims())});
+  m.node.inputs[1] =
+      emit_typed(m.graph, "Concat", {sizes, add_ints(m.graph, Shape{to[1]}.dims())}, Attributes().set_int("axis", 0));
+  return true;
+}
+
+using enum LayoutRule::Follows;
+
+constexpr LayoutRule kRules[] = {
+    {"weft.Conv/weft.ConvTranspose", move_convolution, kNothing},
+    {"weft.IntegerConv/QLinearConv", move_integer_convolution, kNothing},
+    {"MaxPool/AveragePool/GlobalAveragePool/GlobalMaxPool", move_pool},
+    {"Relu/LeakyRelu/Clip/Sigmoid/Tanh/HardSigmoid/HardSwish/Swish/Gelu/Mish/Elu/Selu/Celu/Softplus/Erf/Exp/Log/Sqrt/"
+     "Reciprocal/Abs/Neg/Sin/Cos/Cast/Identity",
+     move_unary},
+    {"weft.MaxPoolGradient", move_pool_gradient, kAnyInput},
+    {"Add/Sub/Mul/Div/Pow/Min/Max/Sum/Mean/PRelu/Where/Greater/Less/GreaterOrEqual/LessOrEqual/And/Or/"
+     "weft.WherePositive",
+     move_broadcasting, kAnyInput},
+    {"Concat", move_concat, kAnyInput},
+    {"Split/Softmax/LogSoftmax", move_along_axis},
+    {"Slice", move_slice},
+    {"Pad", move_pad},
+    {"Resize", move_resize},
+    {"ReduceMean/ReduceSum/ReduceMax/ReduceMin/ReduceL2", move_reduction},
+    {"Reshape", move_reshape},
+    {"weft.ShuffleChannels", move_shuffle},
+    {"InstanceNormalization/GroupNormalization", move_group_normalization},
+    {"Shape", move_shape},
+    {"BatchNormalization", move_batch_normalization},
+    {"QuantizeLinear/DequantizeLinear", move_quantization},
+    {"DynamicQuantizeLinear", move_dynamic_quantization},
+    {"com.microsoft.QLinearSigmoid/com.microsoft.QLinearLeakyRelu", move_unary},
+    {"com.microsoft.QLinearAdd/com.microsoft.QLinearMul", move_quantized_binary, kAnyInput},
+};
+
+}  // namespace
+
+const LayoutRule* find_layout_rule(std::string_view op) {
+  for (const LayoutRule& rule : kRules) {
+    if (is_one_of(op, rule.ops)) return &rule;
+  }
+  return nullptr;
+}
+
+}  // namespace weft
