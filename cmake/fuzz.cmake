@@ -13,7 +13,7 @@ add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources}
   tests/cpp/comparison.cpp tests/cpp/mutations.cpp tests/cpp/node_cases.cpp tests/cpp/support.cpp)
 target_link_options(fuzz_targets INTERFACE -Wl,--wrap=malloc)
 # Of the planner, only the parser.
-add_library(profile_text OBJECT EXCLUDE_FROM_ALL src/partition/profile_text.cpp src/partition/encoding.cpp)
+add_library(profile_text OBJECT EXCLUDE_FROM_ALL src/partition/profile_text.cpp)
 add_executable(weft_corpus EXCLUDE_FROM_ALL tests/fuzz/programs/corpus.cpp)
 
 if(EMSCRIPTEN)

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "core/error.h"
-#include "partition/encoding.h"
 
 namespace weft::partition {
 namespace {
@@ -18,7 +17,7 @@ constexpr Text kSpace = " \t\v\f";
 constexpr Text kBreaks("\r\n\0", 3);
 constexpr Text kHexDigits = "0123456789ABCDEF";
 constexpr Text kByteOrderMark = "\xef\xbb\xbf";
-// The first bytes of what decode_text takes for a byte order mark.
+// The first bytes of what web/base/text.ts takes for a byte order mark.
 constexpr Text kStartsOfMarks = "\xef\xfe\xff";
 
 enum Figure : uint8_t { kForward, kBackward, kActivation, kParameters, kFigures };
@@ -250,7 +249,7 @@ std::string write_node(const CostNode& node) {
 
 }  // namespace
 
-CostGraph parse_profile(std::string_view bytes) { return Reader().read(decode_text(bytes)); }
+CostGraph parse_profile(std::string_view text) { return Reader().read(text); }
 
 std::string write_profile(const CostGraph& graph) {
   std::string text;

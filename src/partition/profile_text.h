@@ -8,8 +8,8 @@
 // PipeDream's profile format: a line for each node, and an indented line for each edge.
 namespace weft::partition {
 
-// Takes a file's bytes, in UTF-8 or UTF-16. An Error names the line and the cause.
-CostGraph parse_profile(std::string_view bytes);
+// Takes UTF-8. An Error names the line and the cause.
+CostGraph parse_profile(std::string_view text);
 
 // Reads back as the same graph, except that a description becomes one trimmed line. Refuses an id that would not.
 std::string write_profile(const CostGraph& graph);

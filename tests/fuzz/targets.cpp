@@ -99,7 +99,7 @@ Verdict check_profile(std::string_view input) {
   });
 }
 
-// The case's first few nodes, with made-up figures. Some are in UTF-16.
+// The case's first few nodes, with made-up figures.
 std::string seed_profile(const NodeCase& from) {
   Dice dice(std::hash<std::string>()(from.graph.name) % 1000);
   partition::CostGraph graph;
@@ -111,10 +111,7 @@ std::string seed_profile(const NodeCase& from) {
     if (dice.one_in(2)) graph.nodes.back().stage = i;
     if (i > 0) graph.edges.push_back({static_cast<uint32_t>(dice.below(i)), i});
   }
-  std::string text = partition::write_profile(graph);
-  std::string wide = "\xff\xfe";
-  for (const char c : text) wide += {c, '\0'};
-  return dice.one_in(8) ? wide : text;
+  return partition::write_profile(graph);
 }
 
 template <Format kFormat>

@@ -32,23 +32,6 @@ constexpr struct {
   fail(ErrorCode::kInvalidModel, "line {}: {}", line, problem);
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) fail(ErrorCode::kInvalidModel, "the UTF-16 text is truncated");
-  std::string out;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? i : i + 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? i + 1 : i]);
-    if (high == 0 && low < 0x80) {
-      out += static_cast<char>(low);
-    } else if (i > 0) {
-      // Such characters belong in strings, where the parser turns escapes into UTF-8 and checks surrogate pairs.
-      out += "\\u";
-      for (const int digit : {high >> 4, high & 15, low >> 4, low & 15}) out += "0123456789abcdef"[digit];
-    }
-  }
-  return out;
-}
-
 // Reads the text for the parser and notes the line of its last token. The parser has no place for a bare NaN or
 // Infinity, so it is shown a 0, and the number that was meant is noted too.
 struct Reading {
@@ -278,11 +261,7 @@ void Json::allow_keys(std::string_view keys) const {
 }
 
 Json parse_json(std::string_view text) {
-  // JSON starts with an ASCII character, so UTF-16 without a mark has a zero in its first two bytes.
-  const bool big_endian = text.starts_with("\xfe\xff") || text.starts_with('\0');
-  const bool is_utf16 = big_endian || text.starts_with("\xff\xfe") || (text.size() > 1 && text[1] == '\0');
-  const std::string converted = is_utf16 ? from_utf16(text, big_endian) : std::string();
-  Reading reading{is_utf16 ? converted : text};
+  Reading reading{text};
   TreeBuilder builder(reading);
   constexpr bool kAllowComments = true;
   nlohmann::detail::parser<nlohmann::json, Reading::Adapter>({&reading}, nullptr, true, kAllowComments)

@@ -50,7 +50,7 @@ struct Json {
   [[noreturn]] void expected(const char* what) const;
 };
 
-// Takes UTF-8 or UTF-16, with or without a byte order mark; comments; and NaN and Infinity as Python writes them.
+// Takes UTF-8, with or without a byte order mark; comments; and NaN and Infinity as Python writes them.
 // Throws kInvalidModel with the line and the cause.
 Json parse_json(std::string_view text);
 
