@@ -7,6 +7,7 @@ import type { Version } from '../files/version.js';
 /** By name, the digests of the caller's headers that may have chosen a file. */
 export type Variant = Record<string, string>;
 
+/** @internal */
 export async function variantOf(
   url: string,
   { vary = [], target }: Version,
