@@ -108,6 +108,13 @@ test('a Cast down and back up rounds and overflows, though the values move betwe
   expect(await runWeft(bytes, feeds)).toEqual({ y: tensorOf([2048, Infinity], [2, 1]) });
 });
 
+test('arithmetic on constants does not underflow', async () => {
+  const square = Mul(half([1e-4]), 1e-4);
+  const feeds = { x: half([0, 1e-4]) };
+  const { bytes } = build(Div(x, op.Sqrt(Add(Mul(x, x), square))), feeds, { ...options, feeds });
+  expectClose(await runWeft(bytes, feeds), await runNative(bytes, feeds));
+});
+
 test('IsInf tells whether float16 would overflow', async () => {
   const { bytes } = build(named('y', op.IsInf(Mul(x, 400))), { x: [2] }, options);
   expect(await runWeft(bytes, { x: half([250, 1]) })).toEqual({ y: tensorOf([1, 0], [2], 'bool') });

@@ -48,6 +48,9 @@ const CONVOLUTIONS = {
   'a 3x3 convolution that reads only earlier pixels': convolution([1, 16, 20, 20], [16, 16, 3, 3], SAME, {
     weight: (value, index) => (index % 9 < 4 ? value : 0),
   }),
+  'a 3x3 convolution whose first filter ignores a channel': convolution([1, 16, 20, 20], [16, 16, 3, 3], SAME, {
+    weight: (value, index) => (index < 9 ? 0 : value),
+  }),
   'a causal convolution': convolution([2, 16, 150], [16, 16, 3], { pads: [2, 0] }),
   'a dilated convolution of 7 taps': convolution([1, 20, 301], [24, 20, 7], { pads: [9, 9], dilations: [3] }),
   'a convolution of 11 taps along rows': convolution([1, 16, 3, 90], [16, 16, 1, 11], { pads: [0, 5, 0, 5] }),
@@ -107,6 +110,11 @@ const PRODUCTS = {
   }),
   'one row by int8 weights': int8Product(1),
   'rows by int8 weights': int8Product(9),
+  'rows by int8 weights that ignore every other feature': () => {
+    const picks = Array.from({ length: DEPTH * COLUMNS }, (_, index) => Math.floor(index / COLUMNS) % 2);
+    const weights = DequantizeLinear(tensorOf(picks, [DEPTH, COLUMNS], 'int8'), 1);
+    return quantised(5, MatMul(x, weights), weights);
+  },
   'two rows by 4-bit weights': int4Product(2, 0),
   'rows by 4-bit weights': int4Product(9, 0),
   'rows rounded to int8, by 4-bit weights': int4Product(9, 4, 256 * INT16),

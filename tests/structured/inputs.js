@@ -38,6 +38,11 @@ export const STRUCTURES = {
   },
   'few values': (random, { data }) => data.set(data.map((value) => (random.float() < 0.03 ? value : 0))),
   'a wide range': (random, { data }) => data.set(data.map((value) => value * 10 ** random.float(-6, 6))),
+  'features in two units': (_, { data }) => data.set(data.map((value, index) => (index % 2 ? value : value * 1e5))),
+  'a loud first channel over sparse ones': (random, { shape, data }) => {
+    const plane = data.length / shape[0] / shape[1];
+    data.set(data.map((value, index) => (index < plane ? 255 : random.float() < 0.003 ? value : 0)));
+  },
   NaN: scatter(Number.NaN),
   infinity: scatter(Infinity),
   'minus infinity': scatter(-Infinity),

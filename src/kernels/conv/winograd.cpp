@@ -242,7 +242,8 @@ void winograd(const Convolution& conv, size_t tile, const WinogradWeights& weigh
 
   const size_t most =
       std::max(kBlockBytes * thread_count() / (positions * (inputs + outputs) * sizeof(float)), kLeastBlockTiles);
-  const size_t block = std::min(round_up<size_t>(ceil_div(tile_count, ceil_div(tile_count, most)), 6), tile_count);
+  const size_t block =
+      std::min(round_up<size_t>(ceil_div(tiling.count(), ceil_div(tiling.count(), most)), 6), tiling.count());
   const size_t input_stride = spread(block * inputs);
   const size_t output_stride = spread(block * outputs);
   const Buffer buffer = Buffer::of<float>(static_cast<int64_t>(positions * (input_stride + output_stride)) +

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <span>
 
 #include "core/checked.h"
 #include "core/parallel.h"
@@ -46,6 +48,15 @@ struct FilterSummary {
   for (size_t i = 0; i < count; i += 4) store(sums + i, abs(load(weights + i)) * factor + load(sums + i));
 }
 
+// How many input channels a filter does not read at all.
+size_t ignored_channels(const float* filter, size_t taps, size_t channels) {
+  size_t count = 0;
+  for (const float* kernel = filter; kernel != filter + channels * taps; kernel += taps) {
+    if (std::all_of(kernel, kernel + taps, [](float weight) { return weight == 0; })) ++count;
+  }
+  return count;
+}
+
 // Four pixels at a time, so that one transposition replaces four sums across lanes.
 [[gnu::noinline]] void measure(const float* x, const float* gains, size_t channels, size_t pixels, float* magnitudes) {
   for (size_t first = 0; first < pixels; first += 4) {
@@ -69,26 +80,34 @@ Buffer winograd_gains(const float* weights, size_t taps, size_t input_channels, 
   float* const shares = share_buffer.data<float>();
   std::memset(shares, 0, count * sizeof(float));
   size_t most_zeros = 0;
+  size_t most_ignored = 0;
   for (size_t output = 0; output < output_channels; ++output) {
     const FilterSummary filter = summarize(weights + output * count, count);
     if (filter.zeros == count) continue;
     if (!(filter.magnitude < kMostFilterMagnitude) || !filter.has_both_signs || filter.counts) return {};
     most_zeros = std::max(most_zeros, filter.zeros);
+    if (filter.zeros >= taps)
+      most_ignored = std::max(most_ignored, ignored_channels(weights + output * count, taps, input_channels));
     add_magnitudes(weights + output * count, 1 / std::max(filter.magnitude, 0x1p-126F), count, shares);
   }
 
   Buffer gain_buffer = Buffer::of<float>(static_cast<int64_t>(input_channels));
   float* const gains = gain_buffer.data<float>();
-  float largest = 0;
-  size_t unread_weights = 0;
+  float largest = kLeastGain;
+  size_t unread_channels = 0;
   for (size_t c = 0; c < input_channels; ++c) {
-    gains[c] = 0;
-    for (size_t tap = 0; tap < taps; ++tap) gains[c] += shares[c * taps + tap];
+    const std::span<const float> channel(shares + c * taps, taps);
+    gains[c] = std::accumulate(channel.begin(), channel.end(), 0.0F);
     largest = std::max(largest, gains[c]);
-    if (gains[c] == 0) unread_weights += taps;
+    if (gains[c] == 0) {
+      ++unread_channels;
+    } else if (std::ranges::contains(channel, 0.0F)) {
+      return {};  // No filter reads this tap.
+    }
   }
-  // A filter with many zeros reads only part of a pixel or of a window, so their magnitudes say little about it.
-  if (largest == 0 || 4 * most_zeros >= count + 3 * unread_weights) return {};
+  // A filter that ignores a channel, or has many zeros, reads only part of a window, whose magnitude then says little.
+  const size_t unread_weights = unread_channels * taps;
+  if (most_ignored > unread_channels || 4 * most_zeros >= count + 3 * unread_weights) return {};
   for (size_t c = 0; c < input_channels; ++c) gains[c] = std::max(gains[c] / largest, kLeastGain);
   return gain_buffer;
 }

@@ -35,6 +35,16 @@ struct Bulk {
   return {sum_lanes(sums), sum_lanes(to_float(counts))};
 }
 
+// How many elements are below `bound`, zeros aside.
+[[gnu::noinline]] float count_below(const float* row, size_t k, float bound) {
+  i32x4 counts = {};
+  for (size_t i = 0; i < k; i += 4) {
+    const f32x4 v = abs(i + 4 <= k ? load(row + i) : load_partial(row + i, k - i));
+    counts -= (v < bound) & (v != 0);
+  }
+  return sum_lanes(to_float(counts));
+}
+
 WEFT_INLINE bool is_whole(float x) { return x == __builtin_floorf(x); }
 
 [[gnu::noinline]] bool keeps_whole_numbers(const float* x, size_t count, float threshold) {
@@ -127,7 +137,14 @@ size_t round_row(const float* row, size_t k, const RowFormat& format, float outl
     const Bulk bulk = bulk_of(row, k, bound);
     // Among a few elements none stands far above the mean, whatever their range.
     if (bulk.count <= kMaxGroup) return round_groups(row, k, format, 0, groups, outliers);
-    const float threshold = std::min(outlier_ratio * bulk.magnitude / bulk.count, bound);
+    const float mean = bulk.magnitude / bulk.count;
+    // Features in different units, such as prices beside flags, are too many to be outliers, yet the small ones would
+    // keep only a few bits. So the large ones are left out.
+    if (count_below(row, k, mean / 256) > bulk.count / 8) {
+      bound = mean;
+      continue;
+    }
+    const float threshold = std::min(outlier_ratio * mean, bound);
     const size_t found = round_groups(row, k, format, threshold, groups, outliers);
     float left_out = 0;
     for (const Outlier& outlier : std::span(outliers, found)) {

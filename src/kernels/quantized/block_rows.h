@@ -34,7 +34,8 @@ struct Outlier {
 };
 
 // Writes the groups that cover `k` elements, and returns how many it left out, which may be all of them. Those are the
-// ones above `outlier_ratio` times the mean magnitude of the row, and any that is not finite.
+// ones above `outlier_ratio` times the mean magnitude of the row, those that dwarf a good part of it, and any that is
+// not finite.
 size_t round_row(const float* row, size_t k, const RowFormat& format, float outlier_ratio, uint32_t* groups,
                  Outlier* outliers);
 

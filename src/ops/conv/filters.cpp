@@ -45,9 +45,9 @@ class WinogradFilters : public Filters {
     Tensor flags = Tensor::zeros(DType::kUint8, {static_cast<Dim>(pixels)});
     auto* skipped = flags.data<uint8_t>();
     kernel({.transformed = transformed_.data<float>(), .gains = gains_.data<float>()}, skipped);
-    if (std::memchr(skipped, 1, pixels) == nullptr) return;
 
     const Buffer buffer = Buffer::of<size_t>(static_cast<int64_t>(pixels));
+    if (std::memchr(skipped, 1, pixels) == nullptr) return direct_->reserve(conv);
     auto* rest = buffer.data<size_t>();
     size_t count = 0;
     for (size_t pixel = 0; pixel < pixels; ++pixel) {

@@ -21,6 +21,9 @@ class DirectFilters : public Filters {
 
   // Computes only these pixels of the output, which are counted through the batch.
   virtual void apply_at(const kernels::Convolution& conv, std::span<const size_t> pixels) const = 0;
+  // Takes the memory that `apply_at` would, and gives it back untouched. A memory budget is checked on made-up data,
+  // so an operator's peak must not depend on its data.
+  virtual void reserve(const kernels::Convolution& conv) const = 0;
   // The packed matrix [taps * input channels, output channels].
   virtual const float* matrix() const = 0;
 };

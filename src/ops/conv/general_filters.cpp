@@ -132,6 +132,14 @@ class GeneralFilters final : public DirectFilters {
     if (!pixels.empty()) multiply(conv, pad(conv), phases_.front(), pixels);
   }
 
+  void reserve(const Convolution& conv) const override {
+    Shape padded = conv.output;
+    for (size_t axis = 0; axis < padded.rank(); ++axis) padded[axis] += (conv.kernel[axis] - 1) * conv.dilations[axis];
+    const int64_t pixels = padded == conv.input ? 0 : checked_mul(padded.product(), static_cast<int64_t>(conv.batch));
+    const Buffer image = Buffer::array(pixels, conv.input_channels * sizeof(float));
+    const Buffer pieces = Buffer::of<size_t>(conv.kernel.product());
+  }
+
   const float* matrix() const override { return packed_.data<float>(); }
 
  private:

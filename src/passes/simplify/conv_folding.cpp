@@ -35,7 +35,7 @@ bool all_moderate(const Tensor& factors) {
   return true;
 }
 
-// Multiples of 1/256, such as ones, sum a mask or pixel values exactly. Once scaled they would not.
+// Multiples of 1/256, such as ones, sum a mask or pixel values exactly. Scaled by a third, they would not.
 bool sums_exactly(const Tensor& weights) {
   for (size_t i = 0; i < weights.count(); ++i) {
     const double scaled = weights.real_at(i) * 256;
@@ -67,7 +67,7 @@ bool refit(Match& m, const Tensor& factors, const Tensor& bias) {
     const Tensor& w = *m.constant("w");
     if (w.bytes() > kMaxCopiedBytes && starts_long_run(m.graph, m.root_id())) return false;
     if (only_consumer(m.graph, weights) == kNoId && w.bytes() > kMaxCopiedBytes) return false;
-    if (!all_moderate(factors) || sums_exactly(w)) return false;
+    if (!all_moderate(factors) || (sums_exactly(w) && !sums_exactly(factors))) return false;
     // Conv's weights are [M, ...], and ConvTranspose's [groups, C / groups, M / groups, ...].
     const bool transposed = conv.op == "ConvTranspose";
     const Dim outer = transposed ? int_attribute(conv, "group") : w.shape()[0];

@@ -40,28 +40,37 @@ double work_of(const Node& node, double read, double product, double written) {
   return moving + (multiplies ? std::sqrt(product * written) : 0);
 }
 
-bool has_infinity(const Value& value) {
-  if (value.kind() != ValueKind::kTensor || !value.tensor() || !is_in(value.tensor().dtype(), kFloatTypes))
-    return false;
-  const Tensor& tensor = value.tensor();
-  if (tensor.dtype() == DType::kFloat16) {
-    return std::ranges::any_of(tensor.span<uint16_t>(), [](uint16_t bits) { return (bits & 0x7fff) == 0x7c00; });
-  }
-  for (size_t i = 0; i < tensor.count(); ++i) {
-    if (std::isinf(tensor.real_at(i))) return true;
-  }
-  return false;
-}
+// The kinds of value that lie outside float16's normal range.
+struct Extremes {
+  bool infinity = false, zero = false, subnormal = false;
 
-// Such a node is left for widen_half_regions, which computes it in float32.
-bool overflows_float16(const Graph& graph, const Node& node, std::span<const Value> results) {
-  const auto is_infinite_half = [](const Value& result) {
-    return result.kind() == ValueKind::kTensor && result.tensor() && result.tensor().dtype() == DType::kFloat16 &&
-           has_infinity(result);
-  };
-  const auto is_infinite = [&](ValueId input) { return graph.constant(input) && has_infinity(*graph.constant(input)); };
-  return node.op != "ConstantOfShape" && std::ranges::any_of(results, is_infinite_half) &&
-         std::ranges::none_of(node.inputs, is_infinite);
+  void add(const Tensor& tensor) {
+    for (size_t i = 0; tensor.dtype() != DType::kString && i < tensor.count(); ++i) {
+      const double magnitude = std::abs(tensor.real_at(i));
+      infinity |= std::isinf(magnitude);
+      zero |= magnitude == 0;
+      subnormal |= tensor.dtype() == DType::kFloat16 && magnitude > 0 && magnitude < 0x1p-14;
+    }
+  }
+};
+
+// Such a node is left for widen_half_regions, which computes it in float32. Large results are weights, of which some
+// always underflow, to no harm.
+bool leaves_float16_range(const Node& node, std::span<const Value> inputs, std::span<const Value> results) {
+  constexpr size_t kSmallCount = 4096;
+  const auto is_infinite = [](uint16_t bits) { return (bits & 0x7fff) == 0x7c00; };
+  Extremes made;
+  for (const Value& result : results) {
+    if (result.type().dtype != DType::kFloat16 || node.op == "ConstantOfShape") continue;
+    if (result.tensor().count() <= kSmallCount) made.add(result.tensor());
+    made.infinity |= std::ranges::any_of(result.tensor().span<uint16_t>(), is_infinite);
+  }
+  if (!made.infinity && !made.zero && !made.subnormal) return false;
+  Extremes given;
+  for (const Value& input : inputs) {
+    if (input) given.add(input.tensor());
+  }
+  return (made.infinity && !given.infinity) || (made.zero && !given.zero) || (made.subnormal && !given.subnormal);
 }
 
 }  // namespace
@@ -107,12 +116,13 @@ std::vector<Value> FoldBudget::evaluate(const Graph& graph, NodeId id, Growth gr
   if (!fits() || !(work <= std::max(work_, kFreeWork))) return {};
   work_ -= work;
 
+  const std::vector<Value> operands = inputs;
   std::vector<Value> results = try_evaluate(node, inputs);
   bytes = 0;
   for (const Value& result : results) {
     if (result.kind() == ValueKind::kTensor) bytes += static_cast<double>(result.tensor().bytes());
   }
-  if (results.empty() || !fits() || overflows_float16(graph, node, results)) return {};
+  if (results.empty() || !fits() || leaves_float16_range(node, operands, results)) return {};
   bytes_ -= bytes - freed;
   return results;
 }

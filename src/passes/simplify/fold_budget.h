@@ -16,7 +16,7 @@ class FoldBudget {
   explicit FoldBudget(const Graph& graph);
 
   // The results of a node whose inputs are constant and whose outputs have their types. None if it fails, costs too
-  // much or overflows float16.
+  // much or leaves float16's range.
   std::vector<Value> evaluate(const Graph& graph, NodeId id, Growth growth);
 
  private:
