@@ -7,6 +7,17 @@ namespace {
 // Older opsets could not omit an input, so an empty one counts as omitted.
 Var unless_empty(Var list) { return list.dims().has_rank() && list.dims().product() == 0 ? Var() : list; }
 
+// Resize may copy an input whose whole shape stays. So the matrix gets a first axis of 1, which is doubled if the
+// image's shape changes along any axis.
+Var scaled_identity(Backward& g, Var identity, Var scale) {
+  const Var change = op("ReduceMax", op("Abs", shape_of(g.output()) - shape_of(g.input())));
+  const Var copies = cast_like(op("Min", change, integer(1)) + integer(1), scale);
+  const int64_t axes[] = {0, 1};
+  const Var stacked =
+      op_as_node(g, "Resize", {unsqueeze(identity, {0}), Var(), concat({copies, scale})}, {{"axes", axes}});
+  return gather(stacked, integer(0));
+}
+
 // Along each axis Resize is a matrix, which resizing the identity reveals.
 void resize_vjp(Backward& g) {
   enum Input : uint8_t { kData, kRoi, kScales, kSizes };
@@ -32,11 +43,12 @@ void resize_vjp(Backward& g) {
     const bool stays = scale ? scale.constant() != nullptr && scale.constant()->real_at(0) == 1
                              : dims_equal(x.dims().dim(axis), y.dims().dim(axis));
     if (stays && !roi) continue;
-    const Var matrix =
-        op_as_node(g, "Resize",
-                   {identity_matrix(size_of(x, axis), x), roi ? gather(roi, ints({i, count + i})) : Var(), scale,
-                    sizes ? gather(sizes, ints({i})) : Var()},
-                   {{"axes", first_axis}, {"extrapolation_value", 0.0F}});
+    const Var identity = identity_matrix(size_of(x, axis), x);
+    const Var matrix = scale && !roi ? scaled_identity(g, identity, scale)
+                                     : op_as_node(g, "Resize",
+                                                  {identity, roi ? gather(roi, ints({i, count + i})) : Var(), scale,
+                                                   sizes ? gather(sizes, ints({i})) : Var()},
+                                                  {{"axes", first_axis}, {"extrapolation_value", 0.0F}});
     dx = move_axis(matmul(move_axis(dx, axis, -1), matrix), -1, axis);
   }
   g.set(0, dx);

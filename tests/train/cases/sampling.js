@@ -13,6 +13,7 @@ export const SAMPLING = [
     ['Resize', [image, null, null, ints([1, 2, 5, 3])], { mode, coordinate_transformation_mode: 'align_corners', cubic_coeff_a: -0.5 }],
     ['Resize', [[5, 7], null, float32s([0.5, 0.6])], { mode, coordinate_transformation_mode: 'align_corners' }],
     ['Resize', [[2, 7], null, float32s([0.4])], { mode, axes: [-1], antialias: 1, exclude_outside: 1 }],
+    ['Resize', [[3, 4], null, float32s([1.25, 1.125])], { mode }],
     ['Resize', [[3, 4], null, float32s([1.25, 1.5])], { mode, coordinate_transformation_mode: 'asymmetric' }],
     [
       'Resize',
