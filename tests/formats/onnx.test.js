@@ -313,6 +313,13 @@ describe('other files', () => {
   });
 });
 
+test('of two kinds of type, the last counts', async () => {
+  const proto = decodeMessage('ModelProto', unary([node('Identity', 'x', 'y')]));
+  const { type } = proto.graph.input[0];
+  proto.graph.input[0].type = { ...type, sequenceType: { elemType: type } };
+  await withModel(encodeMessage('ModelProto', proto), {}, ({ inputs }) => expect(inputs[0].kind).toBe('sequence'));
+});
+
 test('a weight is no input, even if it comes in a later part of the graph', async () => {
   const weights = encodeMessage('ModelProto', { graph: graph({ initializers: { x } }) });
   const bytes = Buffer.concat([unary([node('Neg', 'x', 'y')]), weights]);

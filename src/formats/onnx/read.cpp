@@ -38,7 +38,8 @@ void read_type(Message message, ValueType& type) {
       type.optional |= type.kind == ValueKind::kNone;
     } else if (!is_tensor && !is_map && field != TypeField::kSequence) {
       continue;
-    } else if (type.kind == ValueKind::kNone) {
+    } else if (type.kind == ValueKind::kNone || type.kind == ValueKind::kTensor) {
+      // A tensor contains nothing, so a kind that follows it replaces it, as in any oneof.
       type.kind = is_tensor ? ValueKind::kTensor : is_map ? ValueKind::kMap : ValueKind::kSequence;
     } else if (field == TypeField::kSequence) {
       continue;  // ValueType cannot describe the items of a sequence inside another container.
