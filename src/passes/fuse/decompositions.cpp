@@ -124,25 +124,37 @@ bool to_shuffle(Match& m) {
          m.replace("weft.ShuffleChannels", {m["x"]}, Attributes().set_int("groups", groups));
 }
 
-#define HALF_OF(a, b) "Mul(" a ", " b ", 0.5) | Div(Mul(" a ", " b "), 2) | Mul(" a ", Div(" b ", 2))"
-#define CUBIC_TERM "Mul(0.044715, Pow(x, 3) | Mul(x, x, x)) | Mul(x, Mul(0.044715, x, x))"
-#define TANH_ARGUMENT "Mul(~0.79788456, Add(x, " CUBIC_TERM ")) | Mul(~0.79788456, x, Add(1, Mul(0.044715, x, x)))"
-#define RELU6 "Clip(Add(x, 3), 0, 6)"
+bool to_gelu(Match& m) {
+  return to_unary(m, "Gelu", m.has("erf") ? Attributes() : Attributes().set_string("approximate", "tanh"));
+}
 
-#define VARIANCE(d) "Add(variance=ReduceMean(Pow(" d ", 2) | Mul(" d ", " d "), _), $epsilon)"
-#define RSQRT(v) "Reciprocal(Sqrt(" v ")) | Div(1, Sqrt(" v ")) | Pow(" v ", -0.5)"
-#define NORMALIZED(first, d) "Div(" first ", Sqrt(" VARIANCE(d) ")) | Mul(" first ", " RSQRT(VARIANCE(d)) ")"
-#define CENTRED "d=Sub(x, mean=ReduceMean(x, _))"
+constexpr PatternPart kParts[] = {
+    // 1 + erf(x / sqrt(2)), or 1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))
+    {"gelu_gate", "Add(erf=Erf(Div(x, ~1.41421356) | Mul(x, ~0.70710678)) | Tanh(@tanh_argument), 1)"},
+    {"tanh_argument", "Mul(~0.79788456, Add(x, @cubic_term)) | Mul(~0.79788456, x, Add(1, Mul(0.044715, x, x)))"},
+    {"cubic_term", "Mul(0.044715, Pow(x, 3) | Mul(x, x, x)) | Mul(x, Mul(0.044715, x, x))"},
+    // min(max(x + 3, 0), 6)
+    {"shifted_relu6", "Clip(Add(x, 3), 0, 6)"},
+
+    // x - mean(x)
+    {"centred", "d=Sub(x, mean=ReduceMean(x, _))"},
+    // centred / sqrt(mean(centred^2) + epsilon)
+    {"variance", "Add(variance=ReduceMean(Pow(@centred, 2) | Mul(@centred, d), _), $epsilon)"},
+    {"inverse_deviation", "Reciprocal(Sqrt(@variance)) | Div(1, Sqrt(@variance)) | Pow(@variance, -0.5)"},
+    {"normalized", "Div(@centred, Sqrt(@variance)) | Mul(@centred, @inverse_deviation)"},
+
+    // The same without the centring: x / sqrt(mean(x^2) + epsilon)
+    {"mean_square", "Add(variance=ReduceMean(Pow(x, 2) | Mul(x, x), _), $epsilon)"},
+    {"inverse_rms", "Reciprocal(Sqrt(@mean_square)) | Div(1, Sqrt(@mean_square)) | Pow(@mean_square, -0.5)"},
+    {"rms_normalized", "Div(x, Sqrt(@mean_square)) | Mul(x, @inverse_rms)"},
+};
 
 constexpr Fusion kDecompositions[] = {
-    {HALF_OF("x", "Add(Erf(Div(x, ~1.41421356) | Mul(x, ~0.70710678)), 1)"),
-     [](Match& m) { return to_unary(m, "Gelu"); }},
-    {HALF_OF("x", "Add(Tanh(" TANH_ARGUMENT "), 1)"),
-     [](Match& m) { return to_unary(m, "Gelu", Attributes().set_string("approximate", "tanh")); }},
-    {"Add?(Mul?(" NORMALIZED(CENTRED, "d") ", scale), bias)", to_normalization},
+    {"Mul(x, @gelu_gate, 0.5) | Div(Mul(x, @gelu_gate), 2) | Mul(x, Div(@gelu_gate, 2))", to_gelu},
+    {"Add?(Mul?(@normalized, scale), bias)", to_normalization},
     // TensorFlow's form: x * gain + (bias - mean * gain).
-    {"Add(Mul(x, gain=Mul(" RSQRT(VARIANCE(CENTRED)) ", scale)), Sub(bias, Mul(mean, gain)))", to_normalization},
-    {"Mul?(" NORMALIZED("x", "x") ", scale)", to_normalization},
+    {"Add(Mul(x, gain=Mul(@inverse_deviation, scale)), Sub(bias, Mul(mean, gain)))", to_normalization},
+    {"Mul?(@rms_normalized, scale)", to_normalization},
     {"Add(Mul(restored=Reshape(norm=InstanceNormalization(grouped=Reshape(x, _), #ones, #zeros), target), #scale), "
      "#bias)",
      to_group_normalization},
@@ -152,15 +164,15 @@ constexpr Fusion kDecompositions[] = {
        return to_unary(m, "Swish", Attributes().set_float("alpha", static_cast<float>(m.scalar("alpha", 1))));
      }},
     {"Mul(x, gate=HardSigmoid(x))", to_hard_swish},
-    {"Div(Mul(x, " RELU6 "), 6) | Mul(x, Div(" RELU6 ", 6)) | Mul(x, " RELU6 ", ~0.16666667)",
+    {"Div(Mul(x, @shifted_relu6), 6) | Mul(x, Div(@shifted_relu6, 6)) | Mul(x, @shifted_relu6, ~0.16666667)",
      [](Match& m) { return to_unary(m, "HardSwish"); }},
-    {"Div(" RELU6 ", 6) | Mul(" RELU6 ", ~0.16666667)",
+    {"Div(@shifted_relu6, 6) | Mul(@shifted_relu6, ~0.16666667)",
      [](Match& m) { return to_unary(m, "HardSigmoid", Attributes().set_float("alpha", 1.0F / 6)); }},
     {"Div(e=Exp(Sub(x, max=ReduceMax(x, _))), sum=ReduceSum(e, _))", to_softmax},
 };
 
 }  // namespace
 
-void fuse_decompositions(Graph& graph) { fuse(graph, kDecompositions, FusionOrder::kConsumersFirst); }
+void fuse_decompositions(Graph& graph) { fuse(graph, kDecompositions, kParts, FusionOrder::kConsumersFirst); }
 
 }  // namespace weft

@@ -207,27 +207,27 @@ bool absorb_quantize(Match& m) {
   return extend_product(m, kFusedRoles.y_scale, {m["s"], zero}, m.node("p").attributes);
 }
 
-#define WEFT_PRODUCTS "p=weft.IntegerConv/weft.IntegerMatMul"
-
 bool fuse_half_weight(Match& m) { return m.type("b").dtype == DType::kFloat16 && fuse_dequantized_weights(m); }
 
 constexpr const char* kWeightProduct = "MatMul/Gemm(a, t=Transpose?(b=DequantizeLinear!(#w, #s, #z?)), bias?)";
 constexpr Fusion kHalfFusions[] = {{kWeightProduct, fuse_half_weight}};
+
+constexpr PatternPart kParts[] = {{"integer_product", "weft.IntegerConv/weft.IntegerMatMul(...)"}};
 
 constexpr Fusion kFusions[] = {
     {"Mul(Cast(p=MatMulInteger/ConvInteger(a, b, za?, zb?)), Mul!(sa, sb))", fuse_scaled_product},
     {"MatMul/Gemm/Conv(a=DequantizeLinear!(...), b=DequantizeLinear!(...), bias?)", fuse_dequantized_operands},
     {kWeightProduct, fuse_dequantized_weights},
     {"Gather(table=DequantizeLinear!(#w, #s, #z?), i)", gather_first},
-    {"Add(" WEFT_PRODUCTS "/weft.DequantizedMatMul/com.microsoft.MatMulNBits(...), bias)", absorb_bias},
-    {"QuantizeLinear(" WEFT_PRODUCTS "(...), s, z?)", absorb_quantize},
-    {"*(" WEFT_PRODUCTS "/weft.DequantizedMatMul(...), ...)", absorb_activation},
+    {"Add(p=(@integer_product | weft.DequantizedMatMul/com.microsoft.MatMulNBits(...)), bias)", absorb_bias},
+    {"QuantizeLinear(p=@integer_product, s, z?)", absorb_quantize},
+    {"*(p=(@integer_product | weft.DequantizedMatMul(...)), ...)", absorb_activation},
 };
 
 }  // namespace
 
 void fuse_quantized_half_weights(Graph& graph) { fuse(graph, kHalfFusions); }
 
-void fuse_quantized(Graph& graph) { fuse(graph, kFusions); }
+void fuse_quantized(Graph& graph) { fuse(graph, kFusions, kParts); }
 
 }  // namespace weft

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "graph/algorithms.h"
-#include "passes/rewrite/pattern_syntax.h"
 
 namespace weft {
 namespace {
@@ -195,10 +194,10 @@ bool Match::replace(std::string_view op, std::span<const ValueId> inputs, const 
 
 bool Match::replace_with(ValueId value) { return forward_value(graph, root().output(), value); }
 
-bool fuse(Graph& graph, std::span<const Fusion> fusions, FusionOrder order) {
+bool fuse(Graph& graph, std::span<const Fusion> fusions, std::span<const PatternPart> parts, FusionOrder order) {
   std::vector<PatternTerm> terms;
   std::vector<int> roots;
-  for (const Fusion& fusion : fusions) roots.push_back(parse_pattern(fusion.pattern, terms));
+  for (const Fusion& fusion : fusions) roots.push_back(parse_pattern(fusion.pattern, parts, terms));
 
   std::vector<NodeId> nodes = topological_order(graph);
   if (order == FusionOrder::kConsumersFirst) std::reverse(nodes.begin(), nodes.end());

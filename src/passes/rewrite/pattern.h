@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "passes/rewrite/pattern_syntax.h"
 #include "passes/rewrite/rewrite.h"
 
 // A fusion is a pattern, and a function that replaces what it matched or declines:
@@ -29,6 +30,7 @@
 //   Op!(a)        A node that others may read as well. It stays for as long as they do. What it reads may too.
 //   name=P        Names what P matched. A name before an optional step is bound only if the step is there.
 //   P|Q  (P|Q)    Alternatives, tried in order. `=` binds tighter than `|`.
+//   @part         A named part of the pattern, from the list given to `fuse`. In @part(a) it is a list of operators.
 //
 // The matcher refuses a match if a value inside it is read elsewhere, is a graph output or is kept.
 namespace weft {
@@ -89,6 +91,7 @@ enum class FusionOrder : uint8_t {
 
 // Visits each node once, and applies the first of the fusions that matches with it as root. Does not enter subgraphs.
 // Returns whether any did.
-bool fuse(Graph& graph, std::span<const Fusion> fusions, FusionOrder order = FusionOrder::kProducersFirst);
+bool fuse(Graph& graph, std::span<const Fusion> fusions, std::span<const PatternPart> parts = {},
+          FusionOrder order = FusionOrder::kProducersFirst);
 
 }  // namespace weft

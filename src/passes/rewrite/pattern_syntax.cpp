@@ -1,5 +1,6 @@
 #include "passes/rewrite/pattern_syntax.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "core/error.h"
@@ -17,7 +18,8 @@ bool is_word_char(char c) {
 
 class Parser {
  public:
-  Parser(const char* pattern, std::vector<PatternTerm>& terms) : pattern_(pattern), at_(pattern), terms_(terms) {}
+  Parser(const char* pattern, std::span<const PatternPart> parts, std::vector<PatternTerm>& terms)
+      : pattern_(pattern), at_(pattern), parts_(parts), terms_(terms) {}
 
   int parse() {
     const int root = alternatives();
@@ -58,6 +60,13 @@ class Parser {
     return name.empty() ? term : add({.kind = Kind::kNamed, .text = name}, {term});
   }
 
+  const char* part(std::string_view name) const {
+    const auto found = std::ranges::find(parts_, name, &PatternPart::name);
+    if (found == parts_.end())
+      fail(ErrorCode::kEngineFailed, "bad pattern \"{}\": no part is named {}", pattern_, name);
+    return found->text;
+  }
+
   int single(std::string_view name) {
     if (accept('(')) {
       const int inner = alternatives();
@@ -73,10 +82,17 @@ class Parser {
       at_ = end;
       return named(name, add(term));
     }
+    const bool is_part = accept('@');
     const char* start = at_;
     while (is_word_char(*at_)) ++at_;
     term.text = {start, at_};
     if (term.text.empty()) expect('a');
+    if (is_part) {
+      const char* text = part(term.text);
+      const bool lists_operators = *at_ == '(' || *at_ == '!' || *at_ == '?';
+      if (!lists_operators) return named(name, Parser(text, parts_, terms_).parse());
+      term.text = text;
+    }
     if (accept('=')) return named(name, single(term.text));
     if (accept(':')) term.output = static_cast<uint8_t>(*at_++ - '0');
     term.shared = accept('!');
@@ -120,11 +136,14 @@ class Parser {
 
   const char* pattern_;
   const char* at_;
+  std::span<const PatternPart> parts_;
   std::vector<PatternTerm>& terms_;
 };
 
 }  // namespace
 
-int parse_pattern(const char* pattern, std::vector<PatternTerm>& terms) { return Parser(pattern, terms).parse(); }
+int parse_pattern(const char* pattern, std::span<const PatternPart> parts, std::vector<PatternTerm>& terms) {
+  return Parser(pattern, parts, terms).parse();
+}
 
 }  // namespace weft

@@ -144,16 +144,16 @@ bool fold_padding(Match& m) {
   return true;
 }
 
-#define CONV "conv=Conv/ConvTranspose(x, #w, #b?)"
+constexpr PatternPart kParts[] = {{"convolution", "conv=Conv/ConvTranspose(x, #w, #b?)"}};
 
 constexpr Fusion kFolds[] = {
-    {"BatchNormalization(" CONV ", #scale, #shift, #mean, #variance)", fold_batch_normalization},
-    {"Add/Sub/Mul/Div(" CONV ", #c)", fold_arithmetic},
+    {"BatchNormalization(@convolution, #scale, #shift, #mean, #variance)", fold_batch_normalization},
+    {"Add/Sub/Mul/Div(@convolution, #c)", fold_arithmetic},
     {"Conv(padded=Pad(x, #pads, #value?), ...)", fold_padding},
 };
 
 }  // namespace
 
-void fold_into_convolutions(Graph& graph) { fuse(graph, kFolds); }
+void fold_into_convolutions(Graph& graph) { fuse(graph, kFolds, kParts); }
 
 }  // namespace weft

@@ -73,18 +73,18 @@ bool unflatten_softmax(Match& m) {
          shapes_equal(shape, result_type(m).shape) && m.replace(softmax.op, {m["x"]});
 }
 
-#define RESHAPE "Reshape/Flatten/Squeeze/Unsqueeze"
+constexpr PatternPart kParts[] = {{"reshape", "Reshape/Flatten/Squeeze/Unsqueeze"}};
 
 constexpr Fusion kNoOps[] = {
     {"Identity(x)", [](Match& m) { return m.replace_with(m["x"]); }},
     {"Dropout(x, ratio?, #training?)", remove_dropout},
     {"Cast(x)", remove_cast},
     {"Cast(wide=Cast!(x))", [](Match& m) { return is_lossless(m.type("x").dtype, m.type("wide").dtype) && bypass(m); }},
-    {RESHAPE "(x, ...)", bypass_if_same_shape},
+    {"@reshape(x, ...)", bypass_if_same_shape},
     {"Expand/Tile(x, #target)", bypass_if_same_shape},
-    {RESHAPE "(" RESHAPE "!(x, ...), ...)", bypass_if_same_shape},
-    {"Reshape(inner=" RESHAPE "(" RESHAPE "?(x, ...), ...), #target)", merge_reshapes},
-    {"Reshape(softmax=Softmax/LogSoftmax/Hardmax(matrix=" RESHAPE "(x, ...)), _)", unflatten_softmax},
+    {"@reshape(@reshape!(x, ...), ...)", bypass_if_same_shape},
+    {"Reshape(inner=@reshape(@reshape?(x, ...), ...), #target)", merge_reshapes},
+    {"Reshape(softmax=Softmax/LogSoftmax/Hardmax(matrix=@reshape(x, ...)), _)", unflatten_softmax},
     {"Slice(x, _, _, _, #steps?)",
      [](Match& m) { return all_equal(m.constant("steps"), 1) && bypass_if_same_shape(m); }},
     {"Pad(x, #pads, ...)", [](Match& m) { return all_equal(m.constant("pads"), 0) && bypass_if_same_shape(m); }},
@@ -98,6 +98,6 @@ constexpr Fusion kNoOps[] = {
 
 }  // namespace
 
-void remove_no_ops(Graph& graph) { fuse(graph, kNoOps); }
+void remove_no_ops(Graph& graph) { fuse(graph, kNoOps, kParts); }
 
 }  // namespace weft
