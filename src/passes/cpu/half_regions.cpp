@@ -27,7 +27,7 @@ constexpr const char* kStepFunctions = "Floor/Ceil/Round/Sign/Mod/Range/TopK/Har
 constexpr const char* kHalfReaders = "IsInf/BitCast";
 
 bool is_mover(const Node& node) {
-  if (node.op.starts_with("Scatter")) return node.attributes.get_string("reduction", "none") == "none";
+  if (is_one_of(node.op, "ScatterElements/ScatterND")) return node.attributes.get_string("reduction", "none") == "none";
   return is_one_of(node.op, kMovers);
 }
 

@@ -24,17 +24,23 @@ constexpr double kWorkPerParameter = 1024;
 // Shape arithmetic goes on when the budget is spent.
 constexpr double kFreeWork = 4096;
 
-// Parts of the names of operators in which an element of the result may depend on most of the input.
-constexpr const char* kDense[] = {"Conv", "Pool", "Attention", "RNN", "GRU", "LSTM", "FT",   "Det",     "LRN",
-                                  "Roi",  "Tree", "NonMax",    "SVM", "Tf",  "Col2", "Bits", "LinearC", "LinearR"};
+// Operators in which an element of the result may depend on most of the input.
+constexpr const char* kDense =
+    "Conv/ConvInteger/ConvTranspose/DeformConv/QLinearConv/com.microsoft.QLinearConv/Col2Im/"
+    "CausalConvWithState/com.microsoft.CausalConvWithState/"
+    "AveragePool/LpPool/MaxPool/GlobalAveragePool/GlobalLpPool/GlobalMaxPool/MaxRoiPool/RoiAlign/LRN/"
+    "com.microsoft.QLinearAveragePool/com.microsoft.QLinearGlobalAveragePool/"
+    "Attention/com.microsoft.Attention/com.microsoft.GroupQueryAttention/com.microsoft.MultiHeadAttention/"
+    "LinearAttention/com.microsoft.LinearAttention/RNN/GRU/LSTM/DFT/STFT/Det/NonMaxSuppression/TfIdfVectorizer/"
+    "com.microsoft.MatMulNBits/com.microsoft.MatMulBnb4/com.microsoft.CDist/"
+    "ai.onnx.ml.LinearClassifier/ai.onnx.ml.LinearRegressor/ai.onnx.ml.SVMClassifier/ai.onnx.ml.SVMRegressor/"
+    "ai.onnx.ml.TreeEnsemble/ai.onnx.ml.TreeEnsembleClassifier/ai.onnx.ml.TreeEnsembleRegressor";
 
 // An upper bound, more or less. `product` is that of the inputs' counts.
 double work_of(const Node& node, double read, double product, double written) {
   if (is_one_of(node.op, "Gather/GatherND/Slice/Shape/Size")) read = 0;
   const double moving = kWorkPerElement * (read + written);
-  if (std::any_of(std::begin(kDense), std::end(kDense), [&](const char* part) { return node.op.contains(part); })) {
-    return moving + read * written;
-  }
+  if (is_one_of(node.op, kDense)) return moving + read * written;
   // Each size of a matrix product is in two of its three tensors.
   const bool multiplies = node.op.contains("MatMul") || node.op.contains("Gemm") || node.op == "Einsum";
   return moving + (multiplies ? std::sqrt(product * written) : 0);

@@ -48,7 +48,7 @@ double subgraph_weight_bytes(const Node& node) {
 
 bool is_product(const Node& node) {
   return node.op.contains("MatMul") || node.op.contains("Gemm") || node.op.contains("Conv") ||
-         is_one_of(node.op, "LSTM/GRU/RNN/Einsum/com.microsoft.Attention/com.microsoft.QAttention");
+         is_one_of(node.op, "LSTM/GRU/RNN/Einsum/com.microsoft.Attention");
 }
 
 // Multiplications and additions, for a product with these weights, if it has any.

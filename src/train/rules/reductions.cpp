@@ -1,12 +1,15 @@
 // Reductions, global pools, operators along one axis, and the losses.
 #include <algorithm>
 
+#include "passes/rewrite/rewrite.h"
 #include "train/rules/idioms.h"
 
 namespace weft::train {
 namespace {
 
-bool is_global_pool(const Backward& g) { return g.node().op.starts_with("Global"); }
+bool is_global_pool(const Backward& g) {
+  return is_one_of(g.node().op, "GlobalAveragePool/GlobalLpPool/GlobalMaxPool");
+}
 
 // Something of the output's shape, made to broadcast against the input.
 Var with_axes(const Backward& g, Var reduced) {
