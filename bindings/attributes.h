@@ -1,11 +1,13 @@
 #pragma once
 
-#include "formats/json/document.h"
+#include "convert.h"
 #include "graph/attributes.h"
 
 namespace weft::bindings {
 
-// Each item is [name, form, value], as web/model/graph/graph.ts encodes it. Tensors are on the stack, the first on top.
-void set_attributes(const weft::Json& list, Attributes& attributes);
+// Applies each AttributeChange. Tensors are on the stack, the first on top.
+void set_attributes(const std::vector<Fields>& changes, Attributes& attributes);
+
+ValueType parse_type(const std::string& json);
 
 }  // namespace weft::bindings

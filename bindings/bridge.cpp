@@ -1,6 +1,5 @@
 #include "bridge.h"
 
-#include <cstdlib>
 #include <new>
 #include <stdexcept>
 #include <unordered_map>
@@ -27,13 +26,16 @@ Error& last_error() {
   return error;
 }
 
-std::string error_field(int field) {
+val last_failure() {
   const Error& error = last_error();
-  return field == 0 ? std::string(error_code_name(error.code)) : (field == 1 ? error.message : error.node);
+  return Record()
+      .set("code", text_to_js(error_code_name(error.code)))
+      .set("message", text_to_js(error.message))
+      .set("node", text_to_js(error.node));
 }
 
-double mailbox_address() { return reinterpret_cast<uintptr_t>(&mailbox); }
-double abort_flag_address() { return reinterpret_cast<uintptr_t>(&abort_flag()); }
+double mailbox_address() { return address_of(&mailbox); }
+double abort_flag_address() { return address_of(&abort_flag()); }
 double live_bytes() { return static_cast<double>(memory_stats().live_bytes); }
 double peak_bytes() { return static_cast<double>(memory_stats().peak_bytes); }
 void reset_peak() { reset_peak_bytes(); }
@@ -50,14 +52,7 @@ void grow_pool(int threads) {
 
 Mailbox mailbox;
 
-Text::Text(const std::string& text) : wire(static_cast<Wire>(std::malloc(sizeof(size_t) + text.size()))) {
-  if (wire == nullptr) throw std::bad_alloc();
-  wire->length = text.copy(wire->data, text.size());
-}
-
-Text::operator std::string() const { return {wire->data, wire->length}; }
-
-int32_t add_object(std::shared_ptr<void> object, const void* type) {
+Handle add_object(std::shared_ptr<void> object, const void* type) {
   // Wraps after two billion objects, skipping those still alive.
   static int32_t last = 0;
   do {
@@ -67,13 +62,13 @@ int32_t add_object(std::shared_ptr<void> object, const void* type) {
   return last;
 }
 
-const std::shared_ptr<void>& find_object(int32_t handle, const void* type) {
+const std::shared_ptr<void>& find_object(Handle handle, const void* type) {
   const auto found = objects().find(handle);
   if (found == objects().end() || found->second.type != type) fail(ErrorCode::kDisposed, "the object was disposed");
   return found->second.pointer;
 }
 
-void release_object(int32_t handle) { objects().erase(handle); }
+void release_object(Handle handle) { objects().erase(handle); }
 
 void record_failure() noexcept {
   mailbox.failed = 1;
@@ -93,7 +88,7 @@ void record_failure() noexcept {
 }
 
 EMSCRIPTEN_BINDINGS(bridge) {
-  bind<error_field>("errorField");
+  bind<last_failure>("lastFailure");
   bind<mailbox_address>("mailboxAddress");
   bind<abort_flag_address>("abortFlagAddress");
   bind<release_object>("release");

@@ -2,15 +2,11 @@
 
 #include "attributes.h"
 #include "bridge.h"
-#include "formats/json/graph_json.h"
-#include "json_text.h"
 #include "passes/rewrite/rewrite.h"
-#include "session/graph_editor.h"
 #include "session/imported_model.h"
 #include "session/tracer.h"
 
-// Eager operators, traces and functions; web/ops is the other side. What a warm call needs has a function of its own
-// and passes only numbers. One function serves all else, since each bound one costs its own glue.
+// Eager operators, traces, functions and imported models; web/ops is the other side.
 namespace weft::bindings {
 
 EagerState& eager_state() {
@@ -25,132 +21,133 @@ int32_t give_results(std::vector<Value> results) {
 
 namespace {
 
+void configure_eager(size_t threads, const std::optional<uint64_t>& seed) {
+  eager_state().threads = threads;
+  if (seed) eager_state().run.random = Random(*seed);
+}
+
+bool is_view(const std::string& op) { return (require_op(op).traits & kView) != 0; }
+size_t usual_outputs(const std::string& op) { return usual_output_count(require_op(op), {}, {2}); }
+
+Handle make_operator(const std::string& op, const std::vector<Fields>& changes, size_t outputs) {
+  Attributes attributes;
+  set_attributes(changes, attributes);
+  return add(std::make_shared<EagerOperator>(op, std::move(attributes), outputs));
+}
+
 // These two take their inputs off the stack, and return how many outputs they leave there.
-int32_t apply_operator(int32_t op, int32_t count) {
+int32_t apply_operator(Handle op, int32_t count) {
   std::vector<Value> inputs = take_values(count);
   return give_results(get<EagerOperator>(op).apply(inputs, eager_state()));
 }
 
-// If the first inputs are `donated`, a list of their handles is on top of the stack.
-int32_t call_function(int32_t function, int32_t count, int32_t donated) {
-  const Tensor handles = donated > 0 ? take_values(1)[0].tensor() : Tensor();
+// `donated` has the handles of the first inputs, each of which is released just before its last use.
+int32_t call_function(Handle function, int32_t count, const std::optional<Ids>& donated) {
   std::vector<Value> inputs = take_values(count);
   return give_results(get<Function>(function).run(inputs, eager_state(), [&](size_t input) {
-    if (input < handles.count()) release_object(handles.data<int32_t>()[input]);
+    if (donated && input < donated->size()) release_object((*donated)[input]);
   }));
 }
 
-int32_t id_of(const Json& json) { return static_cast<int32_t>(json.as_int()); }
+Handle add_function(const Graph& graph) { return add(std::make_shared<Function>(graph)); }
+Handle add_model(Model model) { return add(std::make_shared<Model>(std::move(model))); }
 
-std::vector<ValueId> ids_of(const Json& list) {
-  std::vector<ValueId> ids;
-  for (const Json& item : list.items()) ids.push_back(id_of(item));
-  return ids;
+val describe_value(const Graph& graph, ValueId id) { return Record().set("id", id).set("type", graph.value(id).type); }
+
+Handle begin_trace(const std::string& name) { return add(std::make_shared<Tracer>(name)); }
+
+val trace_input(Handle trace, const std::string& type) {
+  Tracer& tracer = get<Tracer>(trace);
+  return describe_value(tracer.graph(), tracer.add_input(parse_type(type)));
 }
 
-std::vector<std::string> names_of(const Json& list) {
-  std::vector<std::string> names;
-  for (const Json& item : list.items()) names.push_back(item.as_string());
-  return names;
+ValueId trace_constant(Handle trace) { return get<Tracer>(trace).add_constant(take_values(1)[0]); }
+
+val trace_node(Handle trace, const Fields& request) {
+  Tracer& tracer = get<Tracer>(trace);
+  Node node = {.op = request.get<std::string>("op"),
+               .name = request.get<std::string>("name"),
+               .inputs = request.get<Ids>("inputs")};
+  set_attributes(request.get<std::vector<Fields>>("attributes"), node.attributes);
+  const auto subgraphs = request.get<std::vector<Fields>>("subgraphs");
+  for (const Fields& subgraph : subgraphs) {
+    attach_subgraph(node, subgraph.get<std::string>("name"), get<Function>(subgraph.get<Handle>("fn")),
+                    subgraph.get<Ids>("captures"));
+  }
+  const Node& added = tracer.add_node(std::move(node), request.get<size_t>("outputs"), !subgraphs.empty());
+  return list_to_js(added.outputs, [&](ValueId id) { return describe_value(tracer.graph(), id); });
 }
 
-std::string number(int32_t value) { return format("{}", value); }
-std::string add_function(const Graph& graph) { return number(add(std::make_shared<Function>(graph))); }
-std::string add_model(Model model) { return number(add(std::make_shared<Model>(std::move(model)))); }
+Handle finish_trace(Handle trace, const Ids& outputs) { return add_function(get<Tracer>(trace).finish(outputs)); }
 
-std::string describe_value(const Graph& graph, ValueId id) {
-  return format("[{},{}]", id, type_to_json(graph.value(id).type));
+val function_types(Handle function) {
+  const Graph& graph = get<Function>(function).graph();
+  const auto type_of = [&](const Port& port) { return graph.value(port.value).type; };
+  return Record()
+      .set("inputs", list_to_js(graph.inputs(), type_of))
+      .set("outputs", list_to_js(graph.outputs(), type_of));
 }
 
-// [name, type] for each input, and then for each output.
-std::string describe_ports(const Graph& graph, bool as_declared) {
-  std::string both = "[";
-  for (const std::vector<Port>* ports : {&graph.inputs(), &graph.outputs()}) {
-    std::string list = "[";
-    for (const Port& port : *ports) {
-      const ValueType& type = as_declared ? port.declared : graph.value(port.value).type;
-      append_item(list, format("[{},{}]", json_name(port.name), type_to_json(type)));
-    }
-    append_item(both, list + ']');
-  }
-  return both + ']';
+bool same_function(Handle a, Handle b) { return same_graph(get<Function>(a).graph(), get<Function>(b).graph()); }
+
+Handle portable_function(Handle function, const Names& names) {
+  return add_model(get<Function>(function).portable(names));
 }
 
-// The arguments are the operator, its attributes, the node's name, its inputs, the number of outputs, and a list of
-// [attribute, function, captures].
-std::string add_node(Tracer& tracer, std::span<const Json> args) {
-  Node node = {.op = args[0].text, .name = args[2].text, .inputs = ids_of(args[3])};
-  set_attributes(args[1], node.attributes);
-  for (const Json& item : args[5].items()) {
-    attach_subgraph(node, item.children[0].text, get<Function>(id_of(item.children[1])), ids_of(item.children[2]));
-  }
-  std::string list = "[";
-  for (const ValueId id : tracer.add_node(std::move(node), id_of(args[4]), !args[5].children.empty()).outputs) {
-    append_item(list, describe_value(tracer.graph(), id));
-  }
-  return list + ']';
+// Uses up the model.
+Handle import_model(Handle model) { return add(std::make_shared<ImportedModel>(std::move(get<Model>(model)))); }
+
+val describe_port(const Port& port) { return Record().set("name", port.name).set("type", port.declared); }
+
+val describe_weight(const ImportedModel::Weight& weight) {
+  return Record().set("name", weight.name).set("isParameter", weight.is_parameter);
 }
 
-std::string describe_import(const ImportedModel& model) {
-  std::string list = "[";
-  for (const ImportedModel::Weight& weight : model.weights()) {
-    append_item(list, format("[{},{}]", json_name(weight.name), weight.is_parameter));
-  }
-  return format("[{}],{},{}]", list, describe_ports(model.graph(), true), json_name(model.graph().name));
+val describe_import(Handle imported) {
+  const ImportedModel& model = get<ImportedModel>(imported);
+  return Record()
+      .set("name", model.graph().name)
+      .set("inputs", list_to_js(model.graph().inputs(), describe_port))
+      .set("outputs", list_to_js(model.graph().outputs(), describe_port))
+      .set("weights", list_to_js(model.weights(), describe_weight));
 }
 
-// `json` is [method, argument, ...]. Most methods take the number of an object first.
-std::string ask_functions(const std::string& json) {
-  const Json request = parse_json(json);
-  const std::string_view method = request.children[0].text;
-  const Json& first = request.children[1];
-  const std::span<const Json> args = request.items().subspan(2);
-  if (method == "beginTrace") return number(add(std::make_shared<Tracer>(first.text)));
-  if (method == "isView") return number((require_op(first.text).traits & kView) != 0 ? 1 : 0);
-  if (method == "usualOutputs") return format("{}", usual_output_count(require_op(first.text), {}, {2}));
-  if (method == "operator") {
-    Attributes attributes;
-    set_attributes(args[0], attributes);
-    return number(add(std::make_shared<EagerOperator>(first.text, std::move(attributes), id_of(args[1]))));
-  }
+int32_t push_weights(Handle imported) {
+  std::vector<Value> values;
+  for (const auto& weight : get<ImportedModel>(imported).weights()) values.emplace_back(weight.constant->tensor());
+  return give_results(std::move(values));
+}
 
-  const int32_t id = id_of(first);
-  if (method == "addNode") return add_node(get<Tracer>(id), args);
-  if (method == "addInput") {
-    Tracer& tracer = get<Tracer>(id);
-    return describe_value(tracer.graph(), tracer.add_input(type_from_json(args[0])));
-  }
-  if (method == "addConstant") return number(get<Tracer>(id).add_constant(take_values(1)[0]));
-  if (method == "finishTrace") return add_function(get<Tracer>(id).finish(ids_of(args[0])));
-  if (method == "typeOfHeld") return type_to_json(get<Value>(id).type());
-  if (method == "ports") return describe_ports(get<Function>(id).graph(), false);
-  if (method == "same")
-    return format("{}", same_graph(get<Function>(id).graph(), get<Function>(id_of(args[0])).graph()));
-  if (method == "portable") return add_model(get<Function>(id).portable(names_of(args[0])));
-  // These two use up a model.
-  if (method == "edit") return number(add(std::make_shared<GraphEditor>(std::move(get<Model>(id)))));
-  if (method == "import") return number(add(std::make_shared<ImportedModel>(std::move(get<Model>(id)))));
-  if (method == "describeImport") return describe_import(get<ImportedModel>(id));
-  if (method == "pushWeights") {
-    std::vector<Value> values;
-    for (const auto& weight : get<ImportedModel>(id).weights()) values.emplace_back(weight.constant->tensor());
-    return number(give_results(std::move(values)));
-  }
-  if (method == "bind") return add_function(get<ImportedModel>(id).bind(names_of(args[0])));
-  if (method == "withWeights") {
-    return add_model(get<ImportedModel>(id).with_weights(names_of(args[0]), take_values(args[0].children.size())));
-  }
-  eager_state().threads = static_cast<size_t>(id);  // configure
-  if (args[0].is_number()) eager_state().run.random = Random(args[0].as_uint());
-  return "0";
+Handle bind_import(Handle imported, const Names& names) {
+  return add_function(get<ImportedModel>(imported).bind(names));
+}
+
+Handle with_weights(Handle imported, const Names& names) {
+  return add_model(get<ImportedModel>(imported).with_weights(names, take_values(names.size())));
 }
 
 }  // namespace
 
 EMSCRIPTEN_BINDINGS(functions) {
+  bind<configure_eager>("configureEager");
+  bind<is_view>("isView");
+  bind<usual_outputs>("usualOutputs");
+  bind<make_operator>("makeOperator");
   bind<apply_operator>("applyOperator");
+  bind<begin_trace>("beginTrace");
+  bind<trace_input>("traceInput");
+  bind<trace_constant>("traceConstant");
+  bind<trace_node>("traceNode");
+  bind<finish_trace>("finishTrace");
   bind<call_function>("callFunction");
-  bind<ask_functions>("askFunctions");
+  bind<function_types>("functionTypes");
+  bind<same_function>("sameFunction");
+  bind<portable_function>("portableFunction");
+  bind<import_model>("importModel");
+  bind<describe_import>("describeImport");
+  bind<push_weights>("pushWeights");
+  bind<bind_import>("bindImport");
+  bind<with_weights>("withWeights");
 }
 
 }  // namespace weft::bindings

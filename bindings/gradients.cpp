@@ -1,5 +1,4 @@
 #include "bridge.h"
-#include "formats/json/document.h"
 #include "session/function.h"
 #include "session/peak_bytes.h"
 #include "train/differentiate.h"
@@ -8,24 +7,45 @@
 namespace weft::bindings {
 namespace {
 
-// `json` is [function, sources, form, automatic, budget, threads, dump]. The answer is [whether marks were nested,
-// function, ...], and ends with the function that recomputes nothing if `dump` is set.
-std::string differentiate(const std::string& json) {
-  const Json request = parse_json(json);
-  const auto field = [&](size_t index) { return request.children[index].as_int(); };
-  std::vector<int64_t> sources;
-  for (const Json& source : request.children[1].items()) sources.push_back(source.as_int());
-  const bool is_automatic = field(3) != 0, has_budget = field(4) >= 0;
-  const train::Derivative derivative(get<Function>(static_cast<int32_t>(field(0))).graph(), sources,
-                                     static_cast<train::GradientForm>(field(2)), is_automatic || has_budget);
-  const auto measure = [&](const Graph& graph) { return measure_peak_bytes(graph, static_cast<size_t>(field(5))); };
-  std::vector<Graph> graphs = derivative.build(has_budget     ? derivative.marks_within(field(4), measure)
-                                               : is_automatic ? derivative.leanest_marks()
-                                                              : derivative.own_marks());
-  if (field(6) != 0) graphs.push_back(std::move(derivative.build({})[0]));
-  std::string answer = format("[{}", derivative.had_nested_marks());
-  for (const Graph& graph : graphs) answer += format(",{}", add(std::make_shared<Function>(graph)));
-  return answer + ']';
+struct GradientRequest {
+  std::vector<int64_t> sources;  // The inputs by which to differentiate.
+  train::GradientForm form;
+  // What to recompute: enough to fit the budget, or else what saves the most, or else what the function marks.
+  std::optional<int64_t> memory_budget;
+  bool is_automatic = false;
+  size_t threads = 1;  // With which a budget is measured.
+  bool dump = false;   // Adds, as the last graph, the one that recomputes nothing.
+};
+
+struct Gradients {
+  std::vector<Graph> graphs;
+  bool had_nested_marks = false;
+};
+
+Gradients derive_gradients(const Graph& function, const GradientRequest& request) {
+  const train::Derivative derivative(function, request.sources, request.form,
+                                     request.is_automatic || request.memory_budget.has_value());
+  const auto measure = [&](const Graph& graph) { return measure_peak_bytes(graph, request.threads); };
+  std::vector<Graph> graphs =
+      derivative.build(request.memory_budget  ? derivative.marks_within(*request.memory_budget, measure)
+                       : request.is_automatic ? derivative.leanest_marks()
+                                              : derivative.own_marks());
+  if (request.dump) graphs.push_back(std::move(derivative.build({})[0]));
+  return {.graphs = std::move(graphs), .had_nested_marks = derivative.had_nested_marks()};
+}
+
+val differentiate(Handle function, const Fields& fields) {
+  const GradientRequest request = {.sources = fields.get<std::vector<int64_t>>("sources"),
+                                   .form = fields.get<train::GradientForm>("form"),
+                                   .memory_budget = fields.find<int64_t>("memoryBudget"),
+                                   .is_automatic = fields.get<bool>("isAutomatic"),
+                                   .threads = fields.get<size_t>("threads"),
+                                   .dump = fields.get<bool>("dump")};
+  const Gradients gradients = derive_gradients(get<Function>(function).graph(), request);
+  const auto add_function = [](const Graph& graph) { return add(std::make_shared<Function>(graph)); };
+  return Record()
+      .set("functions", list_to_js(gradients.graphs, add_function))
+      .set("hadNestedMarks", gradients.had_nested_marks);
 }
 
 }  // namespace

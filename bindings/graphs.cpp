@@ -1,227 +1,327 @@
 #include <algorithm>
 #include <new>
+#include <variant>
 
 #include "attributes.h"
 #include "bridge.h"
 #include "formats/json/graph_json.h"
 #include "graph/algorithms.h"
-#include "json_text.h"
 #include "session/graph_editor.h"
 #include "session/session.h"
 
-// Editable graphs. One function serves every method of web/model/graph/graph.ts, since each bound one costs glue.
+// Editable graphs; web/model/graph/graph.ts is the other side.
 namespace weft::bindings {
 namespace {
 
-using Kind = Json::Kind;
+// A node or a value as a user names it: by its id or by its name.
+using Ref = std::variant<int64_t, std::string>;
+// A list in which an operand may be omitted.
+using OptionalRefs = std::vector<std::optional<Ref>>;
 
-// One call of a method: its graph, and its arguments.
-struct Call {
-  GraphEditor& editor;
-  const Graph& graph;
-  std::span<const Json> args;
+int32_t narrow_id(int64_t id) { return static_cast<int32_t>(std::clamp<int64_t>(id, kNoId, INT32_MAX)); }
 
-  // By name or id. kNoId if there is none.
-  int32_t find(const Json& ref, bool is_node) const {
-    if (ref.kind == Kind::kString) return is_node ? editor.find_node(ref.text) : graph.find_value(ref.text);
-    const auto id = static_cast<int32_t>(std::clamp<int64_t>(ref.as_int(), kNoId, INT32_MAX));
-    return (is_node ? graph.has_node(id) : graph.has_value(id)) ? id : kNoId;
+[[noreturn]] void refuse(const char* what, const Ref& ref) {
+  if (const auto* name = std::get_if<std::string>(&ref)) {
+    fail(ErrorCode::kInvalidInput, "the graph has no {} \"{}\"", what, *name);
   }
-
-  int32_t require(const Json& ref, bool is_node) const {
-    const int32_t id = find(ref, is_node);
-    if (id != kNoId) return id;
-    const char* what = is_node ? "node" : "value";
-    if (ref.kind == Kind::kString) fail(ErrorCode::kInvalidInput, "the graph has no {} \"{}\"", what, ref.text);
-    fail(ErrorCode::kInvalidInput, "the graph has no {} {}: it was removed, or is of another graph", what, ref.integer);
-  }
-
-  ValueId value(size_t index) const { return require(args[index], false); }
-  NodeId node(size_t index) const { return require(args[index], true); }
-  const std::string& text(size_t index) const { return args[index].as_string(); }
-  ValueId value_or_none(const Json& ref) const { return ref.kind == Kind::kNull ? kNoId : require(ref, false); }
-
-  std::vector<ValueId> values(size_t index) const {
-    std::vector<ValueId> ids;
-    for (const Json& ref : args[index].items()) ids.push_back(value_or_none(ref));
-    return ids;
-  }
-};
-
-Tensor take_tensor() { return take_values(1)[0].tensor(); }
-
-std::string id_text(int32_t id) { return id == kNoId ? "null" : format("{}", id); }
-
-std::string ids_text(std::span<const int32_t> ids) {
-  std::string list = "[";
-  for (const int32_t id : ids) append_item(list, id_text(id));
-  return list + ']';
+  fail(ErrorCode::kInvalidInput, "the graph has no {} {}: it was removed, or is of another graph", what,
+       std::get<int64_t>(ref));
 }
 
-int32_t add_editor(Model model) { return add(std::make_shared<GraphEditor>(std::move(model))); }
-
-// Tensors go on the stack, the last on top.
-std::string describe_attributes(const Attributes& attributes) {
-  std::string list = "[";
-  for (const Attribute& attribute : attributes) {
-    const bool is_tensor = attribute.kind() == AttributeKind::kTensor;
-    const bool is_graph = attribute.kind() == AttributeKind::kGraph;
-    if (is_tensor) value_stack().emplace_back(attribute.as_tensor());
-    append_item(list, format(R"([{},"{}",{}])", json_name(attribute.name()),
-                             is_tensor ? "tensor" : (is_graph ? "graph" : "json"),
-                             is_tensor || is_graph ? "0" : attribute_to_json(attribute)));
-  }
-  return list + ']';
+NodeId find_node(const GraphEditor& editor, const Ref& ref) {
+  if (const auto* name = std::get_if<std::string>(&ref)) return editor.find_node(*name);
+  const NodeId id = narrow_id(std::get<int64_t>(ref));
+  return editor.graph().has_node(id) ? id : kNoId;
 }
 
-std::string describe_ports(const std::vector<Port>& ports) {
-  std::string list = "[";
-  for (const Port& port : ports) append_item(list, format("[{},{}]", json_name(port.name), port.value));
-  return list + ']';
+ValueId find_value(const GraphEditor& editor, const Ref& ref) {
+  if (const auto* name = std::get_if<std::string>(&ref)) return editor.graph().find_value(*name);
+  const ValueId id = narrow_id(std::get<int64_t>(ref));
+  return editor.graph().has_value(id) ? id : kNoId;
 }
 
-// An output that is given by a new name, or by '', is made here, and taken back if the node is refused.
-std::string add_node(const Call& call) {
-  Node node = {.op = call.text(0), .name = call.text(1), .inputs = call.values(2), .captures = call.values(4)};
-  set_attributes(call.args[5], node.attributes);
-  Graph& graph = call.editor.edit();
+NodeId require_node(const GraphEditor& editor, const Ref& ref) {
+  const NodeId id = find_node(editor, ref);
+  if (id == kNoId) refuse("node", ref);
+  return id;
+}
+
+ValueId require_value(const GraphEditor& editor, const Ref& ref) {
+  const ValueId id = find_value(editor, ref);
+  if (id == kNoId) refuse("value", ref);
+  return id;
+}
+
+std::vector<ValueId> require_values(const GraphEditor& editor, const OptionalRefs& refs) {
+  std::vector<ValueId> ids;
+  for (const std::optional<Ref>& ref : refs) ids.push_back(ref ? require_value(editor, *ref) : kNoId);
+  return ids;
+}
+
+NodeId add_node_with_outputs(GraphEditor& editor, Node node, const OptionalRefs& outputs) {
+  Graph& graph = editor.edit();
   const ValueId first_new = graph.value_limit();
   try {
-    for (const Json& ref : call.args[3].items()) {
-      const bool is_new = ref.kind == Kind::kString && graph.find_value(ref.text) == kNoId;
-      node.outputs.push_back(is_new ? graph.add_value(ref.text) : call.value_or_none(ref));
+    for (const std::optional<Ref>& ref : outputs) {
+      const std::string* name = ref ? std::get_if<std::string>(&*ref) : nullptr;
+      if (name != nullptr && graph.find_value(*name) == kNoId) {
+        node.outputs.push_back(graph.add_value(*name));
+      } else {
+        node.outputs.push_back(ref ? require_value(editor, *ref) : kNoId);
+      }
     }
-    const NodeId id = call.editor.add_node(std::move(node));
-    return id_text(id);
+    return editor.add_node(std::move(node));
   } catch (const Error&) {
     for (ValueId id = first_new; id < graph.value_limit(); ++id) graph.remove_value(id);
     throw;
   }
 }
 
-std::string query(const Call& call, std::string_view method) {
-  const Graph& graph = call.graph;
-  if (method == "findValue" || method == "findNode") return id_text(call.find(call.args[0], method == "findNode"));
-  if (method == "nodes") return ids_text(graph.node_ids());
-  if (method == "captures") return ids_text(graph.captures());
-  if (method == "inputs") return describe_ports(graph.inputs());
-  if (method == "outputs") return describe_ports(graph.outputs());
-  if (method == "parameterCount") return format("{}", parameter_count(graph));
-  if (method == "typeOf") return type_to_json(call.editor.type_of(call.value(0)));
-  if (method == "snapshot") return id_text(add(std::make_shared<Model>(call.editor.snapshot())));
-  if (method == "values") {
-    std::vector<ValueId> ids;
-    for (ValueId id = 0; id < graph.value_limit(); ++id) {
-      if (graph.has_value(id)) ids.push_back(id);
-    }
-    return ids_text(ids);
+const Graph& require_subgraph(const GraphEditor& editor, const Ref& ref, const std::string& name) {
+  const Node& node = editor.graph().node(require_node(editor, ref));
+  const Attribute* attribute = node.attributes.find(name);
+  if (attribute == nullptr) {
+    fail(ErrorCode::kInvalidInput, "{} has no subgraph \"{}\"", describe_node(editor.graph(), node), name);
   }
-  if (method == "value") {
-    const GraphValue& value = graph.value(call.value(0));
-    return format("[{},{},{},{},{}]", call.value(0), json_name(value.name), value.constant != nullptr,
-                  id_text(value.producer), ids_text(value.consumers));
-  }
-  if (method == "node") {
-    const Node& node = graph.node(call.node(0));
-    return format("[{},{},{},{},{},{},{},{}]", call.node(0), json_name(node.name), json_name(node.op),
-                  ids_text(node.inputs), ids_text(node.outputs), ids_text(node.captures),
-                  describe_attributes(node.attributes), ids_text(node.after));
-  }
-  if (method == "subgraph") {
-    const Node& node = graph.node(call.node(0));
-    const Attribute* attribute = node.attributes.find(call.text(1));
-    if (attribute == nullptr) {
-      fail(ErrorCode::kInvalidInput, "{} has no subgraph \"{}\"", describe_node(graph, node), call.text(1));
-    }
-    return id_text(add_editor({.graph = attribute->as_graph()}));
-  }
-  const GraphValue& value = graph.value(call.value(0));  // readConstant
+  return attribute->as_graph();
+}
+
+const Constant& require_constant(const GraphEditor& editor, const Ref& ref) {
+  const GraphValue& value = editor.graph().value(require_value(editor, ref));
   if (!value.constant) fail(ErrorCode::kInvalidInput, "\"{}\" is not a constant", value.name);
-  value_stack().emplace_back(value.constant->tensor());
-  return "0";
+  return *value.constant;
 }
 
-// Empty if the method is a query.
-std::string edit(const Call& call, std::string_view method) {
-  GraphEditor& editor = call.editor;
-  if (method == "addNode") return add_node(call);
-  if (method == "addValue") return id_text(editor.edit().add_value(call.text(0), type_from_json(call.args[1])));
-  if (method == "addConstant") return id_text(editor.edit().add_constant(take_tensor(), call.text(0)));
-  if (method == "setConstant") {
-    editor.edit().set_constant(call.value(0), std::make_shared<Constant>(take_tensor()));
-  } else if (method == "removeNode") {
-    editor.edit().remove_node(call.node(0));
-  } else if (method == "removeValue") {
-    editor.remove_value(call.value(0));
-  } else if (method == "replaceInput") {
-    editor.edit().set_input(call.node(0), static_cast<size_t>(call.args[1].as_int()), call.value_or_none(call.args[2]));
-  } else if (method == "replaceUses") {
-    editor.replace_uses(call.value(0), call.value(1));
-  } else if (method == "setType") {
-    editor.declare_type(call.value(0), type_from_json(call.args[1]));
-  } else if (method == "setCaptures") {
-    editor.edit().set_captures(call.values(0));
-  } else if (method == "updateNode") {
-    Node node = call.graph.node(call.node(0));
-    set_attributes(call.args[1], node.attributes);
-    if (call.args[2].kind != Kind::kNull) node.captures = call.values(2);
-    editor.edit().replace_node(call.node(0), std::move(node));
-  } else if (method == "setInputs" || method == "setOutputs") {
-    std::vector<Port> ports;
-    for (const Json& port : call.args[0].items()) {
-      ports.push_back({.value = call.require(port.children[1], false), .name = port.children[0].text});
-    }
-    editor.set_ports(std::move(ports), method == "setInputs");
-  } else {
-    return {};
+Ref ref_of(const val& ref) { return ref.isString() ? Ref(text_from_js(ref)) : Ref(from_js<int64_t>(ref)); }
+
+OptionalRefs refs_of(const val& list) {
+  OptionalRefs refs;
+  for (const val& ref : from_js<std::vector<val>>(list)) {
+    refs.push_back(ref.isNull() ? std::nullopt : std::optional(ref_of(ref)));
   }
-  return "0";
+  return refs;
 }
 
-// From a session's portable graph, or empty for zero.
-int32_t open_graph(int32_t session, const std::string& name) {
-  Model model = session == 0 ? Model() : get<Session>(session).exported();
-  if (session == 0) model.graph.name = name;
+val id_or_null(int32_t id) { return id == kNoId ? val::null() : to_js(id); }
+val describe_ids(std::span<const int32_t> ids) { return list_to_js(ids, id_or_null); }
+val describe_port(const Port& port) { return Record().set("name", port.name).set("value", port.value); }
+
+const Graph& graph_of(Handle graph) { return get<GraphEditor>(graph).graph(); }
+Handle add_editor(Model model) { return add(std::make_shared<GraphEditor>(std::move(model))); }
+
+Handle create_graph(const std::string& name) {
+  Model model;
+  model.graph.name = name;
+  return add_editor(std::move(model));
+}
+
+Handle edit_session(Handle session) {
+  Model model = get<Session>(session).exported();
   detach_constants(model.graph);
   return add_editor(std::move(model));
 }
 
-// `json` is [method, argument, ...].
-std::string call_graph(int32_t handle, const std::string& json) {
-  GraphEditor& editor = get<GraphEditor>(handle);
-  const Json request = parse_json(json);
-  const Call call = {editor, editor.graph(), request.items().subspan(1)};
-  const std::string& method = request.children[0].text;
-  try {
-    if (std::string answer = edit(call, method); !answer.empty()) return answer;
-  } catch (const std::bad_alloc&) {
-    // Half an edit leaves the graph's indices untrue, and a later call would follow them out of bounds.
-    release_object(handle);
-    throw;
+// Uses up the model.
+Handle edit_model(Handle model) { return add_editor(std::move(get<Model>(model))); }
+
+Handle edit_subgraph(Handle graph, const val& node, const std::string& name) {
+  return add_editor({.graph = require_subgraph(get<GraphEditor>(graph), ref_of(node), name)});
+}
+
+Handle snapshot(Handle graph) { return add(std::make_shared<Model>(get<GraphEditor>(graph).snapshot())); }
+
+val inputs(Handle graph) { return list_to_js(graph_of(graph).inputs(), describe_port); }
+val outputs(Handle graph) { return list_to_js(graph_of(graph).outputs(), describe_port); }
+val captures(Handle graph) { return describe_ids(graph_of(graph).captures()); }
+double count_parameters(Handle graph) { return static_cast<double>(parameter_count(graph_of(graph))); }
+val node_ids(Handle graph) { return describe_ids(graph_of(graph).node_ids()); }
+
+val value_ids(Handle handle) {
+  const Graph& graph = graph_of(handle);
+  val ids = val::array();
+  for (ValueId id = 0; id < graph.value_limit(); ++id) {
+    if (graph.has_value(id)) append(ids, to_js(id));
   }
-  return query(call, method);
+  return ids;
+}
+
+bool has_node(Handle graph, const val& node) { return find_node(get<GraphEditor>(graph), ref_of(node)) != kNoId; }
+bool has_value(Handle graph, const val& value) { return find_value(get<GraphEditor>(graph), ref_of(value)) != kNoId; }
+
+// The tensors among its attributes go on the stack, the first on top.
+val read_node(Handle graph, const val& ref) {
+  const NodeId id = require_node(get<GraphEditor>(graph), ref_of(ref));
+  const Node& node = graph_of(graph).node(id);
+  val attributes = val::array();
+  val subgraphs = val::array();
+  std::vector<Value> tensors;
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.kind() == AttributeKind::kGraph) {
+      append(subgraphs, to_js(attribute.name()));
+    } else if (attribute.kind() == AttributeKind::kTensor) {
+      tensors.emplace_back(attribute.as_tensor());
+      append(attributes, Record().set("name", attribute.name()));
+    } else {
+      append(attributes, Record().set("name", attribute.name()).set("value", json_to_js(attribute_to_json(attribute))));
+    }
+  }
+  give_values(tensors);
+  return Record()
+      .set("id", id)
+      .set("name", node.name)
+      .set("op", node.op)
+      .set("inputs", describe_ids(node.inputs))
+      .set("outputs", describe_ids(node.outputs))
+      .set("captures", describe_ids(node.captures))
+      .set("attributes", attributes)
+      .set("subgraphs", subgraphs)
+      .set("after", describe_ids(node.after));
+}
+
+val read_value(Handle graph, const val& ref) {
+  const ValueId id = require_value(get<GraphEditor>(graph), ref_of(ref));
+  const GraphValue& value = graph_of(graph).value(id);
+  return Record()
+      .set("id", id)
+      .set("name", value.name)
+      .set("constant", value.constant != nullptr)
+      .set("producer", id_or_null(value.producer))
+      .set("consumers", describe_ids(value.consumers));
+}
+
+val type_of(Handle graph, const val& value) {
+  GraphEditor& editor = get<GraphEditor>(graph);
+  return to_js(editor.type_of(require_value(editor, ref_of(value))));
+}
+
+void push_constant(Handle graph, const val& value) {
+  value_stack().emplace_back(require_constant(get<GraphEditor>(graph), ref_of(value)).tensor());
+}
+
+// Binds an edit as a function of the graph's handle.
+template <auto Edit>
+struct Editing;
+
+template <class Result, class... Args, Result (*Edit)(GraphEditor&, Args...)>
+struct Editing<Edit> {
+  static Result call(Handle graph, Args... args) {
+    try {
+      return Edit(get<GraphEditor>(graph), args...);
+    } catch (const std::bad_alloc&) {
+      // Half an edit leaves the graph's indices untrue, and a later call would follow them out of bounds.
+      release_object(graph);
+      throw;
+    }
+  }
+};
+
+template <auto Edit>
+void bind_edit(const char* name) {
+  bind<&Editing<Edit>::call>(name);
+}
+
+ValueId add_value(GraphEditor& editor, const std::string& name, const std::string& type) {
+  return editor.edit().add_value(name, parse_type(type));
+}
+
+ValueId add_constant(GraphEditor& editor, const std::string& name) {
+  return editor.edit().add_constant(take_tensor(), name);
+}
+
+void set_constant(GraphEditor& editor, const val& value) {
+  editor.edit().set_constant(require_value(editor, ref_of(value)), std::make_shared<Constant>(take_tensor()));
+}
+
+NodeId add_node(GraphEditor& editor, const Fields& request) {
+  Node node = {.op = request.get<std::string>("op"),
+               .name = request.get<std::string>("name"),
+               .inputs = require_values(editor, refs_of(request.get<val>("inputs"))),
+               .captures = require_values(editor, refs_of(request.get<val>("captures")))};
+  set_attributes(request.get<std::vector<Fields>>("attributes"), node.attributes);
+  return add_node_with_outputs(editor, std::move(node), refs_of(request.get<val>("outputs")));
+}
+
+void update_node(GraphEditor& editor, const val& ref, const Fields& changes) {
+  const NodeId id = require_node(editor, ref_of(ref));
+  Node node = editor.graph().node(id);
+  set_attributes(changes.get<std::vector<Fields>>("attributes"), node.attributes);
+  if (const auto refs = changes.find<val>("captures")) node.captures = require_values(editor, refs_of(*refs));
+  editor.edit().replace_node(id, std::move(node));
+}
+
+void remove_node(GraphEditor& editor, const val& node) {
+  editor.edit().remove_node(require_node(editor, ref_of(node)));
+}
+
+void remove_value(GraphEditor& editor, const val& value) { editor.remove_value(require_value(editor, ref_of(value))); }
+
+void replace_input(GraphEditor& editor, const val& node, size_t index, const val& value) {
+  editor.edit().set_input(require_node(editor, ref_of(node)), index,
+                          value.isNull() ? kNoId : require_value(editor, ref_of(value)));
+}
+
+void replace_uses(GraphEditor& editor, const val& from, const val& to) {
+  editor.replace_uses(require_value(editor, ref_of(from)), require_value(editor, ref_of(to)));
+}
+
+void set_type(GraphEditor& editor, const val& value, const std::string& type) {
+  editor.declare_type(require_value(editor, ref_of(value)), parse_type(type));
+}
+
+std::vector<Port> ports_of(const GraphEditor& editor, const std::vector<Fields>& list) {
+  std::vector<Port> ports;
+  for (const Fields& port : list) {
+    ports.push_back(
+        {.value = require_value(editor, ref_of(port.get<val>("value"))), .name = port.get<std::string>("name")});
+  }
+  return ports;
+}
+
+void set_inputs(GraphEditor& editor, const std::vector<Fields>& ports) {
+  editor.set_ports(ports_of(editor, ports), /*are_inputs=*/true);
+}
+
+void set_outputs(GraphEditor& editor, const std::vector<Fields>& ports) {
+  editor.set_ports(ports_of(editor, ports), /*are_inputs=*/false);
+}
+
+void set_captures(GraphEditor& editor, const val& values) {
+  editor.edit().set_captures(require_values(editor, refs_of(values)));
 }
 
 }  // namespace
 
-void set_attributes(const Json& list, Attributes& attributes) {
-  for (const Json& item : list.items()) {
-    const std::string& name = item.children[0].text;
-    const std::string& form = item.children[1].text;
-    const Json& value = item.children[2];
-    if (form == "none") {
-      attributes.erase(name);
-    } else if (form == "graph") {
-      attributes.set(subgraph_attribute(name, get<GraphEditor>(static_cast<int32_t>(value.as_int())).graph()));
-    } else {
-      attributes.set(form == "tensor" ? Attribute::of_tensor(name, take_tensor()) : attribute_from_json(name, value));
-    }
-  }
-}
-
 EMSCRIPTEN_BINDINGS(graphs) {
-  bind<open_graph>("openGraph");
-  bind<call_graph>("callGraph");
+  bind<create_graph>("createGraph");
+  bind<edit_session>("editSession");
+  bind<edit_model>("editModel");
+  bind<edit_subgraph>("editSubgraph");
+  bind<snapshot>("snapshotGraph");
+  bind<inputs>("graphInputs");
+  bind<outputs>("graphOutputs");
+  bind<captures>("graphCaptures");
+  bind<count_parameters>("parameterCount");
+  bind<node_ids>("nodeIds");
+  bind<value_ids>("valueIds");
+  bind<has_node>("hasNode");
+  bind<has_value>("hasValue");
+  bind<read_node>("readNode");
+  bind<read_value>("readValue");
+  bind<type_of>("typeOfValue");
+  bind<push_constant>("pushConstant");
+  bind_edit<add_value>("addValue");
+  bind_edit<add_constant>("addConstant");
+  bind_edit<set_constant>("setConstant");
+  bind_edit<add_node>("addNode");
+  bind_edit<update_node>("updateNode");
+  bind_edit<remove_node>("removeNode");
+  bind_edit<remove_value>("removeValue");
+  bind_edit<replace_input>("replaceInput");
+  bind_edit<replace_uses>("replaceUses");
+  bind_edit<set_type>("setType");
+  bind_edit<set_inputs>("setInputs");
+  bind_edit<set_outputs>("setOutputs");
+  bind_edit<set_captures>("setCaptures");
 }
 
 }  // namespace weft::bindings

@@ -1,13 +1,10 @@
-#include <emscripten/val.h>
-
 #include <algorithm>
+#include <array>
 
 #include "bridge.h"
 #include "core/checked.h"
 #include "core/convert.h"
-#include "formats/json/document.h"
 #include "formats/reader.h"
-#include "json_text.h"
 #include "session/session.h"
 
 // Reading, loading and describing models.
@@ -18,17 +15,17 @@ namespace {
 constexpr int64_t kLeastDeferredElements = 4096;
 
 // Calls `read(location, offset, address, length)`, which returns whether it could. The model's own file is at "".
-void read_from_host(const emscripten::val& read, const std::string& location, uint64_t offset,
-                    std::span<std::byte> target) {
-  const auto address = static_cast<double>(reinterpret_cast<uintptr_t>(target.data()));
-  if (!read(Text(location), static_cast<double>(offset), address, static_cast<double>(target.size())).isTrue()) {
+void read_from_host(const val& read, const std::string& location, uint64_t offset, std::span<std::byte> target) {
+  const val name = text_to_js(location);
+  if (!read(name, static_cast<double>(offset), address_of(target.data()), static_cast<double>(target.size()))
+           .isTrue()) {
     fail(ErrorCode::kIo, "cannot read {}", location.empty() ? "the model" : location.c_str());
   }
 }
 
 class StoredWeight final : public Constant::Source {
  public:
-  StoredWeight(emscripten::val read, std::string location, uint64_t offset, DType dtype, const Shape& shape)
+  StoredWeight(val read, std::string location, uint64_t offset, DType dtype, const Shape& shape)
       : read_(std::move(read)), location_(std::move(location)), offset_(offset), dtype_(dtype), shape_(shape) {}
 
   Tensor restore() const override {
@@ -39,7 +36,7 @@ class StoredWeight final : public Constant::Source {
   }
 
  private:
-  emscripten::val read_;
+  val read_;
   std::string location_;
   uint64_t offset_;
   DType dtype_;
@@ -48,7 +45,7 @@ class StoredWeight final : public Constant::Source {
 
 class HostSource final : public ByteSource {
  public:
-  HostSource(emscripten::val read, uint64_t size, bool defers) : read_(std::move(read)), size_(size), defers_(defers) {}
+  HostSource(val read, uint64_t size, bool defers) : read_(std::move(read)), size_(size), defers_(defers) {}
 
   uint64_t size() const override { return size_; }
 
@@ -63,33 +60,33 @@ class HostSource final : public ByteSource {
   }
 
  private:
-  emscripten::val read_;
+  val read_;
   uint64_t size_;
   bool defers_;
 };
 
 struct OpenFile {
-  OpenFile(emscripten::val read, uint64_t size, bool defers)
-      : source(std::move(read), size, defers), reader(open_model(source)) {}
+  OpenFile(val read, uint64_t size, bool defers) : source(std::move(read), size, defers), reader(open_model(source)) {}
   HostSource source;
   std::unique_ptr<ModelReader> reader;
 };
 
 // If it `defers`, the files must stay open for as long as the model and its stages live.
-int32_t open_file(emscripten::val read, double size, bool defers) {
+Handle open_file(val read, double size, bool defers) {
   return add(std::make_shared<OpenFile>(std::move(read), static_cast<uint64_t>(size), defers));
 }
 
-std::string external_data(int32_t file) {
-  std::string list = "[";
-  for (const ExternalData& data : get<OpenFile>(file).reader->external_data()) {
-    append_item(list, format(R"({"location":{},"offset":{},"address":{},"length":{}})", json_name(data.location),
-                             data.offset, reinterpret_cast<uintptr_t>(data.target.data()), data.target.size()));
-  }
-  return list + ']';
+val external_data(Handle file) {
+  return list_to_js(get<OpenFile>(file).reader->external_data(), [](const ExternalData& data) -> val {
+    return Record()
+        .set("location", data.location)
+        .set("offset", data.offset)
+        .set("address", address_of(data.target.data()))
+        .set("length", data.target.size());
+  });
 }
 
-int32_t finish_file(int32_t file) { return add(std::make_shared<Model>(get<OpenFile>(file).reader->finish())); }
+Handle finish_file(Handle file) { return add(std::make_shared<Model>(get<OpenFile>(file).reader->finish())); }
 
 // onnxruntime takes a tensor of any shape for an input that is declared as a scalar, and clients rely on that.
 void open_scalar_inputs(Graph& graph) {
@@ -109,60 +106,67 @@ bool has_symbol(const Graph& graph, std::string_view name) {
          (std::ranges::any_of(graph.inputs(), names_it) || std::ranges::any_of(graph.outputs(), names_it));
 }
 
+void load_as_onnxruntime(Graph& graph, LoadOptions& options) {
+  open_scalar_inputs(graph);
+  std::erase_if(options.dims, [&](const auto& dim) { return !has_symbol(graph, dim.first); });
+}
+
 // Uses up the model.
-int32_t load_model(int32_t model, const std::string& options_json) {
-  const Json json = parse_json(options_json);
-  LoadOptions options = {.threads = static_cast<size_t>(json.at("threads").as_int()),
-                         .seed = json.at("seed").as_uint(),
-                         .optimize = json.at("optimize").as_bool(),
-                         .deferred = json.at("deferred").as_bool()};
-  for (const Json& name : json.items_at("keep")) options.keep.push_back(name.text);
-  Graph& graph = get<Model>(model).graph;
-  const bool as_onnxruntime = json.at("asOnnxRuntime").as_bool();
-  if (as_onnxruntime) open_scalar_inputs(graph);
-  for (const Json& pair : json.items_at("dims")) {
-    const std::string& name = pair.children[0].text;
-    if (!as_onnxruntime || has_symbol(graph, name)) options.dims.emplace_back(name, pair.children[1].as_int());
+Handle load_model(Handle handle, const Fields& settings) {
+  LoadOptions options = {.threads = settings.get<size_t>("threads"),
+                         .seed = settings.get<uint64_t>("seed"),
+                         .optimize = settings.get<bool>("optimize"),
+                         .keep = settings.get<Names>("keep"),
+                         .deferred = settings.get<bool>("deferred")};
+  for (const Fields& dim : settings.get<std::vector<Fields>>("dims")) {
+    options.dims.emplace_back(dim.get<std::string>("name"), dim.get<int64_t>("size"));
   }
-  return add(std::make_shared<Session>(std::move(get<Model>(model)), options));
+  Model& model = get<Model>(handle);
+  if (settings.get<bool>("asOnnxRuntime")) load_as_onnxruntime(model.graph, options);
+  return add(std::make_shared<Session>(std::move(model), options));
 }
 
-std::string describe_shape(const Shape& shape) {
-  std::string list = "[";
-  for (const Dim dim : shape) {
-    const std::string_view symbol = symbol_name(dim);
-    append_item(list, is_known(dim) ? format("{}", dim) : json_name(symbol.empty() ? "?" : symbol));
-  }
-  return shape.has_rank() ? list + ']' : "null";
+val describe_dim(Dim dim) {
+  if (is_known(dim)) return to_js(dim);
+  const std::string_view symbol = symbol_name(dim);
+  return to_js(symbol.empty() ? "?" : symbol);
 }
 
-std::string describe_ports(const std::vector<Port>& ports) {
-  std::string list = "[";
-  for (const Port& port : ports) {
-    const ValueType& type = port.declared;
-    append_item(list, format(R"({"name":{},"dtype":"{}","shape":{})", json_name(port.name), dtype_name(type.dtype),
-                             describe_shape(type.shape)));
-    if (type.kind > ValueKind::kTensor)
-      list += type.kind == ValueKind::kMap ? R"(,"kind":"map")" : R"(,"kind":"sequence")";
-    if (type.key != DType::kUnknown) list += format(R"(,"keyDtype":"{}")", dtype_name(type.key));
-    list += type.optional || port.fallback ? R"(,"optional":true})" : "}";
-  }
-  return list + ']';
+val describe_port(const Port& port) {
+  const ValueType& type = port.declared;
+  Record record;
+  record.set("name", port.name).set("dtype", dtype_name(type.dtype));
+  record.set("shape", type.shape.has_rank() ? list_to_js(type.shape, describe_dim) : val::null());
+  if (type.kind > ValueKind::kTensor) record.set("kind", type.kind == ValueKind::kMap ? "map" : "sequence");
+  if (type.key != DType::kUnknown) record.set("keyDtype", dtype_name(type.key));
+  if (type.optional || port.fallback) record.set("optional", true);
+  return record;
 }
 
-std::string describe_model(int32_t handle) {
+val describe_metadata(const std::string& graph_name, const Metadata& metadata) {
+  // From entries, since a key may be "__proto__".
+  val entries = val::array();
+  for (const auto& [key, value] : metadata.properties) {
+    append(entries, list_to_js(std::array<std::string_view, 2>{key, value}));
+  }
+  return Record()
+      .set("graphName", graph_name)
+      .set("producerName", metadata.producer_name)
+      .set("producerVersion", metadata.producer_version)
+      .set("domain", metadata.domain)
+      .set("description", metadata.description)
+      .set("modelVersion", metadata.model_version)
+      .set("properties", val::global("Object").call<val>("fromEntries", entries));
+}
+
+val describe_model(Handle handle) {
   const Session& session = get<Session>(handle);
   const Graph& graph = session.graph();
-  const Metadata& source = session.portable().metadata;
-  std::string properties = "{";
-  for (const auto& [key, value] : source.properties) {
-    append_item(properties, format("{}:{}", json_name(key), json_name(value)));
-  }
-  return format(R"({"inputs":{},"outputs":{},"parameterCount":{},"metadata":{"graphName":{},"producerName":{},)"
-                R"("producerVersion":{},"domain":{},"description":{},"modelVersion":{},"properties":{}}}})",
-                describe_ports(graph.inputs()), describe_ports(graph.outputs()), session.parameter_count(),
-                json_name(graph.name), json_name(source.producer_name), json_name(source.producer_version),
-                json_name(source.domain), json_name(source.description), source.model_version, properties);
+  return Record()
+      .set("inputs", list_to_js(graph.inputs(), describe_port))
+      .set("outputs", list_to_js(graph.outputs(), describe_port))
+      .set("parameterCount", session.parameter_count())
+      .set("metadata", describe_metadata(graph.name, session.portable().metadata));
 }
 
 }  // namespace

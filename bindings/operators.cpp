@@ -14,13 +14,13 @@ std::string describe_gradient(const train::GradientRule* rule) {
 }
 
 // A line for each operator: its name, the least and most inputs and outputs, its attributes, a bar, and its gradient.
-std::string list_operators() {
+val list_operators() {
   std::string text;
   for (const OpDef* op : all_ops()) {
     text += format("{} {} {} {} {} {}|{}\n", op->name, op->inputs.min, op->inputs.max, op->outputs.min, op->outputs.max,
                    op->attributes, describe_gradient(train::find_rule(op->name)));
   }
-  return text;
+  return to_js(text);
 }
 
 }  // namespace

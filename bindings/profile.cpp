@@ -1,9 +1,5 @@
-#include <emscripten/val.h>
-
 #include "bridge.h"
 #include "exec/profiler.h"
-#include "formats/json/graph_json.h"
-#include "json_text.h"
 
 // Reports each operator of a run to JavaScript, as web/model/watch.ts reads it.
 namespace weft::bindings {
@@ -20,38 +16,38 @@ uint64_t bytes_of(const Value& value) {
   return bytes;
 }
 
-// Calls `listen(json)`, which returns whether the run may go on.
+// Calls `listen(call)`, which returns whether the run may go on.
 class HostProfiler final : public Profiler {
  public:
-  explicit HostProfiler(emscripten::val listen) : listen_(std::move(listen)) {}
+  explicit HostProfiler(val listen) : listen_(std::move(listen)) {}
 
  private:
   void record(std::span<const Call> calls, std::span<const Value> results) override {
     const Call& call = calls.back();
-    std::string path = "[";
-    std::string inputs = "[";
-    std::string outputs = "[";
-    for (const Call& open : calls) append_item(path, json_name(node_label(*open.graph, open.graph->node(open.node))));
-    for (const ValueType& type : call.inputs) append_item(inputs, type_to_json(type));
-    uint64_t bytes = 0;
-    for (const Value& value : results) {
-      append_item(outputs, type_to_json(value.type()));
-      bytes += bytes_of(value);
-    }
-    const std::string json =
-        format(R"(["{}:{}",{},{}],{}],{}],{},{},{},{},{},{},{}])", reinterpret_cast<uintptr_t>(call.graph), call.node,
-               json_name(call.graph->node(call.node).op), path, inputs, outputs, json_real(call.start.ms),
-               json_real(call.total_ms), json_real(call.own.ms), call.peak_bytes, call.own.allocations,
-               call.own.pool_hits, bytes);
-    if (!listen_(Text(json)).isTrue()) fail(ErrorCode::kAborted, "the listener failed");
+    const auto label = [](const Call& open) { return node_label(*open.graph, open.graph->node(open.node)); };
+    uint64_t output_bytes = 0;
+    for (const Value& value : results) output_bytes += bytes_of(value);
+    const val record = Record()
+                           .set("key", format("{}:{}", reinterpret_cast<uintptr_t>(call.graph), call.node))
+                           .set("op", call.graph->node(call.node).op)
+                           .set("name", label(call))
+                           .set("parents", list_to_js(calls.first(calls.size() - 1), label))
+                           .set("inputs", list_to_js(call.inputs))
+                           .set("outputs", list_to_js(results, [](const Value& value) { return value.type(); }))
+                           .set("startMs", call.start.ms)
+                           .set("ms", call.own.ms)
+                           .set("totalMs", call.total_ms)
+                           .set("peakBytes", call.peak_bytes)
+                           .set("allocations", call.own.allocations)
+                           .set("poolHits", call.own.pool_hits)
+                           .set("outputBytes", output_bytes);
+    if (!listen_(record).isTrue()) fail(ErrorCode::kAborted, "the listener failed");
   }
 
-  emscripten::val listen_;
+  val listen_;
 };
 
-int32_t make_observer(emscripten::val listen) {
-  return add<Observer>(std::make_shared<HostProfiler>(std::move(listen)));
-}
+Handle make_observer(val listen) { return add<Observer>(std::make_shared<HostProfiler>(std::move(listen))); }
 
 }  // namespace
 

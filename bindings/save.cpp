@@ -1,8 +1,5 @@
-#include <emscripten/val.h>
-
 #include "bridge.h"
 #include "formats/writer.h"
-#include "json_text.h"
 #include "passes/narrow_weights.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -15,31 +12,35 @@ namespace {
 // Calls `write(address, length)`, which returns whether it could.
 class HostSink final : public ByteSink {
  public:
-  explicit HostSink(emscripten::val write) : write_(std::move(write)) {}
+  explicit HostSink(val write) : write_(std::move(write)) {}
 
   void write(std::span<const std::byte> bytes) override {
-    const auto address = static_cast<double>(reinterpret_cast<uintptr_t>(bytes.data()));
-    if (!write_(address, static_cast<double>(bytes.size())).isTrue()) fail(ErrorCode::kIo, "cannot write the model");
+    if (!write_(address_of(bytes.data()), static_cast<double>(bytes.size())).isTrue()) {
+      fail(ErrorCode::kIo, "cannot write the model");
+    }
   }
 
  private:
-  emscripten::val write_;
+  val write_;
 };
 
 // A copy that still shares the session's weights, packed as they may be.
-int32_t portable_model(int32_t session) { return add(std::make_shared<Model>(get<Session>(session).exported())); }
+Handle portable_model(Handle session) { return add(std::make_shared<Model>(get<Session>(session).exported())); }
 
-// Returns a [name, dtype, count, max error, relative error] for each weight.
-std::string narrow_model(int32_t model, const std::string& dtype) {
-  std::string list = "[";
-  for (const NarrowedWeight& weight : narrow_weights(get<Model>(model).graph, dtype_from_name(dtype))) {
-    append_item(list, format(R"([{},"{}",{},{},{}])", json_name(weight.name), weight.dtype, weight.count,
-                             json_real(weight.max_error), json_real(weight.relative_error)));
-  }
-  return list + ']';
+val describe_narrowed(const NarrowedWeight& weight) {
+  return Record()
+      .set("name", weight.name)
+      .set("dtype", dtype_name(weight.dtype))
+      .set("elements", weight.count)
+      .set("maxError", weight.max_error)
+      .set("relativeError", weight.relative_error);
 }
 
-void save_model(int32_t model, const std::string& format, emscripten::val write) {
+val narrow_model(Handle model, const std::string& dtype) {
+  return list_to_js(narrow_weights(get<Model>(model).graph, dtype_from_name(dtype)), describe_narrowed);
+}
+
+void save_model(Handle model, const std::string& format, val write) {
   HostSink sink(std::move(write));
   Model& saved = get<Model>(model);
   // No other runtime knows these operators.

@@ -1,14 +1,26 @@
+#include <algorithm>
+
 #include "bridge.h"
 #include "core/convert.h"
 #include "formats/json/graph_json.h"
-#include "json_text.h"
 
 // What the command line needs to read and print tensors of every type.
 namespace weft::bindings {
 namespace {
 
+struct FeedType {
+  std::string name;
+  std::string dtype;
+  bool is_sequence = false;
+};
+
+struct NamedFeed {
+  std::string name;
+  Value value;
+};
+
 // A bare list, or a tensor that names no dtype, gets `dtype`, so that its numbers are read exactly.
-Tensor read_tensor(Json json, const Json& dtype) {
+Tensor read_tensor(Json json, const std::string& dtype) {
   if (json.kind != Json::Kind::kObject) {
     Json object;
     object.kind = Json::Kind::kObject;
@@ -17,33 +29,49 @@ Tensor read_tensor(Json json, const Json& dtype) {
     object.children.push_back(std::move(json));
     json = std::move(object);
   }
-  if (json.find("dtype") == nullptr) json.children.push_back(dtype);
+  if (json.find("dtype") == nullptr) {
+    json.children.push_back({.kind = Json::Kind::kString, .line = json.line, .key = "dtype", .text = dtype});
+  }
   return tensor_from_json(json);
 }
 
-// Reads the value of the input `name` or, if that is empty, an object of values by name. `types` has the type of each
-// input. Leaves the values on the stack, the last on top, and returns their names.
-std::string read_feeds(const std::string& text, const std::string& name, const std::string& types) {
-  const Json inputs = parse_json(types);
-  Json file = parse_json(text);
-  std::string names = "[";
-  const auto read = [&](Json& json, const std::string& input) {
-    const Json* type = inputs.find(input);
-    if (type == nullptr) json.refuse("the model has no such input");
-    append_item(names, json_name(input));
-    const Json& dtype = type->at("dtype");
-    if (type->find("kind") == nullptr) return value_stack().push_back(read_tensor(std::move(json), dtype));
-    std::vector<Value> items;
-    for (size_t i = 0; i < json.items().size(); ++i)
-      items.emplace_back(read_tensor(std::move(json.children[i]), dtype));
-    value_stack().push_back(Value::sequence(dtype_from_name(dtype.text), std::move(items)));
-  };
-  if (!name.empty()) read(file, name);
-  for (size_t i = 0; name.empty() && i < file.members().size(); ++i) read(file.children[i], file.children[i].key);
-  return names + ']';
+NamedFeed read_feed(Json json, const std::string& name, std::span<const FeedType> inputs) {
+  const auto input = std::ranges::find(inputs, name, &FeedType::name);
+  if (input == inputs.end()) json.refuse("the model has no such input");
+  if (!input->is_sequence) return {name, read_tensor(std::move(json), input->dtype)};
+  std::vector<Value> items;
+  for (size_t i = 0; i < json.items().size(); ++i) {
+    items.emplace_back(read_tensor(std::move(json.children[i]), input->dtype));
+  }
+  return {name, Value::sequence(dtype_from_name(input->dtype), std::move(items))};
 }
 
-void cast_top(int32_t dtype) { value_stack().push_back(convert(take_values(1)[0].tensor(), dtype_from_onnx(dtype))); }
+std::vector<NamedFeed> read_feed_file(std::string_view text, const std::string& name,
+                                      std::span<const FeedType> inputs) {
+  Json file = parse_json(text);
+  if (!name.empty()) return {read_feed(std::move(file), name, inputs)};
+  std::vector<NamedFeed> feeds;
+  for (size_t i = 0; i < file.members().size(); ++i) {
+    const std::string key = file.children[i].key;
+    feeds.push_back(read_feed(std::move(file.children[i]), key, inputs));
+  }
+  return feeds;
+}
+
+// Leaves the values on the stack, the first on top, and returns their names.
+val read_feeds(const std::string& text, const std::string& name, const std::vector<Fields>& inputs) {
+  std::vector<FeedType> types;
+  for (const Fields& input : inputs) {
+    types.push_back({.name = input.get<std::string>("name"),
+                     .dtype = input.get<std::string>("dtype"),
+                     .is_sequence = input.find<val>("kind").has_value()});
+  }
+  std::vector<NamedFeed> feeds = read_feed_file(text, name, types);
+  for (NamedFeed& feed : std::views::reverse(feeds)) value_stack().push_back(std::move(feed.value));
+  return list_to_js(feeds, [](const NamedFeed& feed) { return feed.name; });
+}
+
+void cast_top(int32_t dtype) { value_stack().push_back(convert(take_tensor(), dtype_from_onnx(dtype))); }
 
 }  // namespace
 

@@ -40,7 +40,7 @@ std::vector<std::string>& pending_strings() {
   return strings;
 }
 
-void add_string(const std::string& text) { pending_strings().push_back(text); }
+void add_string(std::string text) { pending_strings().push_back(std::move(text)); }
 
 void push_strings() {
   const std::vector<std::string> strings = std::exchange(pending_strings(), {});
@@ -93,7 +93,7 @@ void pop() {
 }
 
 // Takes a value off the stack, and keeps it in the engine under the number that this returns.
-int32_t hold_top() {
+Handle hold_top() {
   auto value = std::make_shared<Value>(std::move(top()));
   value_stack().pop_back();
   mailbox.kind = static_cast<double>(value->kind());
@@ -101,10 +101,11 @@ int32_t hold_top() {
   return add(std::move(value));
 }
 
-void push_held(int32_t handle) { value_stack().push_back(get<Value>(handle)); }
+void push_held(Handle handle) { value_stack().push_back(get<Value>(handle)); }
 
-// After a space, because the decoder would drop a byte order mark at the start.
-std::string popped_string(int index) { return std::string(" ").append(popped().tensor().string_at(index)); }
+val type_of_held(Handle handle) { return to_js(get<Value>(handle).type()); }
+
+val popped_string(int index) { return text_to_js(popped().tensor().string_at(index)); }
 
 void clear_values() {
   const PoolScope pooled;
@@ -126,6 +127,8 @@ std::vector<Value> take_values(size_t count) {
   return values;
 }
 
+Tensor take_tensor() { return take_values(1)[0].tensor(); }
+
 void give_values(std::span<Value> values) {
   for (size_t i = values.size(); i-- > 0;) value_stack().push_back(std::move(values[i]));
 }
@@ -141,6 +144,7 @@ EMSCRIPTEN_BINDINGS(values) {
   bind<pop>("pop");
   bind<hold_top>("holdTop");
   bind<push_held>("pushHeld");
+  bind<type_of_held>("typeOfHeld");
   bind<popped_string>("poppedString");
   bind<clear_values>("clearValues");
 }

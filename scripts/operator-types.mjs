@@ -17,7 +17,7 @@ function camelCase(type) {
  * @returns {Promise<string>} the source as it should be
  */
 export async function renderSource(rows) {
-  const [{ init }, { ask }] = await Promise.all([
+  const [{ init }, { callEngine }] = await Promise.all([
     import('../dist/entries/ops/node.js'),
     import('../dist/ops/context.js'),
   ]);
@@ -26,7 +26,7 @@ export async function renderSource(rows) {
   const lines = rows.map(({ name, domain, type, inputs, outputs, attributes }) => {
     // Microsoft's operators keep their plain names unless ONNX has one of the same.
     const key = domain === 'com.microsoft' && standard.has(type) ? `ms${type}` : camelCase(type);
-    const isList = outputs[1] === Infinity || ask(['usualOutputs', name]) > 1;
+    const isList = outputs[1] === Infinity || callEngine((native) => native.usualOutputs(name)) > 1;
     const names = attributes.map((attribute) => `'${attribute.split('=')[0]}'`).join(' | ');
     const parameters = [inputs[0], inputs[1] === Infinity ? 'number' : inputs[1], ...(names ? [names] : [])];
     return `  ${key}: ${isList ? 'many' : 'one'}<${parameters.join(', ')}>('${name}'),\n`;

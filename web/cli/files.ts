@@ -23,12 +23,12 @@ function parse(engine: Engine, file: Buffer, inputs: readonly ValueInfo[], input
     return [[input.name, castToFit(engine, readNpy(file), input.dtype)]];
   }
   const json = asUtf8(file, 'invalid-input');
-  const types = JSON.stringify(Object.fromEntries(inputs.map(({ name, dtype, kind }) => [name, { dtype, kind }])));
-  const values = engine.enter((native) => {
-    const names: string[] = JSON.parse(engine.check(native.readFeeds(json, input?.name ?? '', types)));
-    return names.reverse().map((name): [string, Value] => [name, popValue(engine)]);
-  });
-  return values.reverse().map(([name, value]) => {
+  const values = engine.enter((native) =>
+    engine
+      .check(native.readFeeds(json, input?.name ?? '', inputs))
+      .map((name): [string, Value] => [name, popValue(engine)]),
+  );
+  return values.map(([name, value]) => {
     const { dtype } = inputs.find((candidate) => candidate.name === name) as ValueInfo;
     return [name, isTensor(value) ? castToFit(engine, value, dtype) : value];
   });

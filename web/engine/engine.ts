@@ -1,10 +1,11 @@
 import type { ArrayClass, NumericArray } from '../base/dtypes.js';
-import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
+import { WeftError, wrapError } from '../base/error.js';
 import type { Binary } from '../base/types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
+import { textCodec } from './text.js';
 
-/** @internal For a heap so full that the engine cannot word the error itself. */
-export function heapIsFull(memory: WebAssembly.Memory): WeftError {
+/** For a heap so full that the engine cannot word the error itself. */
+function heapIsFull(memory: WebAssembly.Memory): WeftError {
   const bytes = memory.buffer.byteLength;
   return new WeftError('out-of-memory', `out of memory: the engine's heap cannot grow enough from ${bytes} bytes`);
 }
@@ -33,6 +34,7 @@ export class Engine {
     this.#mailboxAddress = native.mailboxAddress();
     this.#heap = new Uint8Array(0);
     this.#mailbox = new Float64Array(0);
+    native.setTextCodec(textCodec((end) => this.heap(end)));
   }
 
   get heapBytes(): number {
@@ -71,9 +73,9 @@ export class Engine {
   /** Returns the result of a native call, or throws its error. */
   check<T>(result: T): T {
     if (this.mailbox[MAILBOX.failed] === 0) return result;
-    const [code, message, node] = ([0, 1, 2] as const).map((field) => this.native.errorField(field));
+    const { code, message, node } = this.native.lastFailure();
     this.mailbox[MAILBOX.failed] = 0;
-    const error = code && message ? new WeftError(code as WeftErrorCode, message, { node }) : heapIsFull(this.#memory);
+    const error = message ? new WeftError(code, message, { node }) : heapIsFull(this.#memory);
     if (error.code !== 'out-of-memory' || this.handleCount === 0) throw error;
     // The garbage collector frees handles only between tasks, so a loop that never awaits piles them up.
     const remedy = 'in a loop, make handles inside scope(), or dispose() them';
@@ -99,10 +101,10 @@ export class Engine {
     return this.enter((native) => this.check(body(native)));
   }
 
-  /** Parses the answer to a call about a new object, which is released if the call fails. */
-  describeNew<T>(handle: Handle, describe: (native: Native) => string): T {
+  /** A call about a new object, which is released if the call fails. */
+  describeNew<T>(handle: Handle, describe: (native: Native) => T): T {
     try {
-      return JSON.parse(this.call(describe));
+      return this.call(describe);
     } catch (error) {
       this.release(handle);
       throw error;

@@ -2,7 +2,7 @@
 import { WeftError, wrapError } from '../base/error.js';
 import { checkChoice } from '../base/options.js';
 import type { Binary, MemoryUsage } from '../base/types.js';
-import { Engine, heapIsFull } from './engine.js';
+import { Engine } from './engine.js';
 import type { Host } from './host.js';
 import { MAX_THREADS } from './native.js';
 
@@ -43,16 +43,6 @@ function makeMemory(shared: boolean): { memory: WebAssembly.Memory; mostBytes: n
   return undefined;
 }
 
-/** Embind copies a string argument to wherever `malloc` says, even to address 0, over the engine's own data. */
-function withCheckedMalloc({ exports }: WebAssembly.Instance, memory: WebAssembly.Memory): WebAssembly.Instance {
-  const malloc = (bytes: number): number => {
-    const address = (exports.malloc as (bytes: number) => number)(bytes);
-    if (address === 0) throw heapIsFull(memory);
-    return address;
-  };
-  return { exports: { ...exports, malloc } };
-}
-
 async function start(host: Host, wanted: Binary): Promise<Engine> {
   const shared = wanted.endsWith('threads') ? makeMemory(true) : undefined;
   const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
@@ -66,7 +56,7 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
       mainScriptUrlOrBlob: shared && host.workerScript?.(),
       instantiateWasm(imports, done) {
         WebAssembly.instantiate(module, imports)
-          .then((instance) => done(withCheckedMalloc(instance, memory), module))
+          .then((instance) => done(instance, module))
           .catch(reject);
       },
     }).then((native) => resolve(new Engine(binary, native, memory, mostBytes)), reject);

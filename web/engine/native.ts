@@ -1,9 +1,15 @@
-/** A number by which the engine knows one of its objects. Zero is none. */
-export type Handle = number;
+import type { NarrowedWeight, PlanStep } from '../base/types.js';
+import type * as records from './records.js';
+import type { Handle, Ref } from './records.js';
+import type { TextCodec } from './text.js';
+import type { TypeJson } from './types.js';
+
+export type { Handle };
 
 /** The functions of bindings/. After each, Engine.check() must be called. */
 export interface Native {
-  errorField(field: 0 | 1 | 2): string;
+  setTextCodec(codec: TextCodec): void;
+  lastFailure(): records.Failure;
   mailboxAddress(): number;
   abortFlagAddress(): number;
   release(handle: Handle): void;
@@ -22,22 +28,41 @@ export interface Native {
   pushSequence(count: number): void;
   pushMap(): void;
   pop(): void;
-  /** With a space before it. */
   poppedString(index: number): string;
   clearValues(): void;
   holdTop(): Handle;
   pushHeld(value: Handle): void;
+  typeOfHeld(value: Handle): TypeJson;
 
+  configureEager(threads: number, seed: number | undefined): void;
+  isView(op: string): boolean;
+  usualOutputs(op: string): number;
+  makeOperator(op: string, attributes: records.AttributeChange[], outputs: number): Handle;
   /** These two return the number of outputs. */
   applyOperator(operator: Handle, inputs: number): number;
-  callFunction(fn: Handle, inputs: number, donated: number): number;
-  askFunctions(request: string): string;
-  differentiate(request: string): string;
+  callFunction(fn: Handle, inputs: number, donated: Handle[] | undefined): number;
+  functionTypes(fn: Handle): { inputs: TypeJson[]; outputs: TypeJson[] };
+  sameFunction(fn: Handle, other: Handle): boolean;
+  portableFunction(fn: Handle, names: readonly string[]): Handle;
+  differentiate(fn: Handle, request: records.GradientRequest): records.Gradients;
 
-  makeTrainer(settings: string): Handle;
-  /** These three return how many values they leave on the stack. */
-  stepTrainer(trainer: Handle, fn: Handle, batchCount: number): number;
+  beginTrace(name: string): Handle;
+  traceInput(trace: Handle, typeJson: string): records.TracedValue;
+  traceConstant(trace: Handle): number;
+  traceNode(trace: Handle, node: records.TracedNode): records.TracedValue[];
+  finishTrace(trace: Handle, outputs: number[]): Handle;
+
+  importModel(model: Handle): Handle;
+  describeImport(imported: Handle): records.ImportDescription;
+  pushWeights(imported: Handle): number;
+  bindImport(imported: Handle, names: string[]): Handle;
+  withWeights(imported: Handle, names: string[]): Handle;
+
+  makeTrainer(settings: records.TrainerSettings): Handle;
+  /** These two return how many values they leave on the stack. */
+  stepTrainer(trainer: Handle, fn: Handle, batchCount: number, learningRate: number): number;
   trainerValues(trainer: Handle, first: number, count: number): number;
+  /** Returns the number of steps. */
   restoreTrainer(trainer: Handle, model: Handle): number;
   trainerCheckpoint(trainer: Handle): Handle;
 
@@ -46,29 +71,59 @@ export interface Native {
     size: number,
     defers: boolean,
   ): Handle;
-  externalData(file: Handle): string;
+  externalData(file: Handle): records.ExternalData[];
   finishFile(file: Handle): Handle;
-  loadModel(model: Handle, options: string): Handle;
-  describeModel(session: Handle): string;
-  costUnits(session: Handle): string;
-  cutStage(session: Handle, request: string): Handle;
+  loadModel(model: Handle, settings: records.LoadSettings): Handle;
+  describeModel(session: Handle): records.Description;
+  costUnits(session: Handle): records.CostUnit[];
+  cutStage(session: Handle, request: records.StageRequest): Handle;
 
   portableModel(session: Handle): Handle;
-  narrowModel(model: Handle, dtype: string): string;
+  narrowModel(model: Handle, dtype: string): NarrowedWeight[];
   saveModel(model: Handle, format: string, write: (address: number, length: number) => boolean): void;
-  openGraph(session: Handle, name: string): Handle;
-  callGraph(graph: Handle, request: string): string;
-  makeObserver(listen: (call: string) => boolean): Handle;
-  readFeeds(file: Uint8Array, name: string, types: string): string;
+  makeObserver(listen: (call: records.ObservedCall) => boolean): Handle;
+  /** Returns the names of the values that it leaves on the stack. */
+  readFeeds(file: Uint8Array, name: string, inputs: readonly records.FeedType[]): string[];
   castTop(dtype: number): void;
 
-  makeRequest(session: Handle, stream: Handle, names: string): Handle;
-  requestOutputs(request: Handle, stream: Handle): string;
-  describePlan(request: Handle): string;
+  createGraph(name: string): Handle;
+  editSession(session: Handle): Handle;
+  editModel(model: Handle): Handle;
+  editSubgraph(graph: Handle, node: Ref, attribute: string): Handle;
+  snapshotGraph(graph: Handle): Handle;
+  graphInputs(graph: Handle): records.PortRecord[];
+  graphOutputs(graph: Handle): records.PortRecord[];
+  graphCaptures(graph: Handle): (number | null)[];
+  parameterCount(graph: Handle): number;
+  nodeIds(graph: Handle): number[];
+  valueIds(graph: Handle): number[];
+  hasNode(graph: Handle, node: Ref): boolean;
+  hasValue(graph: Handle, value: Ref): boolean;
+  readNode(graph: Handle, node: Ref): records.NodeRecord;
+  readValue(graph: Handle, value: Ref): records.ValueRecord;
+  typeOfValue(graph: Handle, value: Ref): TypeJson;
+  pushConstant(graph: Handle, value: Ref): void;
+  addValue(graph: Handle, name: string, typeJson: string): number;
+  addConstant(graph: Handle, name: string): number;
+  setConstant(graph: Handle, value: Ref): void;
+  addNode(graph: Handle, node: records.NewNode): number;
+  updateNode(graph: Handle, node: Ref, changes: records.NodeChanges): void;
+  removeNode(graph: Handle, node: Ref): void;
+  removeValue(graph: Handle, value: Ref): void;
+  replaceInput(graph: Handle, node: Ref, index: number, value: Ref | null): void;
+  replaceUses(graph: Handle, from: Ref, to: Ref): void;
+  setType(graph: Handle, value: Ref, typeJson: string): void;
+  setInputs(graph: Handle, ports: records.PortRecord<Ref>[]): void;
+  setOutputs(graph: Handle, ports: records.PortRecord<Ref>[]): void;
+  setCaptures(graph: Handle, values: (Ref | null)[]): void;
+
+  makeRequest(session: Handle, stream: Handle, names: records.RequestNames): Handle;
+  requestOutputs(request: Handle, stream: Handle): string[];
+  describePlan(request: Handle): PlanStep[];
   startRun(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): Handle;
   runAtOnce(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): void;
   advanceRun(run: Handle, budgetMs: number): boolean;
-  openStream(session: Handle, names: string): Handle;
+  openStream(session: Handle, names: records.StreamNames): Handle;
   resetStream(stream: Handle): void;
 }
 

@@ -84,7 +84,7 @@ function readTensor(engine: Engine): Tensor {
     return {
       dtype: name,
       shape,
-      data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i)).slice(1)),
+      data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i))),
     } as Tensor;
   }
   const elements = engine.elements(array, mailbox[MAILBOX.address], bytes);

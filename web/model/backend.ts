@@ -1,45 +1,10 @@
 // What Model and Stream ask of an engine, whether it is on this thread or in a worker.
 
 import type { Value } from '../base/tensor.js';
-import type {
-  Feeds,
-  Metadata,
-  PlanOptions,
-  PlanStep,
-  Results,
-  SaveOptions,
-  StreamOptions,
-  ValueInfo,
-} from '../base/types.js';
+import type { Feeds, PlanOptions, PlanStep, Results, SaveOptions, StreamOptions } from '../base/types.js';
+import type { CostUnit, Description, StageRequest } from '../engine/records.js';
 import type { Graph } from './graph/graph.js';
 import type { RunSettings } from './runner.js';
-
-export interface Description {
-  inputs: ValueInfo[];
-  outputs: ValueInfo[];
-  metadata: Metadata;
-  parameterCount: number;
-}
-
-/** A CostUnit of src/passes/stages/cost_units.h. `fusedNodes` come last first. */
-export type CostUnit = [
-  id: string,
-  description: string,
-  inputs: number[],
-  fusedNodes: number[],
-  parameterBytes: number,
-  activationBytes: number,
-  ms: number,
-];
-
-export interface StageRequest {
-  /** The nodes of each stage. */
-  plan: string[][];
-  index: number;
-  replicas: number;
-  /** Instead of the stage, the forward or the backward graph of src/train/stage_pullback.h. */
-  half?: 0 | 1;
-}
 
 export interface Runnable {
   run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>>;

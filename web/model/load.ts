@@ -29,10 +29,10 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
     deferred: held !== undefined,
     asOnnxRuntime: options.asOnnxRuntime === true,
     keep: checkNames(keep, 'keep'),
-    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => [
+    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => ({
       name,
-      checkInteger(size, `dims.${name}`, 0),
-    ]),
+      size: checkInteger(size, `dims.${name}`, 0),
+    })),
   };
   checkSignal(signal);
   if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
@@ -53,7 +53,7 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
   try {
     await starting;
     signal?.throwIfAborted();
-    const handle = engine.call((native) => native.loadModel(parsed, JSON.stringify(settings)));
+    const handle = engine.call((native) => native.loadModel(parsed, settings));
     return new LocalModel({ host, engine, handle, files: held });
   } catch (error) {
     throw explainIfTooLarge(error, engine);

@@ -4,8 +4,9 @@ import { checkNames, checkRecord } from '../base/options.js';
 import { Queue } from '../base/queue.js';
 import type { PlanOptions, PlanStep, SaveOptions, StreamOptions } from '../base/types.js';
 import type { Handle } from '../engine/native.js';
+import type { CostUnit, Description, StageRequest } from '../engine/records.js';
 import { pushValue } from '../engine/values.js';
-import type { CostUnit, Description, ModelBackend, StageRequest, StreamBackend } from './backend.js';
+import type { ModelBackend, StreamBackend } from './backend.js';
 import { Graph } from './graph/graph.js';
 import { Runner, type Session } from './runner.js';
 import { saveModel } from './save.js';
@@ -39,7 +40,7 @@ export class LocalModel extends Runner implements ModelBackend {
 
   /** Takes over the handle of a session. */
   constructor({ host, engine, handle, files }: Omit<Session, 'inputs' | 'queue'>) {
-    const description = engine.describeNew<Description>(handle, (native) => native.describeModel(handle));
+    const description = engine.describeNew(handle, (native) => native.describeModel(handle));
     const inputs = new Map(description.inputs.map((input) => [input.name, input]));
     super({ host, engine, handle, files, inputs, queue: new Queue() });
     this.description = description;
@@ -55,14 +56,14 @@ export class LocalModel extends Runner implements ModelBackend {
   async graph(): Promise<Graph> {
     this.checkAlive();
     const { host, engine, handle } = this.session;
-    const graph = engine.call((native) => native.openGraph(handle, ''));
+    const graph = engine.call((native) => native.editSession(handle));
     return new Graph(host, engine, graph);
   }
 
   async plan(options: PlanOptions): Promise<PlanStep[]> {
     const { inputs = [...this.session.inputs.keys()], outputs } = checkRecord(options, 'options');
     const { handle } = this.request([...checkNames(inputs, 'inputs')], { outputs });
-    return JSON.parse(this.session.engine.call((native) => native.describePlan(handle)));
+    return this.session.engine.call((native) => native.describePlan(handle));
   }
 
   async stream(options: StreamOptions): Promise<StreamBackend> {
@@ -73,7 +74,8 @@ export class LocalModel extends Runner implements ModelBackend {
     const { engine, inputs, handle: session } = this.session;
     const handle = engine.call((native) => {
       for (const name of names) pushValue(engine, initial[name], `initial "${name}"`, inputs.get(name));
-      return native.openStream(session, JSON.stringify([Object.entries(carry), names]));
+      const pairs = Object.entries(carry).map(([output, input]) => ({ output, input }));
+      return native.openStream(session, { carry: pairs, initial: names });
     });
     return new LocalStream(this.session, handle, this.#streams);
   }
@@ -81,13 +83,13 @@ export class LocalModel extends Runner implements ModelBackend {
   async costUnits(): Promise<CostUnit[]> {
     this.checkAlive();
     const { engine, handle } = this.session;
-    return JSON.parse(engine.call((native) => native.costUnits(handle)));
+    return engine.call((native) => native.costUnits(handle));
   }
 
   async stage(request: StageRequest): Promise<LocalModel> {
     this.checkAlive();
     const { engine, handle: whole } = this.session;
-    const handle = engine.call((native) => native.cutStage(whole, JSON.stringify(request)));
+    const handle = engine.call((native) => native.cutStage(whole, request));
     return new LocalModel({ ...this.session, handle });
   }
 

@@ -5,7 +5,7 @@ import { externalFiles } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
-import type { Handle } from '../engine/native.js';
+import type { ExternalData, Handle } from '../engine/records.js';
 import type { LoadCache } from '../io/cache/load-cache.js';
 import type { ModelFile } from '../io/files/file.js';
 import { accessOf } from '../io/files/headers.js';
@@ -18,14 +18,6 @@ import { shownUrl } from '../io/files/urls.js';
 
 // How often a model is read whose files keep changing on the server.
 const MOST_READINGS = 3;
-
-interface ExternalData {
-  location: string;
-  offset: number;
-  /** Zero for a weight that stays in its file. */
-  address: number;
-  length: number;
-}
 
 /** What the steps of one load share. With `held`, the load is deferred, and its files go there to stay open. */
 export interface Loading {
@@ -135,7 +127,12 @@ async function readModel(reading: Reading, engine: Engine, file: ModelFile): Pro
   let open: Handle = 0;
   try {
     open = engine.call((native) => native.openFile(read, file.size, reading.held !== undefined));
-    await readExternalData(reading, engine, files, JSON.parse(engine.call((native) => native.externalData(open))));
+    await readExternalData(
+      reading,
+      engine,
+      files,
+      engine.call((native) => native.externalData(open)),
+    );
     reading.options.signal?.throwIfAborted();
     return engine.call((native) => native.finishFile(open));
   } catch (error) {

@@ -84,8 +84,8 @@ export class Runner {
     let request = this.#requests.get(key);
     if (!request) {
       const { engine, handle: session } = this.session;
-      const handle = engine.call((native) => native.makeRequest(session, this.#stream, key));
-      const names = engine.describeNew<string[]>(handle, (native) => native.requestOutputs(handle, this.#stream));
+      const handle = engine.call((native) => native.makeRequest(session, this.#stream, { feeds, outputs, partial }));
+      const names = engine.describeNew(handle, (native) => native.requestOutputs(handle, this.#stream));
       request = { handle, feeds, labels: feeds.map((name) => `input "${name}"`), usual, outputs: names };
       if (this.#requests.size === MOST_REQUESTS) this.#releaseRequests();
       this.#requests.set(key, request);

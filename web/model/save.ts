@@ -1,4 +1,3 @@
-import type { DType } from '../base/dtypes.js';
 import { classOf, describe, invalid, WeftError, wrapError } from '../base/error.js';
 import { checkChoice, checkRecord } from '../base/options.js';
 import type { Format, NarrowedWeight, SaveOptions } from '../base/types.js';
@@ -17,16 +16,7 @@ export function formatOfPath(path: string): Format | undefined {
 
 function narrow(engine: Engine, model: Handle, weights: string): NarrowedWeight[] {
   checkChoice(weights, 'weights', WEIGHT_TYPES);
-  const rows: [string, DType, number, number, number][] = JSON.parse(
-    engine.call((native) => native.narrowModel(model, weights)),
-  );
-  return rows.map(([name, dtype, elements, maxError, relativeError]) => ({
-    name,
-    dtype,
-    elements,
-    maxError,
-    relativeError,
-  }));
+  return engine.call((native) => native.narrowModel(model, weights));
 }
 
 function write(engine: Engine, model: Handle, format: Format, sink: Sink): void {

@@ -2,14 +2,12 @@
 import { describe, invalid } from '../base/error.js';
 import type { OperatorCall, RunOptions } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
-import type { Handle } from '../engine/native.js';
+import type { Handle, ObservedCall } from '../engine/records.js';
 import { decodeType, type TypeJson } from '../engine/types.js';
 import { formatCall } from './profile/text.js';
 
 /** `key` is "graph:node" by the engine's numbers, so it differs between nodes that share a name. */
 export type Listener = (call: OperatorCall, key: string) => void;
-
-type CallJson = [string, string, string[], TypeJson[], TypeJson[], ...number[]];
 
 const typesOf = (list: TypeJson[]): OperatorCall['inputs'] =>
   list.map((type) => (type.dtype || type.kind ? decodeType(type) : null));
@@ -27,25 +25,9 @@ export class Watch {
   #thrown: { error: unknown } | undefined;
 
   constructor(engine: Engine, listener: Listener) {
-    const listen = (json: string): boolean => {
+    const listen = ({ key, ...call }: ObservedCall): boolean => {
       try {
-        const [
-          key,
-          op,
-          path,
-          inputs,
-          outputs,
-          startMs,
-          totalMs,
-          ms,
-          peakBytes,
-          allocations,
-          poolHits,
-          outputBytes,
-        ]: CallJson = JSON.parse(json);
-        const where = { op, name: path.pop() as string, parents: path };
-        const costs = { startMs, ms, totalMs, peakBytes, allocations, poolHits, outputBytes };
-        listener({ ...where, inputs: typesOf(inputs), outputs: typesOf(outputs), ...costs }, key);
+        listener({ ...call, inputs: typesOf(call.inputs), outputs: typesOf(call.outputs) }, key);
         return true;
       } catch (error) {
         this.#thrown = { error };

@@ -5,7 +5,7 @@ import type { Feed, TensorLike } from '../base/tensor.js';
 import type { Engine } from '../engine/engine.js';
 import { pushTensors } from '../engine/values.js';
 import { encodeAttributes, Graph } from '../model/graph/graph.js';
-import { ask, context } from './context.js';
+import { callEngine, context } from './context.js';
 import { Handle, popHandles, pushOperand, scope, UnknownSize } from './handle.js';
 import { isAttributes, isLiteral, readAttributes, takesSizes, typeLiteral } from './literals.js';
 import { Recent } from './recent.js';
@@ -39,8 +39,10 @@ function keyOf(op: string, attributes: Attributes | undefined): string | undefin
 function prepare(engine: Engine, op: string, given: Attributes | undefined): number {
   const { attributes, outputs } = readAttributes(op, given);
   const tensors: TensorLike[] = [];
-  return ask(['operator', op, encodeAttributes(engine, attributes, tensors), outputs], () =>
-    pushTensors(engine, tensors),
+  const encoded = encodeAttributes(engine, attributes, tensors);
+  return callEngine(
+    (native) => native.makeOperator(op, encoded, outputs),
+    () => pushTensors(engine, tensors),
   );
 }
 

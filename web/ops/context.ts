@@ -5,6 +5,7 @@ import type { Binary } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { getEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
+import type { Native } from '../engine/native.js';
 import { encodingError } from '../model/graph/encode.js';
 import { defaultSeed, defaultThreads } from '../model/load.js';
 
@@ -45,7 +46,7 @@ export async function start(host: Host, options: InitOptions = {}): Promise<void
   const threads = growPool(engine, wanted ?? current?.threads ?? defaultThreads(host));
   const isNew = engine !== current?.engine;
   current = { host, engine, threads };
-  ask(['configure', threads, seed ?? (isNew ? defaultSeed() : null)]);
+  callEngine((native) => native.configureEager(threads, seed ?? (isNew ? defaultSeed() : undefined)));
   await host.awaitThreads?.(() => engine.native.threadsRunning() >= threads);
 }
 
@@ -55,16 +56,14 @@ export async function ensureStarted(host: Host): Promise<Engine> {
   return context().engine;
 }
 
-/** @internal Calls a method of bindings/functions.cpp, after `push` has put its values on the stack. */
-export function ask<T>(request: unknown[], push?: (engine: Engine) => void): T {
+/** @internal One checked call, after `push` has put its values on the stack. */
+export function callEngine<T>(body: (native: Native) => T, push?: (engine: Engine) => void): T {
   const { engine } = context();
   try {
-    return JSON.parse(
-      engine.call((native) => {
-        push?.(engine);
-        return native.askFunctions(JSON.stringify(request));
-      }),
-    );
+    return engine.call((native) => {
+      push?.(engine);
+      return body(native);
+    });
   } catch (error) {
     throw encodingError(error);
   }

@@ -1,10 +1,8 @@
 // A graph in the engine with positional inputs and outputs: what a trace makes, and what a transformation maps.
 
-import { tensor } from '../base/tensor.js';
 import type { ValueType } from '../base/types.js';
-import { decodeType, type TypeJson } from '../engine/types.js';
-import { pushValue } from '../engine/values.js';
-import { ask } from './context.js';
+import { decodeType } from '../engine/types.js';
+import { callEngine } from './context.js';
 import { Handle, popHandles, pushOperand } from './handle.js';
 import { Owned } from './owned.js';
 import { type Entry, locate, type Origin } from './sites.js';
@@ -39,17 +37,15 @@ export class EngineFunction extends Owned {
 
   get ports(): { inputs: ValueType[]; outputs: ValueType[] } {
     if (!this.#ports) {
-      const [inputs, outputs] = ask<[string, TypeJson][][]>(['ports', this.id]).map((ports) =>
-        ports.map(([, type]) => decodeType(type)),
-      );
-      this.#ports = { inputs, outputs };
+      const { inputs, outputs } = callEngine((native) => native.functionTypes(this.id));
+      this.#ports = { inputs: inputs.map(decodeType), outputs: outputs.map(decodeType) };
     }
     return this.#ports;
   }
 
   /** Whether the two were traced from the same steps and constants, so that either can run for the other. */
   equals(other: EngineFunction): boolean {
-    return ask(['same', this.id, other.id]) === 1;
+    return callEngine((native) => native.sameFunction(this.id, other.id));
   }
 
   /** Runs it, optimised on the first call, or adds a call node to the active trace. */
@@ -66,12 +62,9 @@ export class EngineFunction extends Owned {
     const donated = values.slice(0, options.donate ?? 0);
     const results = engine.enter((native) => {
       for (const value of values) pushOperand(engine, value, 'an argument');
-      if (donated.length > 0) {
-        const ids = Int32Array.from(donated, (value) => (value instanceof Handle ? value.id : 0));
-        pushValue(engine, tensor(ids), 'the donated handles');
-      }
+      const ids = donated.length > 0 ? donated.map((value) => (value instanceof Handle ? value.id : 0)) : undefined;
       try {
-        return popHandles(engine, engine.check(native.callFunction(id, values.length, donated.length)));
+        return popHandles(engine, engine.check(native.callFunction(id, values.length, ids)));
       } catch (error) {
         throw locate(error, this.origin);
       }
@@ -83,7 +76,7 @@ export class EngineFunction extends Owned {
   /** The number of a portable model, which the caller must release. `names` are the inputs' and then the outputs'. */
   model(names: readonly string[]): number {
     try {
-      return ask(['portable', this.id, names]);
+      return callEngine((native) => native.portableFunction(this.id, names));
     } catch (error) {
       throw locate(error, this.origin);
     }

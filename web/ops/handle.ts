@@ -9,7 +9,7 @@ import type { Engine } from '../engine/engine.js';
 import { MAILBOX } from '../engine/native.js';
 import { decodeType } from '../engine/types.js';
 import { KIND, mailboxShape, popValue, pushValue } from '../engine/values.js';
-import { ask, checkEngine, context } from './context.js';
+import { callEngine, checkEngine, context } from './context.js';
 
 /** @internal All that a handle knows of the trace that made it. */
 export interface TraceIdentity {
@@ -191,7 +191,7 @@ export function popHandles(engine: Engine, count: number): Handle[] {
     types.push(mailbox[MAILBOX.kind] === KIND.tensor ? { dtype, shape: mailboxShape(mailbox) } : undefined);
   }
   // Asking empties the stack, so it comes last.
-  return ids.map((id, i) => new Handle(id, types[i] ?? decodeType(ask(['typeOfHeld', id]))));
+  return ids.map((id, i) => new Handle(id, types[i] ?? decodeType(callEngine((native) => native.typeOfHeld(id)))));
 }
 
 /** Copies a plain value into the engine, so that calls need not. Given a handle, it makes another to the same memory. */

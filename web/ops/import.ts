@@ -6,11 +6,12 @@ import type { Feed } from '../base/tensor.js';
 import type { LoadOptions, ModelSource, SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import type { Host } from '../engine/host.js';
-import { decodeType, type TypeJson } from '../engine/types.js';
+import type { TypedPort } from '../engine/records.js';
+import { decodeType } from '../engine/types.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { Graph } from '../model/graph/graph.js';
 import { readSource } from '../model/read.js';
-import { ask, checkEngine, context, ensureStarted } from './context.js';
+import { callEngine, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';
 import { dispose, type Handle, keep, popHandles, pushOperand } from './handle.js';
 import { modelAsFile, modelAsGraph } from './models.js';
@@ -53,7 +54,7 @@ export interface GraphFunction extends Disposable {
 
 const MOST_BINDINGS = 8;
 
-type Ports = [string, TypeJson][];
+const decodePort = ({ name, type }: TypedPort): ValueType & { name: string } => ({ name, ...decodeType(type) });
 
 class Import {
   readonly name: string;
@@ -71,21 +72,19 @@ class Import {
     const { engine } = context();
     let id: number;
     try {
-      id = ask(['import', model]);
+      id = callEngine((native) => native.importModel(model));
     } finally {
       engine.release(model);
     }
     this.#owned = new Owned(id, 'the imported model');
-    const [weights, ports, name] = ask<[[string, 0 | 1][], Ports[], string]>(['describeImport', id]);
-    const handles = engine.enter((native) => {
-      engine.check(native.askFunctions(JSON.stringify(['pushWeights', id])));
-      return keep(popHandles(engine, weights.length));
-    });
-    const entries = weights.map(([key], i) => [key, handles[i]] as const);
+    const { name, inputs, outputs, weights } = callEngine((native) => native.describeImport(id));
+    const handles = engine.enter((native) => keep(popHandles(engine, engine.check(native.pushWeights(id)))));
+    const entries = weights.map((weight, i) => [weight.name, handles[i]] as const);
     this.#weights = new Map(entries);
-    this.params = Object.fromEntries(entries.filter((_, i) => weights[i][1]));
-    this.buffers = Object.fromEntries(entries.filter((_, i) => !weights[i][1]));
-    [this.inputs, this.outputs] = ports.map((list) => list.map(([name, type]) => ({ name, ...decodeType(type) })));
+    this.params = Object.fromEntries(entries.filter((_, i) => weights[i].isParameter));
+    this.buffers = Object.fromEntries(entries.filter((_, i) => !weights[i].isParameter));
+    this.inputs = inputs.map(decodePort);
+    this.outputs = outputs.map(decodePort);
     this.name = name || 'model';
   }
 
@@ -110,16 +109,27 @@ class Import {
     const key = JSON.stringify(names);
     const fn =
       this.#bound.get(key) ??
-      this.#bound.add(key, new EngineFunction(ask(['bind', id, names]), { name: this.name, sites: [] }));
+      this.#bound.add(
+        key,
+        new EngineFunction(
+          callEngine((native) => native.bindImport(id, names)),
+          { name: this.name, sites: [] },
+        ),
+      );
     const results = fn.call([...given.values()] as Leaf[], { entry });
     return Object.fromEntries(this.outputs.map(({ name }, i) => [name, results[i]]));
   }
 
   model(params: Weights): number {
     const replaced = this.#replaced(params);
-    return ask(['withWeights', this.#owned.id, replaced.map(([name]) => name)], (engine) => {
-      for (const [name, value] of replaced) pushOperand(engine, leafValue(value), `the weight "${name}"`);
-    });
+    const { id } = this.#owned;
+    const names = replaced.map(([name]) => name);
+    return callEngine(
+      (native) => native.withWeights(id, names),
+      (engine) => {
+        for (const [name, value] of replaced) pushOperand(engine, leafValue(value), `the weight "${name}"`);
+      },
+    );
   }
 
   readonly dispose = (): void => {

@@ -2,7 +2,7 @@ import type { DType } from '../base/dtypes.js';
 import { checkList, checkName } from '../base/options.js';
 import type { ValueType } from '../base/types.js';
 import { applyOperator } from './apply.js';
-import { ask } from './context.js';
+import { callEngine } from './context.js';
 import { Handle } from './handle.js';
 import { isAttributes } from './literals.js';
 import { plainType } from './size.js';
@@ -41,7 +41,7 @@ export function infer(op: string, inputs: readonly (ValueType | Operand)[], attr
   const outputs = results.map(
     ({ type }): InferredOutput => ({ ...type, ...(type.shape && { shape: [...type.shape] }) }) as InferredOutput,
   );
-  if (ask(['isView', op]) === 1) outputs[0].viewOf = 0;
+  if (callEngine((native) => native.isView(op))) outputs[0].viewOf = 0;
   const complete = outputs.every(({ dtype, shape }) => dtype && shape?.every((size) => typeof size === 'number'));
   return { outputs, complete };
 }

@@ -3,13 +3,17 @@
 import type { SaveOptions } from '../base/types.js';
 import { Graph } from '../model/graph/graph.js';
 import { saveModel } from '../model/save.js';
-import { ask, context } from './context.js';
+import { callEngine, context } from './context.js';
 
 /** @internal */
 export function modelAsGraph(model: number): Graph {
   const { host, engine } = context();
   try {
-    return new Graph(host, engine, ask(['edit', model]));
+    return new Graph(
+      host,
+      engine,
+      callEngine((native) => native.editModel(model)),
+    );
   } finally {
     engine.release(model);
   }

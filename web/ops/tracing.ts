@@ -3,11 +3,12 @@
 import { invalid, WeftError } from '../base/error.js';
 import { checkTensor, type Feed, type TensorLike, tensor } from '../base/tensor.js';
 import type { ValueType } from '../base/types.js';
-import { decodeType, encodeType, type TypeJson } from '../engine/types.js';
+import type { TracedValue } from '../engine/records.js';
+import { decodeType, encodeType } from '../engine/types.js';
 import { pushTensors } from '../engine/values.js';
 import type { NodeOptions } from '../model/graph/graph.js';
 import { encodeAttributes } from '../model/graph/graph.js';
-import { ask, context } from './context.js';
+import { callEngine, context } from './context.js';
 import { Handle, hold, pushOperand } from './handle.js';
 import type { Owned } from './owned.js';
 import { addSite, type Entry, locate, type Origin } from './sites.js';
@@ -111,11 +112,12 @@ export class Trace {
     this.name = name;
     this.origin = inline && active ? active.origin : { name, sites: [] };
     this.#snapshot = snapshot;
-    this.#id = ask(['beginTrace', name]);
+    this.#id = callEngine((native) => native.beginTrace(name));
   }
 
   addInput(type: ValueType): Handle {
-    const input = this.#handle(ask(['addInput', this.#id, encodeType(type)]));
+    const json = JSON.stringify(encodeType(type));
+    const input = this.#handle(callEngine((native) => native.traceInput(this.#id, json)));
     this.inputs.push(input);
     return input;
   }
@@ -125,17 +127,20 @@ export class Trace {
     const inputs = operands.map((operand, i) =>
       operand === null ? -1 : this.#valueOf(operand, `input ${i} of ${op}`),
     );
-    const graphs = subgraphs.map(({ name, fn, captures = [] }) => [
+    const graphs = subgraphs.map(({ name, fn, captures = [] }) => ({
       name,
-      fn.id,
-      captures.map((capture) => this.#valueOf(capture, 'a captured value')),
-    ]);
+      fn: fn.id,
+      captures: captures.map((capture) => this.#valueOf(capture, 'a captured value')),
+    }));
     const tensors: TensorLike[] = [];
     const encoded = encodeAttributes(context().engine, attributes, tensors);
     const name = addSite(this.origin, callee?.name ?? op, entry, callee);
-    const request = ['addNode', this.#id, op, encoded, name, inputs, outputs, graphs];
+    const request = { op, name, inputs, outputs, attributes: encoded, subgraphs: graphs };
     try {
-      return ask<[number, TypeJson][]>(request, (engine) => pushTensors(engine, tensors)).map(this.#handle);
+      return callEngine(
+        (native) => native.traceNode(this.#id, request),
+        (engine) => pushTensors(engine, tensors),
+      ).map(this.#handle);
     } catch (error) {
       throw this.#locate(error, name);
     }
@@ -144,7 +149,7 @@ export class Trace {
   /** Returns the number of a new weft::Function, which the caller must release. */
   finish(results: readonly (Handle | Feed)[]): number {
     const outputs = results.map((result) => this.#valueOf(result, `a result of ${this.name}`));
-    return ask(['finishTrace', this.#id, outputs]);
+    return callEngine((native) => native.finishTrace(this.#id, outputs));
   }
 
   /** Makes this the active trace while `body` runs, and then frees it. */
@@ -161,7 +166,7 @@ export class Trace {
     }
   }
 
-  readonly #handle = ([id, type]: [number, TypeJson]): Handle => new Handle(id, decodeType(type), this);
+  readonly #handle = ({ id, type }: TracedValue): Handle => new Handle(id, decodeType(type), this);
 
   /** The functions around this one have no call nodes yet, so they are named without a place. */
   #locate(error: unknown, node: string): unknown {
@@ -192,7 +197,10 @@ export class Trace {
         throw invalid(`${what} is a value of "${operand.trace.name}", whose trace has ended: return it instead`);
       this.captures.push(operand);
     } else if (this.#snapshot || literals.has(operand as object) || mayHoldSizes(operand as ValueType)) {
-      return ask(['addConstant', this.#id], (engine) => pushOperand(engine, operand, what));
+      return callEngine(
+        (native) => native.traceConstant(this.#id),
+        (engine) => pushOperand(engine, operand, what),
+      );
     } else {
       this.captures.push(hold(operand, what).keep());
     }

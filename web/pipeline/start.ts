@@ -5,9 +5,10 @@ import { checkInteger, checkNames, checkRecord, checkSignal } from '../base/opti
 import { abortable } from '../base/queue.js';
 import type { LoadOptions, ModelSource, ValueInfo } from '../base/types.js';
 import type { Host } from '../engine/host.js';
+import type { Description } from '../engine/records.js';
 import { fileOfChunks } from '../io/files/file.js';
 import { sourceOfFile } from '../io/files/source.js';
-import type { Description, ModelBackend } from '../model/backend.js';
+import type { ModelBackend } from '../model/backend.js';
 import { Model } from '../model/model.js';
 import { Connection } from '../worker/connection.js';
 import type { Workers } from '../worker/protocol.js';

@@ -96,16 +96,14 @@ export function tracePrimal(
 }
 
 /** @internal */
-export function derive(
-  { fn, sources }: Primal,
-  { form, isAutomatic, memoryBudget = -1, dump }: Request,
-): EngineFunction[] {
+export function derive({ fn, sources }: Primal, { form, isAutomatic, memoryBudget, dump }: Request): EngineFunction[] {
   const { engine, threads } = context();
-  const request = JSON.stringify([fn.id, sources, form, isAutomatic ? 1 : 0, memoryBudget, threads, dump ? 1 : 0]);
+  const request = { sources, form, isAutomatic, memoryBudget, threads, dump };
   try {
-    const [wasNested, ...ids]: number[] = JSON.parse(engine.call((native) => native.differentiate(request)));
-    if (wasNested) console.warn(`weftnn: "${fn.origin.name}" has nested checkpoints: only the outermost takes effect`);
-    return ids.map((id) => new EngineFunction(id, fn.origin));
+    const { functions, hadNestedMarks } = engine.call((native) => native.differentiate(fn.id, request));
+    if (hadNestedMarks)
+      console.warn(`weftnn: "${fn.origin.name}" has nested checkpoints: only the outermost takes effect`);
+    return functions.map((id) => new EngineFunction(id, fn.origin));
   } catch (error) {
     throw locate(error, fn.origin);
   }

@@ -1,6 +1,7 @@
 // Optimisers and their schedules. These only describe: the engine does the arithmetic.
 import { describe, invalid } from '../base/error.js';
 import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/options.js';
+import type { OptimizerSettings } from '../engine/records.js';
 
 /** The learning rate for a step, given how many came before it. */
 export type Schedule = (step: number) => number;
@@ -33,7 +34,7 @@ export interface Optimizer {
   readonly learningRate: Schedule;
   readonly decays: NonNullable<OptimizerOptions['decays']>;
   /** @internal As the engine reads them. */
-  readonly settings: Readonly<Record<string, number | boolean>>;
+  readonly settings: OptimizerSettings;
 }
 
 const RANGES = {
@@ -60,7 +61,11 @@ function toSchedule(rate: number | Schedule): Schedule {
   return () => rate;
 }
 
-function optimizer(name: Optimizer['name'], options: OptimizerOptions, own: Optimizer['settings']): Optimizer {
+function optimizer(
+  name: Optimizer['name'],
+  options: OptimizerOptions,
+  own: Pick<OptimizerSettings, 'beta1' | 'beta2' | 'epsilon' | 'nesterov'>,
+): Optimizer {
   const { learningRate = 1e-3, weightDecay = name === 'adamW' ? 0.01 : 0, decays = () => true } = options;
   const { clipNorm, clipValue } = options;
   checkFunction(decays, 'decays');

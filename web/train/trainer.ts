@@ -3,7 +3,7 @@ import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/optio
 import type { Tensor } from '../base/tensor.js';
 import type { SaveOptions, ValueType } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
-import { popValue, pushValue } from '../engine/values.js';
+import { popValue } from '../engine/values.js';
 import { fileOfChunks } from '../io/files/file.js';
 import { withUtf8Json } from '../io/files/json.js';
 import { context } from '../ops/context.js';
@@ -135,7 +135,7 @@ export class Trainer<
       for (const [i, leaf] of [...trained.leaves, ...carried.leaves].entries()) {
         pushOperand(engine, leafValue(leaf), variables[i].name);
       }
-      return native.makeTrainer(JSON.stringify({ ...optimizer.settings, variables, seed }));
+      return native.makeTrainer({ optimizer: optimizer.settings, variables, seed });
     });
     this.#owned = new Owned(id, 'the trainer');
   }
@@ -169,14 +169,13 @@ export class Trainer<
   step(...batch: Batch): Result {
     const { id, engine } = this.#owned;
     if (activeTrace()) throw invalid('a trainer cannot step while a function is traced');
-    const rate = Float64Array.of(this.#optimizer.learningRate(this.#stepCount));
+    const rate = this.#optimizer.learningRate(this.#stepCount);
     return this.#variants.forArguments(batch, ({ fn, structure }, leaves) =>
       engine.enter((native) => {
         for (const leaf of leaves) pushOperand(engine, leafValue(leaf), 'the batch');
-        pushValue(engine, { dtype: 'float64', shape: [], data: rate }, 'the learning rate');
         let count: number;
         try {
-          count = engine.check(native.stepTrainer(id, fn.id, leaves.length));
+          count = engine.check(native.stepTrainer(id, fn.id, leaves.length, rate));
         } catch (error) {
           throw locate(error, fn.origin);
         }
@@ -214,14 +213,11 @@ export class Trainer<
     let model = 0;
     try {
       file = engine.call((native) => native.openFile(read, source.size, false));
-      if (engine.call((native) => native.externalData(file)) !== '[]') {
+      if (engine.call((native) => native.externalData(file)).length > 0) {
         throw new WeftError('invalid-model', 'the file is a model with external data, not a checkpoint');
       }
       model = engine.call((native) => native.finishFile(file));
-      engine.enter((native) => {
-        engine.check(native.restoreTrainer(id, model));
-        [this.#stepCount] = (popValue(engine) as Tensor<'float64'>).data;
-      });
+      this.#stepCount = engine.call((native) => native.restoreTrainer(id, model));
       this.#gradientNorm = Number.NaN;
     } finally {
       engine.release(file);

@@ -17,8 +17,9 @@ import type {
 } from '../base/types.js';
 import { BINARIES } from '../engine/engines.js';
 import { configuredWorkerUrl, type Host, wasmLocation } from '../engine/host.js';
+import type { CostUnit, Description, StageRequest } from '../engine/records.js';
 import { accessOf } from '../io/files/headers.js';
-import type { CostUnit, Description, ModelBackend, Runnable, StageRequest, StreamBackend } from '../model/backend.js';
+import type { ModelBackend, Runnable, StreamBackend } from '../model/backend.js';
 import { Graph } from '../model/graph/graph.js';
 import { loadHere } from '../model/load.js';
 import type { RunSettings } from '../model/runner.js';

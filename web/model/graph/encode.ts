@@ -3,9 +3,6 @@ import { describe, invalid, WeftError } from '../../base/error.js';
 import { checkList } from '../../base/options.js';
 import type { GraphNode, Ref } from './types.js';
 
-/** [name, form, value] */
-export type EncodedAttribute = [string, 'json' | 'tensor' | 'graph' | 'none', unknown];
-
 /** The caller never saw the JSON whose line the engine names. */
 export function encodingError(error: unknown): unknown {
   return error instanceof WeftError && error.message.startsWith('line 1: ') ? invalid(error.message.slice(8)) : error;

@@ -6,11 +6,12 @@ import { DISPOSE, disposeWhenCollected, releaser } from '../../engine/disposal.j
 import type { Engine } from '../../engine/engine.js';
 import { getEngine } from '../../engine/engines.js';
 import type { Host } from '../../engine/host.js';
-import type { Handle } from '../../engine/native.js';
+import type { Native } from '../../engine/native.js';
+import type { AttributeChange, Handle } from '../../engine/records.js';
 import { decodeType, encodeType, type TypeJson } from '../../engine/types.js';
 import { popValue, pushTensors } from '../../engine/values.js';
 import { saveModel } from '../save.js';
-import { checkRef, checkRefs, decodePlain, type EncodedAttribute, encodePlain, encodingError } from './encode.js';
+import { checkRef, checkRefs, decodePlain, encodePlain, encodingError } from './encode.js';
 import type { GraphNode, GraphOptions, GraphPort, GraphValue, Ref } from './types.js';
 
 export type Attribute = Scalar | readonly Scalar[] | TensorLike | Graph | { type: ValueType };
@@ -31,17 +32,6 @@ function checkCount(count: unknown, what: string): number {
   if (checkInteger(count, what, 0) > MOST_OPERANDS) throw invalid(`${what} is ${count}: the limit is ${MOST_OPERANDS}`);
   return count as number;
 }
-
-type NodeJson = [
-  number,
-  string,
-  string,
-  GraphNode['inputs'],
-  GraphNode['outputs'],
-  number[],
-  EncodedAttribute[],
-  number[],
-];
 
 /**
  * An editable graph, from `createGraph` or `model.graph()`. It may be incomplete between edits, and is checked when it
@@ -67,79 +57,71 @@ export class Graph {
     return this.#handle;
   }
 
-  /** `finish` may take what the call left on the stack. */
-  #call<T, R = T>(request: unknown[], tensors: TensorLike[] = [], finish?: (answer: T) => R): R {
-    const { engine } = this;
-    const handle = this.handle;
-    return engine.enter((native) => {
-      pushTensors(engine, tensors);
-      try {
-        const answer = JSON.parse(engine.check(native.callGraph(handle, JSON.stringify(request))));
-        return finish ? finish(answer) : answer;
-      } catch (error) {
-        throw encodingError(error);
-      }
-    });
-  }
-
-  #ports(method: string): GraphPort[] {
-    return this.#call<[string, number][]>([method]).map(([name, value]) => ({ name, value }));
+  /** One checked call, which finds `tensors` on the stack. */
+  #call<T>(body: (native: Native, graph: Handle) => T, tensors: TensorLike[] = []): T {
+    const { engine, handle } = this;
+    try {
+      return engine.call((native) => {
+        pushTensors(engine, tensors);
+        return body(native, handle);
+      });
+    } catch (error) {
+      throw encodingError(error);
+    }
   }
 
   get inputs(): GraphPort[] {
-    return this.#ports('inputs');
+    return this.#call((native, graph) => native.graphInputs(graph));
   }
 
   get outputs(): GraphPort[] {
-    return this.#ports('outputs');
+    return this.#call((native, graph) => native.graphOutputs(graph));
   }
 
   /** Of a subgraph: the values that stand for its node's captures, with null for one that it does not read. */
   get captures(): (number | null)[] {
-    return this.#call(['captures']);
+    return this.#call((native, graph) => native.graphCaptures(graph));
   }
 
   /** The elements of all constants, subgraphs included. */
   get parameterCount(): number {
-    return this.#call(['parameterCount']);
+    return this.#call((native, graph) => native.parameterCount(graph));
   }
 
   /** In the order in which they were added. */
   nodes(): GraphNode[] {
-    return this.#call<number[]>(['nodes']).map((id) => this.node(id));
+    return this.#call((native, graph) => native.nodeIds(graph)).map((id) => this.node(id));
   }
 
   values(): GraphValue[] {
-    return this.#call<number[]>(['values']).map((id) => this.value(id));
+    return this.#call((native, graph) => native.valueIds(graph)).map((id) => this.value(id));
   }
 
   hasNode(node: Ref): boolean {
-    return this.#call(['findNode', checkRef(node, 'the node')]) !== null;
+    return this.#call((native, graph) => native.hasNode(graph, checkRef(node, 'the node')));
   }
 
   hasValue(value: Ref): boolean {
-    return this.#call(['findValue', checkRef(value, 'the value')]) !== null;
+    return this.#call((native, graph) => native.hasValue(graph, checkRef(value, 'the value')));
   }
 
   node(node: Ref): GraphNode {
-    return this.#call(['node', checkRef(node, 'the node')], [], (json: NodeJson) => {
-      const [id, name, op, inputs, outputs, captures, all, after] = json;
-      const tensors = all.filter(([, form]) => form === 'tensor').map(() => popValue(this.engine) as Tensor);
-      const decode = ([key, form, value]: EncodedAttribute): [string, GraphNode['attributes'][string]] => {
-        if (form === 'tensor') return [key, tensors.pop() as Tensor];
-        const { type } = value as { type?: TypeJson };
-        return [key, type ? { type: decodeType(type) } : decodePlain(value)];
-      };
-      const attributes = Object.fromEntries(all.filter(([, form]) => form !== 'graph').map(decode));
-      const subgraphs = all.filter(([, form]) => form === 'graph').map(([key]) => key);
-      return { id, name, op, inputs, outputs, captures, attributes, subgraphs, ...(after.length > 0 && { after }) };
+    const { engine } = this;
+    const decode = (value: unknown): GraphNode['attributes'][string] => {
+      if (value === undefined) return popValue(engine) as Tensor;
+      const { type } = value as { type?: TypeJson };
+      return type ? { type: decodeType(type) } : decodePlain(value);
+    };
+    return this.#call((native, graph) => {
+      const { after, ...record } = engine.check(native.readNode(graph, checkRef(node, 'the node')));
+      const attributes = Object.fromEntries(record.attributes.map(({ name, value }) => [name, decode(value)]));
+      return { ...record, attributes, ...(after.length > 0 && { after }) };
     });
   }
 
   value(value: Ref): GraphValue {
-    const request = ['value', checkRef(value, 'the value')];
-    const [id, name, constant, producer, uses] = this.#call<[number, string, 0 | 1, number | null, number[]]>(request);
-    return { id, name, constant: constant === 1, producer, consumers: [...new Set(uses)].sort((a, b) => a - b) };
+    const record = this.#call((native, graph) => native.readValue(graph, checkRef(value, 'the value')));
+    return { ...record, consumers: [...new Set(record.consumers)].sort((a, b) => a - b) };
   }
 
   /** Null for an input, a capture or a constant. */
@@ -154,22 +136,29 @@ export class Graph {
 
   /** The declared type or, for a node's output, what inference proves of the graph as it now is. */
   typeOf(value: Ref): ValueType {
-    return decodeType(this.#call(['typeOf', checkRef(value, 'the value')]));
+    return decodeType(this.#call((native, graph) => native.typeOfValue(graph, checkRef(value, 'the value'))));
   }
 
   readConstant(value: Ref): Tensor {
-    return this.#call(['readConstant', checkRef(value, 'the value')], [], () => popValue(this.engine) as Tensor);
+    return this.#call((native, graph) => {
+      this.engine.check(native.pushConstant(graph, checkRef(value, 'the value')));
+      return popValue(this.engine) as Tensor;
+    });
   }
 
   /** An editable copy of a node's subgraph. Put it back with `updateNode`. */
   subgraph(node: Ref, attribute: string): Graph {
-    const request = ['subgraph', checkRef(node, 'the node'), checkName(attribute, 'the attribute')];
-    return new Graph(this.#host, this.engine, this.#call(request));
+    const handle = this.#call((native, graph) =>
+      native.editSubgraph(graph, checkRef(node, 'the node'), checkName(attribute, 'the attribute')),
+    );
+    return new Graph(this.#host, this.engine, handle);
   }
 
   /** A value that nothing defines yet: an input, a capture, or the output of a node to come. Returns its id. */
   addValue(name = '', type: ValueType = {}): number {
-    return this.#call(['addValue', checkName(name, 'the name'), encodeType(type)]);
+    checkName(name, 'the name');
+    const json = JSON.stringify(encodeType(type));
+    return this.#call((native, graph) => native.addValue(graph, name, json));
   }
 
   /** Adds a value, and makes it the last input. Returns its id. */
@@ -181,30 +170,30 @@ export class Graph {
 
   /** Copies the tensor. Returns the value's id. */
   addConstant(tensor: TensorLike, name = ''): number {
-    return this.#call(['addConstant', checkName(name, 'the name')], [tensor]);
+    return this.#call((native, graph) => native.addConstant(graph, checkName(name, 'the name')), [tensor]);
   }
 
   /** Gives a constant other elements, or makes a constant of a value that has no producer. */
   setConstant(value: Ref, tensor: TensorLike): void {
-    this.#call(['setConstant', checkRef(value, 'the value')], [tensor]);
+    this.#call((native, graph) => native.setConstant(graph, checkRef(value, 'the value')), [tensor]);
   }
 
   /** `op` is ONNX's name, with the meaning of the newest opset. An omitted input is null. */
   addNode(op: string, inputs: readonly (Ref | null)[], options: NodeOptions = {}): GraphNode {
     const { name = '', outputs = 1, attributes, captures = [] } = checkRecord(options, 'options');
     const tensors: TensorLike[] = [];
-    const request = [
-      'addNode',
-      checkName(op, 'the operator'),
-      checkName(name, 'the name'),
-      checkRefs(inputs, 'inputs', true),
-      typeof outputs === 'number'
-        ? Array(checkCount(outputs, 'outputs')).fill('')
-        : checkRefs(outputs, 'outputs', true),
-      checkRefs(captures, 'captures', false),
-      encodeAttributes(this.engine, attributes, tensors),
-    ];
-    return this.node(this.#call(request, tensors));
+    const node = {
+      op: checkName(op, 'the operator'),
+      name: checkName(name, 'the name'),
+      inputs: checkRefs(inputs, 'inputs', true),
+      outputs:
+        typeof outputs === 'number'
+          ? Array(checkCount(outputs, 'outputs')).fill('')
+          : checkRefs(outputs, 'outputs', true),
+      captures: checkRefs(captures, 'captures', false),
+      attributes: encodeAttributes(this.engine, attributes, tensors),
+    };
+    return this.node(this.#call((native, graph) => native.addNode(graph, node), tensors));
   }
 
   /** Adds a node with one new output, and returns the id of that. */
@@ -217,58 +206,69 @@ export class Graph {
     const { attributes, captures } = checkRecord(changes, 'changes');
     const tensors: TensorLike[] = [];
     const encoded = encodeAttributes(this.engine, attributes, tensors);
-    const refs = captures === undefined ? null : checkRefs(captures, 'captures', false);
-    this.#call(['updateNode', checkRef(node, 'the node'), encoded, refs], tensors);
+    const refs = captures === undefined ? undefined : checkRefs(captures, 'captures', false);
+    this.#call(
+      (native, graph) => native.updateNode(graph, checkRef(node, 'the node'), { attributes: encoded, captures: refs }),
+      tensors,
+    );
   }
 
   /** Its outputs stay, for another node, an input or a constant to take over. */
   removeNode(node: Ref): void {
-    this.#call(['removeNode', checkRef(node, 'the node')]);
+    this.#call((native, graph) => native.removeNode(graph, checkRef(node, 'the node')));
   }
 
   /** Nothing may compute or read it. */
   removeValue(value: Ref): void {
-    this.#call(['removeValue', checkRef(value, 'the value')]);
+    this.#call((native, graph) => native.removeValue(graph, checkRef(value, 'the value')));
   }
 
   replaceInput(node: Ref, index: number, value: Ref | null): void {
     const ref = value === null ? null : checkRef(value, 'the value');
-    this.#call(['replaceInput', checkRef(node, 'the node'), checkCount(index, 'the index'), ref]);
+    this.#call((native, graph) =>
+      native.replaceInput(graph, checkRef(node, 'the node'), checkCount(index, 'the index'), ref),
+    );
   }
 
   /** Makes every node and output that reads `from` read `to`, except the node that computes `to`. */
   replaceUses(from: Ref, to: Ref): void {
-    this.#call(['replaceUses', checkRef(from, 'from'), checkRef(to, 'to')]);
+    this.#call((native, graph) => native.replaceUses(graph, checkRef(from, 'from'), checkRef(to, 'to')));
   }
 
   /** Changes the given parts of the declared type of an input or a capture, or of a value that is to become one. */
   setType(value: Ref, type: ValueType): void {
     const old = this.value(value).producer === null ? this.typeOf(value) : {};
-    this.#call(['setType', value, encodeType({ ...old, ...checkRecord(type, 'the type') })]);
+    const json = JSON.stringify(encodeType({ ...old, ...checkRecord(type, 'the type') }));
+    this.#call((native, graph) => native.setType(graph, value, json));
   }
 
   setInputs(values: readonly Ref[]): void {
-    this.#call(['setInputs', checkRefs(values, 'inputs', false).map((ref) => ['', ref])]);
+    const ports = checkRefs(values, 'inputs', false).map((ref) => ({ name: '', value: ref as Ref }));
+    this.#call((native, graph) => native.setInputs(graph, ports));
   }
 
   /** A list of values, or values by the names that the outputs are to have. */
   setOutputs(values: readonly (Ref | GraphPort)[] | Readonly<Record<string, Ref>>): void {
     if (typeof values !== 'object') throw invalid(`outputs is ${describe(values)}: expected an array or an object`);
-    const ports = Array.isArray(values)
+    const given = Array.isArray(values)
       ? checkList<Ref | GraphPort>(values, 'outputs').map((item) =>
-          typeof item === 'object' && item !== null ? [item.name, item.value] : ['', item],
+          typeof item === 'object' && item !== null ? item : { name: '', value: item },
         )
-      : Object.entries(checkRecord(values, 'outputs'));
-    this.#call(['setOutputs', ports.map(([name, ref]) => [checkName(name, 'a name'), checkRef(ref, 'an output')])]);
+      : Object.entries(checkRecord(values, 'outputs')).map(([name, value]) => ({ name, value }));
+    const ports = given.map(({ name, value }) => ({
+      name: checkName(name, 'a name'),
+      value: checkRef(value, 'an output'),
+    }));
+    this.#call((native, graph) => native.setOutputs(graph, ports));
   }
 
   setCaptures(values: readonly (Ref | null)[]): void {
-    this.#call(['setCaptures', checkRefs(values, 'captures', true)]);
+    this.#call((native, graph) => native.setCaptures(graph, checkRefs(values, 'captures', true)));
   }
 
   /** @internal A checked model, which the caller must release. */
   snapshot(): Handle {
-    return this.#call(['snapshot']);
+    return this.#call((native, graph) => native.snapshotGraph(graph));
   }
 
   /** As `model.save`, but writes the graph as it is, with nothing folded. */
@@ -294,16 +294,19 @@ export function encodeAttributes(
   engine: Engine,
   attributes: NodeOptions['attributes'],
   tensors: TensorLike[],
-): EncodedAttribute[] {
+): AttributeChange[] {
   return Object.entries(checkRecord(attributes ?? {}, 'attributes')).map(([name, value]) => {
-    if (value === undefined) return [name, 'none', 0];
+    if (value === undefined) return { name };
     if (value instanceof Graph) {
       if (value.engine !== engine) throw invalid(`the subgraph "${name}" was made with another binary`);
-      return [name, 'graph', value.handle];
+      return { name, graph: value.handle };
     }
-    if (typeof value === 'object' && value !== null && 'data' in value) return [name, 'tensor', tensors.push(value)];
+    if (typeof value === 'object' && value !== null && 'data' in value) {
+      tensors.push(value);
+      return { name, isTensor: true };
+    }
     const isType = typeof value === 'object' && value !== null && 'type' in value;
-    return [name, 'json', isType ? { type: encodeType(value.type) } : encodePlain(name, value)];
+    return { name, json: JSON.stringify(isType ? { type: encodeType(value.type) } : encodePlain(name, value)) };
   });
 }
 
@@ -315,6 +318,6 @@ export async function emptyGraph(host: Host, options: GraphOptions = {}): Promis
   return new Graph(
     host,
     engine,
-    engine.call((native) => native.openGraph(0, name)),
+    engine.call((native) => native.createGraph(name)),
   );
 }

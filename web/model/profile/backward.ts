@@ -3,7 +3,8 @@
 import { WeftError } from '../../base/error.js';
 import { pick } from '../../base/feeds.js';
 import type { Feeds } from '../../base/types.js';
-import type { ModelBackend, StageRequest } from '../backend.js';
+import type { StageRequest } from '../../engine/records.js';
+import type { ModelBackend } from '../backend.js';
 import type { RunSettings } from '../runner.js';
 import type { CostGraph } from './cost-graph.js';
 import { median } from './costs.js';
@@ -52,8 +53,8 @@ export async function measureBackward(
     );
     try {
       // Any numbers will do for the gradients of the results, so the results themselves stand in.
-      const kept = await runStage(model, { ...request, half: 0 }, values, [settings]);
-      await runStage(model, { ...request, half: 1 }, kept, watched);
+      const kept = await runStage(model, { ...request, half: 'forward' }, values, [settings]);
+      await runStage(model, { ...request, half: 'backward' }, kept, watched);
       node.backwardMs = median(times.slice(warmup));
     } catch (error) {
       if (!(error instanceof WeftError && NO_DERIVATIVE.includes(error.code))) throw error;

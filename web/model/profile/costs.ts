@@ -2,7 +2,7 @@
 
 import { buffersOf } from '../../base/feeds.js';
 import type { Feeds, OperatorCall } from '../../base/types.js';
-import type { CostUnit } from '../backend.js';
+import type { CostUnit } from '../../engine/records.js';
 import type { CostGraph } from './cost-graph.js';
 
 // As a multiple of the median run.
@@ -11,15 +11,15 @@ const SLOWEST_COUNTED = 1.25;
 /** With the engine's estimates for times and activations. */
 export function costGraphOf(units: readonly CostUnit[]): CostGraph {
   return {
-    nodes: units.map(([id, description, , , parameterBytes, activationBytes, forwardMs]) => ({
+    nodes: units.map(({ id, description, parameterBytes, activationBytes, ms }) => ({
       id,
       description,
-      forwardMs,
+      forwardMs: ms,
       backwardMs: 0,
       activationBytes,
       parameterBytes,
     })),
-    edges: units.flatMap(([id, , inputs]) => inputs.map((input): [string, string] => [units[input][0], id])),
+    edges: units.flatMap(({ id, inputs }) => inputs.map((input): [string, string] => [units[input].id, id])),
   };
 }
 
@@ -47,7 +47,7 @@ export class NodeCosts {
     const meanOf = (ms: number[]): number => counted.reduce((sum, run) => sum + ms[run], 0) / counted.length;
     const graph = costGraphOf(units);
     graph.nodes.forEach((node, index) => {
-      const ran = units[index][3].flatMap((id) => this.#nodes.get(id) ?? []);
+      const ran = units[index].fusedNodes.flatMap((id) => this.#nodes.get(id) ?? []);
       node.forwardMs = ran.reduce((sum, { ms }) => sum + meanOf(ms), 0);
       node.activationBytes = Object.hasOwn(feeds, node.id)
         ? buffersOf(feeds[node.id]).reduce((sum, buffer) => sum + buffer.byteLength, 0)
