@@ -1,8 +1,6 @@
 #include "bridge.h"
-#include "formats/writer.h"
 #include "passes/narrow_weights.h"
-#include "passes/passes.h"
-#include "passes/rewrite/calls.h"
+#include "session/saving.h"
 #include "session/session.h"
 
 // Writing models.
@@ -40,15 +38,9 @@ val narrow_model(Handle model, const std::string& dtype) {
   return list_to_js(narrow_weights(get<Model>(model).graph, dtype_from_name(dtype)), describe_narrowed);
 }
 
-void save_model(Handle model, const std::string& format, val write) {
+void save_to_host(Handle model, const std::string& format, val write) {
   HostSink sink(std::move(write));
-  Model& saved = get<Model>(model);
-  // No other runtime knows these operators.
-  if (format_from_name(format) == Format::kOnnx && has_calls(saved.graph)) {
-    inline_calls(saved.graph);
-    infer_types(saved.graph);
-  }
-  write_model(saved, format_from_name(format), sink);
+  save_model(get<Model>(model), format_from_name(format), sink);
 }
 
 }  // namespace
@@ -56,7 +48,7 @@ void save_model(Handle model, const std::string& format, val write) {
 EMSCRIPTEN_BINDINGS(save) {
   bind<portable_model>("portableModel");
   bind<narrow_model>("narrowModel");
-  bind<save_model>("saveModel");
+  bind<save_to_host>("saveModel");
 }
 
 }  // namespace weft::bindings

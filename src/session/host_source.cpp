@@ -1,0 +1,43 @@
+#include "session/host_source.h"
+
+#include "core/checked.h"
+#include "core/convert.h"
+
+namespace weft {
+namespace {
+
+// Smaller constants are always read, since shapes may depend on them.
+constexpr int64_t kLeastDeferredElements = 4096;
+
+class StoredWeight final : public Constant::Source {
+ public:
+  StoredWeight(std::shared_ptr<const HostFiles> files, std::string location, uint64_t offset, DType dtype,
+               const Shape& shape)
+      : files_(std::move(files)), location_(std::move(location)), offset_(offset), dtype_(dtype), shape_(shape) {}
+
+  Tensor restore() const override {
+    Tensor tensor(dtype_, shape_);
+    files_->read(location_, offset_, {tensor.data(), to_size(packed_bytes(dtype_, shape_.product()))});
+    unpack_elements_in_place(tensor);
+    return tensor;
+  }
+
+ private:
+  std::shared_ptr<const HostFiles> files_;
+  std::string location_;
+  uint64_t offset_;
+  DType dtype_;
+  Shape shape_;
+};
+
+}  // namespace
+
+std::shared_ptr<Constant> HostSource::defer(const std::string& location, uint64_t offset, DType dtype,
+                                            const Shape& shape) {
+  if (!defers_ || shape.product() < kLeastDeferredElements) return nullptr;
+  auto constant = std::make_shared<Constant>(Tensor::placeholder(dtype, shape));
+  constant->release(std::make_shared<StoredWeight>(files_, location, offset, dtype, shape));
+  return constant;
+}
+
+}  // namespace weft
