@@ -71,6 +71,7 @@ async function writeScript(name, text) {
 }
 
 /**
+ * Emscripten has no setting for any of the three patches here.
  * @param {string} folder
  * @param {'node' | 'web'} host
  * @param {string} binary
@@ -86,6 +87,7 @@ async function installScript(folder, host, binary) {
     await writeScript('web-pool.js', replaceAll(text, self, 'null'));
     text = replaceAll(text, self, 'new URL("./web-pool.js", import.meta.url)');
   }
+  // Linking under the script's own name would also rename the binary that it refers to, which bundlers look for.
   if (threads && host === 'node') text = replaceAll(text, `${binary}.js`, name);
   // A pool thread must not inherit flags such as --input-type or --import, which would stop it or run user code in it.
   if (threads && host === 'node')

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cmath>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -42,14 +43,23 @@ struct Reading {
   char closer = 0;  // What ends the string or comment that the text is in: '"', '\n' or '*'.
   bool escaped = false;
 
-  struct Adapter {
-    using char_type = char;
+  // The parser asks for each character once, so none is read ahead of it.
+  struct Iterator {
+    using iterator_category = std::input_iterator_tag;
+    using value_type = char;
+    using difference_type = std::ptrdiff_t;
+    using pointer = const char*;
+    using reference = char;
+
+    char operator*() const { return static_cast<char>(reading->next()); }
+    Iterator& operator++() { return *this; }
+    // Only ever compared with the end.
+    bool operator==(const Iterator& /*end*/) const { return reading->rest.empty(); }
+
     Reading* reading;
-    int get_character() const { return reading->next(); }
   };
 
   int next() {
-    if (rest.empty()) return std::char_traits<char>::eof();
     for (const auto& [word, value] : kSpecials) {
       if (closer != 0 || rest[0] != word[0] || !rest.starts_with(word)) continue;
       rest.remove_prefix(word.size());
@@ -161,6 +171,8 @@ Json unquoted(const Json& json) {
           .integer = static_cast<int64_t>(sign == 1 ? 0 - magnitude : magnitude)};
 }
 
+// The library's public way to print a number is dump(), which needs its whole tree and serialiser, once for float and
+// once for double. std::to_chars brings large tables and picks other digits, which would change saved files.
 template <class T>
 void append_digits(std::string& out, T value) {
   char digits[40];
@@ -264,8 +276,10 @@ Json parse_json(std::string_view text) {
   Reading reading{text};
   TreeBuilder builder(reading);
   constexpr bool kAllowComments = true;
-  nlohmann::detail::parser<nlohmann::json, Reading::Adapter>({&reading}, nullptr, true, kAllowComments)
-      .sax_parse(&builder);
+  constexpr bool kMustEnd = true;
+  const Reading::Iterator characters = {&reading};
+  nlohmann::json::sax_parse(characters, characters, &builder, nlohmann::json::input_format_t::json, kMustEnd,
+                            kAllowComments);
   return std::move(builder.root);
 }
 
