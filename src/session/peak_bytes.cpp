@@ -29,26 +29,35 @@ int64_t growth_during(FunctionRef<void()> work) {
   return static_cast<int64_t>(memory_stats().peak_bytes) - before;
 }
 
-// Stands for a tensor of a run.
-struct Stand {
-  Tensor tensor;  // Usually a placeholder.
-  // In a slot, the block of memory. In a trial's inputs, whether nothing else holds it. In its outputs, the input whose
-  // memory it has, or kNoId.
-  int32_t memory = kNoId;
-  int64_t bytes = 0;
+// In these three, a tensor is usually a placeholder.
+struct LiveTensor {
+  Tensor tensor;
+  int32_t block = kNoId;  // The memory that it is in.
+};
 
-  bool operator==(const Stand& other) const {
-    if (memory != other.memory || !tensor.buffer() != !other.tensor.buffer()) return false;
+struct TrialInput {
+  Tensor tensor;
+  bool is_sole_holder = false;  // Nothing else holds its memory, so the operator may overwrite it.
+
+  bool operator==(const TrialInput& other) const {
+    if (is_sole_holder != other.is_sole_holder || !tensor.buffer() != !other.tensor.buffer()) return false;
     if (tensor.buffer()) return tensor.identical(other.tensor);
     return tensor.dtype() == other.tensor.dtype() && tensor.shape() == other.tensor.shape();
   }
+};
+
+struct TrialOutput {
+  Tensor tensor;
+  int32_t reused_input = kNoId;  // The input whose memory it has, if any.
+  int64_t bytes = 0;
 };
 
 // One operator, run alone.
 struct Trial {
   const Node* node;
   std::vector<const Constant*> constants;
-  std::vector<Stand> inputs, outputs;
+  std::vector<TrialInput> inputs;
+  std::vector<TrialOutput> outputs;
   int64_t growth = 0;
 };
 
@@ -65,10 +74,10 @@ class DryRun {
         fail(ErrorCode::kUnsupported, "the memory of an argument that is {} is not known before a run", type);
       }
       const Tensor tensor = Tensor::placeholder(type.dtype, type.shape);
-      const int32_t memory = allocate(static_cast<int64_t>(round_up(tensor.bytes() + 1, kBufferAlignment)));
+      const int32_t block = allocate(static_cast<int64_t>(round_up(tensor.bytes() + 1, kBufferAlignment)));
       // The caller holds it too.
-      ++holders_[memory];
-      store(plan.input_slots[i], tensor, memory);
+      ++holders_[block];
+      store(plan.input_slots[i], tensor, block);
     }
     arguments_ = peak_ = live_;
     for (const Plan::Step& step : plan.steps) visit(plan, step);
@@ -83,14 +92,14 @@ class DryRun {
     return static_cast<int32_t>(sizes_.size() - 1);
   }
 
-  void release(int32_t memory) {
-    if (--holders_[memory] == 0) live_ -= sizes_[memory];
+  void release(int32_t block) {
+    if (--holders_[block] == 0) live_ -= sizes_[block];
   }
 
-  void store(int32_t slot, const Tensor& tensor, int32_t memory) {
-    ++holders_[memory];
-    if (slot == kNoId) return release(memory);
-    slots_[slot] = {tensor, memory};
+  void store(int32_t slot, const Tensor& tensor, int32_t block) {
+    ++holders_[block];
+    if (slot == kNoId) return release(block);
+    slots_[slot] = {tensor, block};
   }
 
   void visit(const Plan& plan, const Plan::Step& step) {
@@ -102,21 +111,21 @@ class DryRun {
       const Plan::Use& use = plan.uses[step.first_use + i];
       trial.constants.push_back(use.constant);
       if (use.slot == kNoId) continue;
-      const Stand& input = slots_[use.slot];
+      const LiveTensor& input = slots_[use.slot];
       fed.push_back(node.use(i));
-      read.push_back(input.memory);
-      trial.inputs.push_back({input.tensor, use.last && holders_[input.memory] == 1 ? 1 : 0});
-      if (use.last) released.push_back(input.memory);
+      read.push_back(input.block);
+      trial.inputs.push_back({input.tensor, use.last && holders_[input.block] == 1});
+      if (use.last) released.push_back(input.block);
     }
     const Trial& known = find_or_run(std::move(trial), fed);
     peak_ = std::max(peak_, live_ + known.growth);
     for (size_t i = 0; i < known.outputs.size(); ++i) {
-      const Stand& output = known.outputs[i];
+      const TrialOutput& output = known.outputs[i];
       if (node.outputs[i] == kNoId) continue;
       store(plan.results[step.first_result + i], output.tensor,
-            output.memory == kNoId ? allocate(output.bytes) : read[output.memory]);
+            output.reused_input == kNoId ? allocate(output.bytes) : read[output.reused_input]);
     }
-    for (const int32_t memory : released) release(memory);
+    for (const int32_t block : released) release(block);
   }
 
   const Trial& find_or_run(Trial trial, std::span<const ValueId> fed) {
@@ -143,11 +152,11 @@ class DryRun {
     std::vector<const void*> addresses;
     std::vector<size_t> capacities;
     for (size_t i = 0; i < fed.size(); ++i) {
-      const Tensor& stand = trial.inputs[i].tensor;
-      inputs[i] = stand.buffer() ? stand.clone() : Tensor::zeros(stand.dtype(), stand.shape());
+      const Tensor& input = trial.inputs[i].tensor;
+      inputs[i] = input.buffer() ? input.clone() : Tensor::zeros(input.dtype(), input.shape());
       addresses.push_back(inputs[i].tensor().buffer().data());
       capacities.push_back(inputs[i].tensor().buffer().capacity());
-      if (trial.inputs[i].memory == 0) shared.push_back(inputs[i]);
+      if (!trial.inputs[i].is_sole_holder) shared.push_back(inputs[i]);
     }
     Execution execution;
     RunState state;
@@ -156,15 +165,15 @@ class DryRun {
       execution.advance();
     });
     for (const Value& output : execution.outputs()) {
-      Stand& stand = trial.outputs.emplace_back();
+      TrialOutput& result = trial.outputs.emplace_back();
       if (!output) continue;
       const Tensor& tensor = output.tensor();
       const bool is_kept = tensor.bytes() <= kMostKeptBytes && !is_in(tensor.dtype(), kFloatTypes);
-      stand.tensor = is_kept ? tensor.clone() : Tensor::placeholder(tensor.dtype(), tensor.shape());
-      stand.bytes = static_cast<int64_t>(tensor.buffer().capacity());
+      result.tensor = is_kept ? tensor.clone() : Tensor::placeholder(tensor.dtype(), tensor.shape());
+      result.bytes = static_cast<int64_t>(tensor.buffer().capacity());
       for (size_t i = fed.size(); i-- > 0;) {
         if (tensor.buffer().data() == addresses[i] && tensor.buffer().capacity() == capacities[i]) {
-          stand.memory = static_cast<int32_t>(i);
+          result.reused_input = static_cast<int32_t>(i);
         }
       }
     }
@@ -172,7 +181,7 @@ class DryRun {
 
   Session& session_;
   const Graph& graph_;
-  std::vector<Stand> slots_;
+  std::vector<LiveTensor> slots_;
   std::vector<Trial> trials_;
   // For each block of memory.
   std::vector<int64_t> sizes_;
