@@ -1,14 +1,14 @@
 #include "session/function.h"
 
 #include <algorithm>
+#include <iterator>
 
-#include "core/parallel.h"
 #include "graph/algorithms.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
 #include "passes/rewrite/rewrite.h"
 #include "session/graph_editor.h"
-#include "session/request.h"
+#include "session/run.h"
 
 namespace weft {
 namespace {
@@ -86,17 +86,16 @@ bool same_constant(const Constant* a, const Constant* b) {
 Function::Function(const Graph& graph) : body_(subgraph_attribute("body", graph)) {}
 
 Session& Function::session(size_t threads, bool own_seeds) {
-  if (session_) return *session_;
+  if (request_) return request_->session();
   Model model = {.graph = graph()};
   inline_calls(model.graph);
   if (!own_seeds) drop_seeds(model.graph);
   detach_constants(model.graph);
-  auto session = std::make_unique<Session>(std::move(model), LoadOptions{.threads = threads});
-  plan_ = session->program().plan(values_of(session->graph().inputs()), values_of(session->graph().outputs()));
-  if (!plan_->missing.empty()) fail(ErrorCode::kInvalidModel, "the function reads a value that nothing defines");
-  last_uses_ = find_last_uses(*plan_);
-  session_ = std::move(session);
-  return *session_;
+  auto request =
+      std::make_shared<Request>(std::make_shared<Session>(std::move(model), LoadOptions{.threads = threads}));
+  last_uses_ = find_last_uses(request->plan());
+  request_ = std::move(request);
+  return request_->session();
 }
 
 std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
@@ -106,16 +105,12 @@ std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
     fail(ErrorCode::kInvalidInput, "the function was given {} values: expected {}", inputs.size(), ports.size());
   }
   for (size_t i = 0; i < ports.size(); ++i) check_feed(ports[i], inputs[i]);
-  session(state.threads);
 
-  LastUses observer(session_->graph(), last_uses_, before_last_use);
-  const ThreadLimit limit(state.threads);
-  std::unique_ptr<Execution> execution = session_->take_execution();
-  execution->start(session_->program(), *plan_, inputs, state.run, &observer);
-  execution->advance();
-  std::vector<Value> outputs = std::move(execution->outputs());
-  session_->recycle(std::move(execution));
-  return outputs;
+  const auto observer = std::make_shared<LastUses>(session(state.threads).graph(), last_uses_, before_last_use);
+  Run run(request_, {std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end())},
+          {.threads = state.threads, .observer = observer, .state = &state.run});
+  run.advance();
+  return std::move(run.outputs());
 }
 
 Model Function::portable(std::span<const std::string> names) const {

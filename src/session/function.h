@@ -7,7 +7,7 @@
 
 #include "core/function_ref.h"
 #include "session/eager.h"
-#include "session/session.h"
+#include "session/request.h"
 
 namespace weft {
 
@@ -34,8 +34,7 @@ class Function {
 
  private:
   Attribute body_;
-  std::unique_ptr<Session> session_;
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<const Request> request_;
   // Pairs of a node and an input that it is the last to read, in the order of the plan.
   std::vector<int32_t> last_uses_;
 };

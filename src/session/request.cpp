@@ -86,7 +86,16 @@ Request::Request(std::shared_ptr<Session> session, std::span<const std::string> 
   if (!plan_->missing.empty()) report_missing(graph, *plan_, feeds);
 }
 
+Request::Request(std::shared_ptr<Session> session) : session_(std::move(session)), is_positional_(true) {
+  session_->prepare();
+  feeds_ = session_->graph().inputs();
+  outputs_ = session_->graph().outputs();
+  plan_ = session_->program().plan(values_of(feeds_), values_of(outputs_));
+  if (!plan_->missing.empty()) fail(ErrorCode::kInvalidModel, "the function reads a value that nothing defines");
+}
+
 void Request::complete(std::vector<Value>& values) const {
+  if (is_positional_) return;
   if (values.size() != feeds_.size()) {
     fail(ErrorCode::kInvalidInput, "{} values were given for {} feeds", values.size(), feeds_.size());
   }

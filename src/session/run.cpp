@@ -19,7 +19,8 @@ bool Run::advance(double budget_ms) {
     if (options_.stream) options_.stream->supply(*request_, feeds_);
     request_->complete(feeds_);
     execution_ = session.take_execution();
-    execution_->start(session.program(), request_->plan(), feeds_, session.state(), options_.observer.get());
+    RunState& state = options_.state != nullptr ? *options_.state : session.state();
+    execution_->start(session.program(), request_->plan(), feeds_, state, options_.observer.get());
   }
   const ThreadLimit limit(options_.threads > 0 ? options_.threads : session.threads());
   if (!execution_->advance(budget_ms > 0 ? now_ms() + budget_ms : 0)) return false;

@@ -13,9 +13,12 @@ struct RunOptions {
   std::shared_ptr<Observer> observer;
   // Supplies the request's last feeds, and takes its last outputs; see Stream::request.
   std::shared_ptr<Stream> stream;
+  // The random numbers and other state that the run uses, if not the session's. It must outlive the run.
+  RunState* state = nullptr;
 };
 
-// One run of a request, which can wait in a queue and advance in slices. It keeps its session alive.
+// One run of a model, a traced function or a training step, which can wait in a queue and advance in slices. It keeps
+// its session alive.
 class Run {
  public:
   Run(std::shared_ptr<const Request> request, std::vector<Value> feeds, RunOptions options = {});
