@@ -15,6 +15,9 @@ class InferContext;
 class RunContext;
 class PackContext;
 class ControlFlow;
+namespace expr {
+class Expansion;
+}
 
 inline constexpr uint16_t kVariadic = 0xffff;
 
@@ -64,6 +67,9 @@ struct OpDef {
   // Instead of `run`, for an operator that runs subgraphs. It owns the inputs that it is given.
   std::unique_ptr<ControlFlow> (*start)(const OpDef&, const Attributes&, std::vector<Value> inputs,
                                         size_t output_count) = nullptr;
+  // Spells the operator in simpler ones, or refuses the variant. It also computes an operator that has no `run`. One
+  // that has no `infer` either is expanded as a file is read, and is never in a graph.
+  void (*expand)(expr::Expansion&) = nullptr;
 };
 
 // Steers the executor through an operator's subgraphs, one call at a time, so that a run can pause anywhere.
@@ -102,6 +108,8 @@ const OpDef* find_op(std::string_view name);
 const OpDef& require_op(std::string_view name);
 // Sorted by name.
 std::span<const OpDef* const> all_ops();
+// A row without `infer`, which the three functions above do not know. Otherwise null.
+const OpDef* find_imported_op(std::string_view name);
 
 // The attribute as given, or else the operator's default, or null.
 const Attribute* find_attribute(const OpDef& op, const Attributes& given, std::string_view name);

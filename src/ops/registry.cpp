@@ -57,10 +57,12 @@ void check_count(const char* what, size_t count, Arity arity) {
 }  // namespace
 
 struct Registry {
-  static std::vector<const OpDef*> sorted() {
+  static std::vector<const OpDef*> sorted(bool imported) {
     std::vector<const OpDef*> ops;
     for (const OpRegistration* group = registrations; group != nullptr; group = group->next_) {
-      for (const OpDef& op : group->ops_) ops.insert(position(ops, op.name), &op);
+      for (const OpDef& op : group->ops_) {
+        if ((op.infer == nullptr) == imported) ops.insert(position(ops, op.name), &op);
+      }
     }
     return ops;
   }
@@ -71,8 +73,13 @@ struct Registry {
                             [](const OpDef* op, std::string_view key) { return op->name < key; });
   }
 
+  static const OpDef* find(const std::vector<const OpDef*>& ops, std::string_view name) {
+    const auto found = position(ops, name);
+    return found != ops.end() && (*found)->name == name ? *found : nullptr;
+  }
+
   static const std::vector<const OpDef*>& ops() {
-    static const std::vector<const OpDef*> list = sorted();
+    static const std::vector<const OpDef*> list = sorted(false);
     return list;
   }
 };
@@ -83,9 +90,11 @@ OpRegistration::OpRegistration(std::span<const OpDef> ops) noexcept : ops_(ops),
 
 std::span<const OpDef* const> all_ops() { return Registry::ops(); }
 
-const OpDef* find_op(std::string_view name) {
-  const auto found = Registry::position(Registry::ops(), name);
-  return found != Registry::ops().end() && (*found)->name == name ? *found : nullptr;
+const OpDef* find_op(std::string_view name) { return Registry::find(Registry::ops(), name); }
+
+const OpDef* find_imported_op(std::string_view name) {
+  static const std::vector<const OpDef*> imported = Registry::sorted(true);
+  return Registry::find(imported, name);
 }
 
 const OpDef& require_op(std::string_view name) {
