@@ -1,7 +1,6 @@
 // Times the runtimes on one row, taking turns, so that a machine whose speed drifts is as unkind to each.
 import { existsSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
-import { expectCloseToScale } from '../tests/support/compare.js';
 
 /** @param {number[]} samples */
 export function summarize(samples) {
@@ -25,7 +24,7 @@ function settingsFor(host, work, runtime) {
 
 /**
  * Returns, for each thread count and by runtime, `{ ms, spread, loadMs, firstRunMs, peakBytes }`, or `{ error }` if it failed or was wrong.
- * `work` is what a row's `prepare` gave, with its `tolerance` and the `expected` outputs.
+ * `work` is what a row's `prepare` gave, with its `check` and the `expected` outputs.
  */
 export async function measure(host, work, { runtimes, threadCounts, binary, rounds, turnMs, warmUpMs }) {
   const entries = [];
@@ -60,7 +59,7 @@ export async function measure(host, work, { runtimes, threadCounts, binary, roun
     }
     await eachInTurn(entries, async ({ contestant, samples, result }) => {
       Object.assign(result, summarize(samples), { peakBytes: await contestant.call('peakBytes') });
-      expectCloseToScale(await contestant.call('outputs'), work.expected, work.tolerance);
+      work.check(await contestant.call('outputs'), work.expected);
     });
   } finally {
     for (const { contestant } of entries) await contestant.close();

@@ -37,13 +37,15 @@ export function measurePeak() {
 
 const product = (sizes) => sizes.reduce((a, b) => a * b, 1);
 const alongRows = ([a], [y]) => product(y) * a.at(-1);
+const overWindows = ([, w], [y]) => product(y) * product(w.slice(1));
 
 const MULTIPLICATIONS = {
   MatMul: alongRows,
   MatMulInteger: alongRows,
   'com.microsoft.MatMulNBits': alongRows,
   Gemm: ([a], [y]) => product(a) * y[1],
-  Conv: ([, w], [y]) => product(y) * product(w.slice(1)),
+  Conv: overWindows,
+  ConvInteger: overWindows,
   ConvTranspose: ([x, w]) => product(x) * product(w.slice(1)),
 };
 

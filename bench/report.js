@@ -34,8 +34,10 @@ function printTimes({ threads, rows }, runtimes) {
     ...peers.map((peer) => times(speedOver(peer, row))),
     ...target(`${row.target}×`),
   ]);
-  const means = peers.map((peer) => times(geometricMean(rows.map((row) => speedOver(peer, row)).filter(Boolean))));
-  if (rows.length > 1) lines.push(['geometric mean', ...runtimes.map(() => ''), ...means, ...target('')]);
+  const models = rows.filter(({ apart }) => !apart);
+  const means = peers.map((peer) => times(geometricMean(models.map((row) => speedOver(peer, row)).filter(Boolean))));
+  if (models.length > 1)
+    lines.push(['geometric mean of the models', ...runtimes.map(() => ''), ...means, ...target('')]);
   printTable(
     `${threads} thread${threads > 1 ? 's' : ''}: median ms per run, ± half the interquartile range, and weftnn's speed over each peer`,
     [

@@ -1,73 +1,88 @@
-// What the benchmark runs. `prepare` gives a model's path and its feeds; `target` is the speed over onnxruntime-web
-// that we aim for on one thread; outputs must agree with native onnxruntime's within `tolerance` of their scale.
-// LiteRT.js runs the rows marked `tflite`.
-import { createHash } from 'node:crypto';
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { readTokenizer } from '../examples/tokenizer.mjs';
-import { cached } from '../scripts/cache.mjs';
-import { ensureModel } from '../tests/models/catalog.js';
-import { emptyCache, nextCache, tokenFeeds } from '../tests/models/decoding.js';
-import { encoderFeeds, photographs, piperFeeds, proseTokens, savedTensor } from '../tests/models/feeds.js';
-import { loadNative } from '../tests/support/native.js';
-import { model, node } from '../tests/support/onnx.js';
-import { rng } from '../tests/support/random.js';
+// What the benchmark runs.
+import { encoderFeeds, kokoroFeeds, photographs, piperFeeds, savedTensor } from '../tests/models/feeds.js';
+import { sameSound, within } from './checks.js';
+import { addRelu, decoderFeeds, matMul, quantized, real, synthetic } from './work.js';
 
-/** `build(random)` gives the fields of a model whose inputs are also its feeds. */
-function synthetic(name, build) {
-  return async () => {
-    const fields = build(rng(1));
-    const bytes = model({ opset: 17, irVersion: 8, ...fields });
-    const dir = await cached(join('models', name), createHash('sha256').update(bytes).digest('hex'), async (target) => {
-      mkdirSync(target, { recursive: true });
-      writeFileSync(join(target, 'model.onnx'), bytes);
-    });
-    return { path: join(dir, 'model.onnx'), feeds: fields.inputs };
-  };
-}
-
-function real(name, feedsOf, file = 'model.onnx') {
-  return async () => {
-    const dir = await ensureModel(name);
-    const path = join(dir, file);
-    return { path, feeds: await feedsOf(dir, path) };
-  };
-}
-
-/** Feeds that give a decoder `count` tokens, with the `past` before them in its cache. */
-function decoderFeeds(past, count) {
-  return async (dir, path) => {
-    const ids = proseTokens(readTokenizer(dir), past + count);
-    const decoder = await loadNative(path);
-    let cache = emptyCache(decoder);
-    if (past > 0)
-      cache = nextCache(decoder, await decoder.run({ ...tokenFeeds(decoder, ids.slice(0, past), 0), ...cache }));
-    await decoder.dispose();
-    return { ...tokenFeeds(decoder, ids.slice(past), past), ...cache };
-  };
-}
-
-const matMul = (random) => ({
-  nodes: [node('MatMul', ['a', 'b'], ['y'])],
-  inputs: { a: random.tensor([512, 1024]) },
-  initializers: { b: random.tensor([1024, 1024]) },
-  outputs: { y: { dtype: 'float32', shape: [512, 1024] } },
-});
-
-const addRelu = (random) => ({
-  nodes: [node('Add', ['x', 'b'], ['sum']), node('Relu', ['sum'], ['y'])],
-  inputs: { x: random.tensor([1, 16]) },
-  initializers: { b: random.tensor([16]) },
-  outputs: { y: { dtype: 'float32', shape: [1, 16] } },
-});
+/**
+ * @typedef {object} Row
+ * @property {string} id
+ * @property {string} title
+ * @property {() => Promise<{ path: string, feeds: object, check?: Row['check'] }>} prepare
+ * @property {(actual: object, expected: object) => void} check throws unless outputs agree with native onnxruntime's
+ * @property {number} [target] the speed over onnxruntime-web that we aim for on one thread
+ * @property {boolean} [apart] not a whole model's work, and so left out of the mean
+ * @property {boolean} [tflite] LiteRT.js runs it too
+ */
 
 const photograph = (dir) => photographs(dir, 1);
+const tokens = (count) => (dir) => encoderFeeds(dir, 1, count, { tokenTypes: false });
 const passage = (dir) => encoderFeeds(dir, 1, 128);
+const savedInput = (dir) => ({ x: savedTensor(dir, 'x') });
 
 // Where activations are rounded to 8 bits, a difference in the last bit of one moves it a whole step, and that spreads.
-const ROUNDED_ACTIVATIONS = 0.1;
+const ROUNDED_ACTIVATIONS = within(0.1);
 
-export const ROWS = [
+const FLOAT = [
+  { id: 'resnet50', title: 'ResNet-50', target: 2, tflite: true, prepare: real('resnet50', photograph) },
+  {
+    id: 'mobilenetv2',
+    title: 'MobileNetV2 (seeded)',
+    target: 2.2,
+    tflite: true,
+    prepare: real('mobilenetv2', photograph),
+  },
+  { id: 'minilm-float', title: 'MiniLM, 128 tokens', target: 1.7, prepare: real('minilm', passage) },
+  { id: 'vit', title: 'ViT-B/16', target: 1.5, prepare: real('vit', photograph) },
+  { id: 'distilbert', title: 'DistilBERT, 128 tokens', target: 1.5, prepare: real('distilbert', tokens(128)) },
+  {
+    id: 'whisper',
+    title: 'Whisper-tiny encoder',
+    target: 1.5,
+    check: within(1e-3),
+    prepare: real('whisper-tiny', (dir) => ({ input_features: savedTensor(dir, 'features') }), 'encoder_model.onnx'),
+  },
+  { id: 'piper', title: 'Piper, one sentence', target: 1.5, check: within(1e-3), prepare: real('piper', piperFeeds) },
+  { id: 'deberta', title: 'DeBERTa-v3-xsmall, 128 tokens (seeded)', prepare: real('deberta', tokens(128)) },
+  { id: 'segformer', title: 'SegFormer-B0, 512×512 (seeded)', prepare: real('segformer', savedInput) },
+  { id: 'vae', title: "Stable Diffusion's VAE decoder, 64×64 (seeded)", prepare: real('vae-decoder', savedInput) },
+  { id: 'lstm', title: 'BiLSTM, 2×256, 128 steps (seeded)', prepare: real('lstm', savedInput) },
+  { id: 'bert-8', title: 'BERT-base, 8 tokens', prepare: real('bert', tokens(8)) },
+].map((row) => ({ target: 1.8, check: within(1e-4), ...row }));
+
+const INT8 = [
+  { id: 'minilm-int8', title: 'MiniLM, dynamic int8', prepare: real('minilm-int8', passage) },
+  { id: 'roberta-int8', title: 'RoBERTa-base, dynamic int8', prepare: quantized('roberta', tokens(128)) },
+  { id: 't5-int8', title: 'T5-small encoder, dynamic int8', prepare: quantized('t5-encoder', tokens(128)) },
+  { id: 'resnet50-int8', title: 'ResNet-50, dynamic int8', prepare: real('resnet50-int8', photograph) },
+  { id: 'detr-int8', title: 'DETR, 320×320, dynamic int8', prepare: quantized('detr', savedInput) },
+  { id: 'wav2vec2-int8', title: 'wav2vec2-base, 2 s, dynamic int8', prepare: quantized('wav2vec2', savedInput) },
+  {
+    id: 'kokoro-int8',
+    title: 'Kokoro, two words, dynamic int8',
+    check: sameSound,
+    prepare: real('kokoro-int8', (dir) => kokoroFeeds(dir, 'ɡˈʊd mˈɔːɹnɪŋ.')),
+  },
+  { id: 'mobilenetv2-qdq', title: 'MobileNetV2, static int8 (seeded)', prepare: real('mobilenetv2-qdq', photograph) },
+  { id: 'resnet50-qdq', title: 'ResNet-50, static int8', prepare: real('resnet50-qdq', photograph) },
+].map((row) => ({ target: 1.9, check: ROUNDED_ACTIVATIONS, ...row }));
+
+const Q4 = [
+  {
+    id: 'q4-prompt',
+    title: '4-bit SmolLM2, 64-token prompt',
+    target: 4,
+    prepare: real('smollm2-q4', decoderFeeds(0, 64)),
+  },
+  {
+    id: 'q4-token',
+    title: '4-bit SmolLM2, one token',
+    target: 15,
+    apart: true,
+    prepare: real('smollm2-q4', decoderFeeds(64, 1)),
+  },
+].map((row) => ({ check: within(1e-3), ...row }));
+
+const MICRO = [
   {
     id: 'matmul',
     title: 'float MatMul 512×1024×1024',
@@ -75,44 +90,34 @@ export const ROWS = [
     tflite: true,
     prepare: synthetic('matmul', matMul),
   },
-  { id: 'resnet50', title: 'ResNet-50', target: 2, tflite: true, prepare: real('resnet50', photograph) },
-  { id: 'mobilenetv2', title: 'MobileNetV2', target: 2.2, tflite: true, prepare: real('mobilenetv2', photograph) },
-  { id: 'minilm-float', title: 'MiniLM, 128 tokens', target: 1.7, prepare: real('minilm', passage) },
-  {
-    id: 'minilm-int8',
-    title: 'MiniLM, dynamic int8',
-    target: 1.3,
-    tolerance: ROUNDED_ACTIVATIONS,
-    prepare: real('minilm-int8', passage),
-  },
-  {
-    id: 'q4-token',
-    title: '4-bit SmolLM2, one token',
-    target: 15,
-    tolerance: 1e-3,
-    prepare: real('smollm2-q4', decoderFeeds(64, 1)),
-  },
-  {
-    id: 'q4-prompt',
-    title: '4-bit SmolLM2, 64-token prompt',
-    target: 4,
-    tolerance: 1e-3,
-    prepare: real('smollm2-q4', decoderFeeds(0, 64)),
-  },
   { id: 'overhead', title: 'two operators (call overhead)', target: 2, prepare: synthetic('add-relu', addRelu) },
-  { id: 'vit', title: 'ViT-B/16', target: 1.5, prepare: real('vit', photograph) },
-  {
-    id: 'distilbert',
-    title: 'DistilBERT, 128 tokens',
-    target: 1.5,
-    prepare: real('distilbert', (dir) => encoderFeeds(dir, 1, 128, { tokenTypes: false })),
-  },
-  {
-    id: 'whisper',
-    title: 'Whisper-tiny encoder',
-    target: 1.5,
-    tolerance: 1e-3,
-    prepare: real('whisper-tiny', (dir) => ({ input_features: savedTensor(dir, 'features') }), 'encoder_model.onnx'),
-  },
-  { id: 'piper', title: 'Piper, one sentence', target: 1.5, tolerance: 1e-3, prepare: real('piper', piperFeeds) },
-].map((row) => ({ tolerance: 1e-4, ...row }));
+].map((row) => ({ apart: true, check: within(1e-4), ...row }));
+
+/** @type {Row[]} */
+export const ROWS = [...FLOAT, ...INT8, ...Q4, ...MICRO];
+
+const named = (id) => ROWS.find((row) => row.id === id);
+
+/** @type {Record<string, Row[]>} */
+export const GROUPS = {
+  core: ['matmul', 'resnet50', 'mobilenetv2', 'minilm-float', 'minilm-int8'].map(named),
+  float: FLOAT,
+  int8: INT8,
+  q4: Q4,
+  micro: MICRO,
+};
+
+/**
+ * @param {string[]} filters each a row, a group, or else a regular expression. With none, every row is chosen
+ * @returns {Row[]}
+ */
+export function selectRows(filters) {
+  const rowsOf = (filter) => {
+    if (named(filter)) return [named(filter)];
+    if (Object.hasOwn(GROUPS, filter)) return GROUPS[filter];
+    const rows = ROWS.filter(({ id }) => new RegExp(filter, 'i').test(id));
+    if (rows.length === 0) throw new Error(`no row matches ${filter}; --help lists them`);
+    return rows;
+  };
+  return filters.length > 0 ? [...new Set(filters.flatMap(rowsOf))] : ROWS;
+}

@@ -6,7 +6,7 @@ import { say } from '../scripts/process.mjs';
 import { mainOnCurrentNode } from '../scripts/toolchain.mjs';
 
 const USAGE = `usage: npm run bench -- [FILTER...] [options]
-  FILTER            a regular expression for the rows' names
+  FILTER            a row, a group of rows, or a regular expression for the rows' names
   --threads 1,2     thread counts (default 1,2; with --quick, 1)
   --binary NAME     relaxed-threads, relaxed, plain-threads or plain (default: as weftnn chooses)
   --runtimes LIST   some of weftnn, web, and native (in Node) or litert (in Chromium)
@@ -107,8 +107,8 @@ async function benchmark(host, rows, options) {
 await mainOnCurrentNode(import.meta.url, async (args) => {
   const { values: options, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
   // Whatever needs the installed packages is imported late, after set-up has run.
-  const { ROWS } = await import('./rows.js');
-  const rows = ROWS.filter(({ id }) => new RegExp(positionals.join('|'), 'i').test(id));
+  const { ROWS, selectRows } = await import('./rows.js');
+  const rows = selectRows(positionals);
   if (options.help || rows.length === 0) {
     console.log(`${USAGE}\nrows: ${ROWS.map(({ id }) => id).join(' ')}`);
     return options.help ? 0 : 1;

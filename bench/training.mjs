@@ -1,6 +1,7 @@
 // Times a training step against TensorFlow.js and jax-js, each on its WebAssembly backend and one thread.
 import { ensurePackages } from '../scripts/npm-packages.mjs';
 import { main } from '../scripts/process.mjs';
+import { expectCloseToScale } from '../tests/support/compare.js';
 import { rng } from '../tests/support/random.js';
 import { measure } from './measure.js';
 import { nodeHost } from './node-host.js';
@@ -54,7 +55,7 @@ await main(import.meta.url, async (names) => {
     const expected = (await RUNTIMES.weftnn(task)).plain();
     const settings = { ...task, module: import.meta.resolve('./trainers.js') };
     const timing = { runtimes, threadCounts: [1], rounds: 5, turnMs: 200, warmUpMs: 700 };
-    const [results] = await measure(nodeHost, { settings, expected, tolerance: 1e-4 }, timing);
+    const [results] = await measure(nodeHost, { settings, expected, check: expectCloseToScale }, timing);
     const cell = ({ ms, spread, error }) => (error ? 'failed' : `${ms.toFixed(2)} ±${(100 * spread).toFixed(0)}%`);
     const [ours, ...others] = runtimes.map((runtime) => results[runtime]);
     const lead = Math.min(...others.filter(({ error }) => !error).map(({ ms }) => ms)) / ours.ms;

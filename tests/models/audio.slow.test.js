@@ -8,6 +8,7 @@ import { onBoth, SETUP_TIMEOUT } from './both.js';
 import { ensureModel } from './catalog.js';
 import { feedingBack, greedy } from './decoding.js';
 import { int64, kokoroFeeds, piperFeeds, savedTensor, speech } from './feeds.js';
+import { expectSameSound } from './sound.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 
@@ -15,11 +16,7 @@ test('piper speaks the same waveform as onnxruntime', async () => {
   expectCloseToScale(...(await onBoth('piper', (model, dir) => model.run(piperFeeds(dir)))), 1e-3);
 });
 
-// Kokoro sums a phase over the whole sentence, so rounding moves single samples. Its length and loudness hold.
 describe('kokoro', () => {
-  const loudness = (samples) => Math.sqrt(samples.reduce((sum, value) => sum + value * value, 0) / samples.length);
-  const fifths = (samples) =>
-    [0, 1, 2, 3, 4].map((i) => loudness(samples.subarray((samples.length * i) / 5, (samples.length * (i + 1)) / 5)));
   async function speak(run, name) {
     const dir = await ensureModel(name);
     return (await run(join(dir, 'model.onnx'), await kokoroFeeds(dir))).waveform.data;
@@ -31,10 +28,7 @@ describe('kokoro', () => {
     ['kokoro-int8', 'kokoro-int8'],
     ['kokoro-int8-float16', 'kokoro-int8'],
   ])('%s sounds as %s does on onnxruntime', async (name, reference) => {
-    const [actual, expected] = [await speak(runWeft, name), await speak(runNative, reference)];
-    expectClose(actual.length, expected.length, { rtol: 0.01 });
-    expectClose(loudness(actual), loudness(expected), { rtol: 0.05 });
-    expectCloseToScale(tensorOf(fifths(actual)), tensorOf(fifths(expected)), 0.1);
+    expectSameSound(await speak(runWeft, name), await speak(runNative, reference));
   });
 });
 

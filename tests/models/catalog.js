@@ -1,5 +1,5 @@
 // Real models by name. Each is downloaded or exported into the cache's models/<name>/ when first asked for.
-// `node tests/models/catalog.js [NAME...]` prepares some, or all, and prints their folders.
+// `node tests/models/catalog.js [NAME...]` prepares some, or all that the tests run, and prints their folders.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cached } from '../../scripts/cache.mjs';
@@ -34,7 +34,7 @@ async function writeSpeech(dir) {
   return [];
 }
 
-const CATALOG = {
+const TESTED = {
   minilm: ensureMiniLm,
   'minilm-int8': (name) => ensureMiniLm(name, 'model_quantized.onnx'),
   resnet50: exported('vision.py'),
@@ -60,7 +60,31 @@ const CATALOG = {
   'distilbert-dynamo': exported('text.py'),
 };
 
-export const MODEL_NAMES = Object.keys(CATALOG);
+/** The models that the tests run. */
+export const MODEL_NAMES = Object.keys(TESTED);
+
+const quantized = (source) => exported('quantize.py', derivedFrom(source));
+
+// The benchmark alone runs the rest, which saves the tests from exporting them.
+const CATALOG = {
+  ...TESTED,
+  bert: exported('architectures.py'),
+  roberta: exported('architectures.py'),
+  't5-encoder': exported('architectures.py'),
+  deberta: exported('architectures.py', derivedFrom('minilm')),
+  detr: exported('architectures.py'),
+  segformer: exported('architectures.py'),
+  wav2vec2: exported('architectures.py', { prepare: writeSpeech }),
+  'vae-decoder': exported('architectures.py'),
+  lstm: exported('architectures.py'),
+  'roberta-int8': quantized('roberta'),
+  't5-encoder-int8': quantized('t5-encoder'),
+  'resnet50-int8': quantized('resnet50'),
+  'detr-int8': quantized('detr'),
+  'wav2vec2-int8': quantized('wav2vec2'),
+  'mobilenetv2-qdq': quantized('mobilenetv2'),
+  'resnet50-qdq': quantized('resnet50'),
+};
 
 /** Returns the model's folder. */
 export function ensureModel(name) {

@@ -66,10 +66,10 @@ export function piperFeeds(dir) {
   return { input: int64(ids, [1, ids.length]), input_lengths: int64([ids.length]), scales: tensorOf([0, 1, 0]) };
 }
 
-/** The same sentence for Kokoro. A voice has one style vector for each number of phonemes. */
-export async function kokoroFeeds(dir) {
+/** That sentence, or other phonemes, for Kokoro. A voice has one style vector for each number of phonemes. */
+export async function kokoroFeeds(dir, phonemes = PHONEMES) {
   const { vocab } = readJson(dir, 'tokenizer.json').model;
-  const ids = [...PHONEMES].map((phoneme) => vocab[phoneme]);
+  const ids = [...phonemes].map((phoneme) => vocab[phoneme]);
   const file = join(await ensurePackageFiles('kokoro-js', '1.2.1'), 'voices', 'af_heart.bin');
   const styles = new Float32Array(new Uint8Array(readFileSync(file)).buffer);
   return {

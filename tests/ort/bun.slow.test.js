@@ -1,6 +1,5 @@
 // The alias, preloaded in Bun.
-import { join } from 'node:path';
-import { ensurePackages } from '../../scripts/npm-packages.mjs';
+import { ensureBun } from '../../scripts/runtimes.mjs';
 import { MODELS } from '../hosts/models.js';
 import { createProject } from '../support/project.js';
 
@@ -8,9 +7,7 @@ const project = createProject();
 let bun;
 
 beforeAll(async () => {
-  // The package `bun` needs an install script to find this one.
-  const name = `@oven/bun-${process.platform}-${process.arch === 'arm64' ? 'aarch64' : process.arch}`;
-  bun = join(await ensurePackages('bun', { [name]: '1.4.4' }), 'node_modules', name, 'bin', 'bun');
+  bun = await ensureBun();
   await project.installTarball();
 }, 900_000);
 afterAll(() => project.remove());

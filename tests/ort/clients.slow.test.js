@@ -1,6 +1,5 @@
 // transformers.js and vad-web on weftnn/ort, against themselves on onnxruntime in Node.
-import { join } from 'node:path';
-import { ensurePrefix } from '../../scripts/conda.mjs';
+import { ensureNode } from '../../scripts/runtimes.mjs';
 import { pageWith } from '../support/bundled-app.js';
 import { expectCloseToScale } from '../support/compare.js';
 import { ALIAS, ENTRY, useClients } from './clients.js';
@@ -57,14 +56,7 @@ describe('in Node, with weftnn/ort/register', () => {
   });
 
   test.each(['20', 'current'])('import and require give the same classes on Node %s', async (version) => {
-    const node =
-      version === 'current'
-        ? process.execPath
-        : join(
-            await ensurePrefix('node20', 'Node 20, the oldest that the package supports,', ['nodejs=20']),
-            'bin',
-            'node',
-          );
+    const node = version === 'current' ? process.execPath : await ensureNode(20);
     app.write({
       'names.cjs': `(async () => {
         const { Tensor } = await import('weftnn/ort');

@@ -2,9 +2,9 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { ensurePrefix } from '../../scripts/conda.mjs';
 import { npmTool } from '../../scripts/format.mjs';
 import { root } from '../../scripts/process.mjs';
+import { ensureNode } from '../../scripts/runtimes.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { model, node } from '../support/onnx.js';
 import { createProject } from '../support/project.js';
@@ -36,11 +36,7 @@ await load(1);
 const nodes = { current: process.execPath };
 
 beforeAll(async () => {
-  nodes[20] = join(
-    await ensurePrefix('node20', 'Node 20, the oldest that the package supports,', ['nodejs=20']),
-    'bin',
-    'node',
-  );
+  nodes[20] = await ensureNode(20);
   write({
     'model.onnx': bytes,
     'x.json': JSON.stringify(toJson(feeds.x)),

@@ -5,15 +5,8 @@ from pathlib import Path
 
 import torch
 from common import main, save_tensor
-from sklearn.datasets import load_sample_images
+from images import photographs
 from torchvision import models
-from torchvision.transforms import functional
-
-
-def photographs() -> torch.Tensor:
-    images = torch.stack([functional.to_tensor(image.copy()) for image in load_sample_images().images])
-    images = functional.center_crop(functional.resize(images, [256]), [224, 224])
-    return functional.normalize(images, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 def export(network: torch.nn.Module, folder: Path, dynamo: bool) -> None:
