@@ -1,20 +1,23 @@
 // Draws each runtime's speed over onnxruntime-web as bars.
-import { RUNTIME_NAMES } from './report.js';
+import { RUNTIME_NAMES, rowsOf } from './report.js';
 
-const COLOURS = { weftnn: '#0b7285', litert: '#e8a33d', native: '#b8c0c8' };
-const LEFT = 230;
-const WIDTH = 760;
+const COLOURS = { weftnn: '#0b7285', other: '#74c0c9', litert: '#e8a33d', native: '#b8c0c8' };
+const LEFT = 300;
+const WIDTH = 830;
 const BAR = 12;
 // One row far ahead must not flatten the others; its bar is cut off, and its label still tells.
 const MOST_SHOWN = 5;
 
-export function drawChart({ host, runtimes, runs: [{ threads, rows }] }) {
+export function drawChart(report) {
+  const { title: host, runtimes } = report;
+  const [threads] = report.threadCounts;
+  const rows = rowsOf(report, 'speed');
   const shown = runtimes.filter((runtime) => runtime !== 'web');
   const x = (ratio) => (LEFT + (Math.min(ratio, MOST_SHOWN) / MOST_SHOWN) * (WIDTH - LEFT - 60)).toFixed(1);
   const rowHeight = shown.length * BAR + 10;
   const top = 58;
   const bottom = top + rows.length * rowHeight;
-  const bars = rows.flatMap(({ title, results }, row) => {
+  const bars = rows.flatMap(({ title, byThreads: [results] }, row) => {
     const y = top + row * rowHeight;
     const label = `<text x="${LEFT - 8}" y="${y + (shown.length * BAR) / 2 + 4}" text-anchor="end">${title}</text>`;
     const bar = (runtime, i) => {

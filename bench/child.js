@@ -1,5 +1,6 @@
-// The process that holds a contestant under Node, and answers the calls of node-host.js.
+// The process that holds a contestant in Node or Bun, and answers the calls of process-host.js.
 import { readIfPresent } from '../scripts/cache.mjs';
+import { answer } from './calls.js';
 import * as contestant from './contestant.js';
 import { settle } from './settle.js';
 
@@ -22,10 +23,4 @@ const calls = {
 };
 
 process.on('disconnect', () => process.exit());
-process.on('message', async ({ name, argument }) => {
-  try {
-    process.send({ value: await calls[name](argument) });
-  } catch (error) {
-    process.send({ error: String(error?.message ?? error) });
-  }
-});
+process.on('message', async (request) => process.send(await answer(calls, request)));

@@ -1,4 +1,4 @@
-// One runtime with one model, in a process or page of its own. This file runs in Node and in browsers.
+// One runtime with one model, in a process, page or worker of its own. This file runs in every host.
 
 const isNode = typeof process !== 'undefined';
 
@@ -14,14 +14,35 @@ async function openOnnxRuntime(ort, source, feeds, options) {
   };
 }
 
+/** The two operators of the overhead rows, through weftnn/ops. `wrap(library, fn)` gives the function to call. */
+const twoOperators =
+  (wrap) =>
+  async ({ build, feeds, threads, binary }) => {
+    const library = await import(build.ops);
+    const { init, ops, scope } = library;
+    await init({ threads, binary });
+    const addRelu = wrap(library, (x, b) => ops.relu(ops.add(x, b)));
+    return { run: () => scope(() => addRelu(feeds.x, feeds.b).read()), plain: (y) => ({ y }) };
+  };
+
 /** Each opens a model with the runtime's default optimisations. `run` is what is timed; `plain` converts its result. */
 const RUNTIMES = {
-  async weftnn({ path, feeds, threads, binary }) {
-    const { load, memory } = await import(isNode ? 'weftnn' : '/dist/engine/weftnn.js');
+  async weftnn({ build, path, feeds, threads, binary }) {
+    const { configure, load, memory } = await import(build.main);
+    // The file that weftnn asks for tells which binary it chose.
+    let chosen;
+    function wasmUrl(file) {
+      chosen = file.replace('.wasm', '');
+      return `${build.engine}/${file}`;
+    }
+    configure({ wasmUrl });
     const model = await load(path, { threads, binary, worker: false });
     const { heapBytes } = await memory();
-    return { run: () => model.run(feeds), plain: (results) => results, heapBytes };
+    return { run: () => model.run(feeds), plain: (results) => results, heapBytes, binary: chosen };
   },
+
+  eager: twoOperators((_library, fn) => fn),
+  traced: twoOperators(({ trace }, fn) => trace(fn)),
 
   async web({ path, feeds, threads, externalData }) {
     const ort = await import(isNode ? 'onnxruntime-web' : '/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs');
@@ -52,6 +73,7 @@ const RUNTIMES = {
 };
 
 let current;
+let lastResult;
 
 /** Loads the model and runs it once. `module` is the URL of one with RUNTIMES of its own. */
 export async function open({ runtime, module, ...settings }) {
@@ -59,11 +81,12 @@ export async function open({ runtime, module, ...settings }) {
   const start = performance.now();
   current = await runtimes[runtime](settings);
   const loaded = performance.now();
-  await current.run();
-  return { loadMs: loaded - start, firstRunMs: performance.now() - loaded, heapBytes: current.heapBytes };
+  lastResult = await current.run();
+  const { heapBytes, binary } = current;
+  return { loadMs: loaded - start, firstRunMs: performance.now() - loaded, heapBytes, binary };
 }
 
-export const outputs = async () => current.plain(await current.run());
+export const outputs = () => current.plain(lastResult);
 
 /** Runs for at least `ms`, and returns the time of one run. Short runs are batched, to outlast the clock's grain. */
 export async function time(ms) {
@@ -73,7 +96,7 @@ export async function time(ms) {
   let elapsed = 0;
   while (elapsed < ms) {
     const batch = elapsed < ms / 16 ? runs + 1 : Math.ceil(runs / 4);
-    for (let i = 0; i < batch; i++) await run();
+    for (let i = 0; i < batch; i++) lastResult = await run();
     runs += batch;
     elapsed = performance.now() - start;
   }

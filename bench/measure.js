@@ -1,5 +1,5 @@
 // Times the runtimes on one row, taking turns, so that a machine whose speed drifts is as unkind to each.
-import { existsSync, statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 
 /** @param {number[]} samples */
@@ -13,26 +13,45 @@ export function summarize(samples) {
   return { ms: median, spread: (quantile(0.75) - quantile(0.25)) / 2 / median };
 }
 
-/** onnxruntime-web must be told of a model's external data. Exporters name that file after the model. */
-function settingsFor(host, work, runtime) {
-  if (work.settings) return work.settings;
-  const { path, feeds, outputName } = runtime === 'litert' ? work.tflite : work;
+/**
+ * @typedef {object} Pace
+ * @property {number} rounds the turns that each contestant takes
+ * @property {number} turnMs
+ * @property {number} warmUpMs
+ * @property {number} [enoughMs] after three rounds, no more begin once the contestants have had this long on average
+ * @property {(contestant: object, turn: () => Promise<number>) => Promise<number>} [during] surrounds each turn
+ */
+
+const LEAST_ROUNDS = 3;
+// By the end of so long a run, the host has optimised the hot functions.
+const SELF_WARMING_MS = 1000;
+
+/** The argument of a contestant's `open`. */
+export function settingsFor(host, work, runtime, threads, { binary, builds }) {
+  if (work.settings) return { runtime, threads, ...work.settings };
+  const { path, feeds, outputName } = runtime === 'litert' ? work.converted : work;
+  // onnxruntime-web must be told of a model's external data. Exporters name that file after the model.
   const data = `${path}.data`;
   const externalData = existsSync(data) ? [{ path: basename(data), data: host.locate(data) }] : undefined;
-  return { path: host.locate(path), feeds, externalData, outputName };
+  const build = builds[runtime];
+  const opener = build ? (work.api ?? 'weftnn') : runtime;
+  return { runtime: opener, threads, binary, build, path: host.locate(path), feeds, externalData, outputName };
 }
 
 /**
- * Returns, for each thread count and by runtime, `{ ms, spread, loadMs, firstRunMs, peakBytes }`, or `{ error }` if it failed or was wrong.
- * `work` is what a row's `prepare` gave, with its `check` and the `expected` outputs.
+ * Returns, for each thread count and by runtime, `{ runtime, threads }` with `{ ms, spread, loadMs, firstRunMs,
+ * peakBytes }`, or with `{ error }` if it failed or was wrong. `work` is a prepared row, with its `expected` outputs.
+ * `settings` holds a Pace. A thread count that is undefined is the runtime's default.
  */
-export async function measure(host, work, { runtimes, threadCounts, binary, rounds, turnMs, warmUpMs }) {
+export async function measure(host, work, settings) {
+  const { runtimes, threadCounts, rounds, turnMs, warmUpMs, enoughMs = Infinity } = settings;
+  const { during = (_contestant, turn) => turn() } = settings;
   const entries = [];
   const eachInTurn = async (list, body) => {
     for (const entry of list.filter(({ result }) => !result.error)) {
       try {
         await body(entry);
-        await entry.contestant.call('settle');
+        await entry.contestant.settle();
       } catch (error) {
         entry.result = { error: error.message };
       }
@@ -46,19 +65,19 @@ export async function measure(host, work, { runtimes, threadCounts, binary, roun
     // Otherwise the first to load would share the cores with the others' start-up.
     await eachInTurn(entries, () => {});
     await eachInTurn(entries, async ({ runtime, threads, contestant, result }) => {
-      Object.assign(
-        result,
-        await contestant.call('open', { runtime, threads, binary, ...settingsFor(host, work, runtime) }),
-      );
-      await contestant.call('time', warmUpMs);
+      Object.assign(result, await contestant.call('open', settingsFor(host, work, runtime, threads, settings)));
     });
-    for (let round = 0; round < rounds; round++) {
+    await eachInTurn(entries, async ({ contestant, result }) => {
+      if (result.firstRunMs < SELF_WARMING_MS) await contestant.call('time', warmUpMs);
+    });
+    const deadline = performance.now() + enoughMs * entries.length;
+    for (let round = 0; round < rounds && (round < LEAST_ROUNDS || performance.now() < deadline); round++) {
       await eachInTurn(round % 2 ? entries.toReversed() : entries, async ({ contestant, samples }) => {
-        samples.push(await contestant.call('time', turnMs));
+        samples.push(await during(contestant, () => contestant.call('time', turnMs)));
       });
     }
     await eachInTurn(entries, async ({ contestant, samples, result }) => {
-      Object.assign(result, summarize(samples), { peakBytes: await contestant.call('peakBytes') });
+      Object.assign(result, summarize(samples), { peakBytes: await contestant.peakBytes?.() });
       work.check(await contestant.call('outputs'), work.expected);
     });
   } finally {
@@ -66,47 +85,9 @@ export async function measure(host, work, { runtimes, threadCounts, binary, roun
   }
   return threadCounts.map((count) =>
     Object.fromEntries(
-      entries.filter(({ threads }) => threads === count).map(({ runtime, result }) => [runtime, result]),
+      entries
+        .filter(({ threads }) => threads === count)
+        .map(({ runtime, threads, result }) => [runtime, { runtime, threads, ...result }]),
     ),
   );
-}
-
-/** The model as a .weft file, made by the build under test. */
-async function asWeft(work) {
-  const { load } = await import('weftnn');
-  const path = work.path.replace(/\.onnx$/, '.weft');
-  const model = await load(work.path, { threads: 1 });
-  await model.save({ to: path });
-  await model.dispose();
-  return { ...work, path };
-}
-
-/**
- * The time from starting a process or page to its first result, for each runtime and for weftnn with a .weft file.
- * The model's file is on a local disk.
- */
-export async function measureColdStart(host, work, { runtimes, binary, rounds }) {
-  const entries = runtimes.map((runtime) => ({ runtime, work, samples: [] }));
-  if (runtimes.includes('weftnn')) entries.unshift({ runtime: 'weftnn', work: await asWeft(work), samples: [] });
-  for (let round = 0; round < rounds; round++) {
-    for (const entry of entries) {
-      const { runtime } = entry;
-      const start = performance.now();
-      const contestant = await host.start(runtime);
-      try {
-        const settings = { runtime, threads: 1, binary, ...settingsFor(host, entry.work, runtime) };
-        entry.heapBytes = (await contestant.call('open', settings)).heapBytes;
-        entry.samples.push(performance.now() - start);
-      } finally {
-        await contestant.close();
-      }
-    }
-  }
-  return entries.map(({ runtime, work: { path }, samples, heapBytes }) => ({
-    runtime,
-    file: basename(path),
-    fileBytes: statSync(path).size,
-    heapBytes,
-    ...summarize(samples),
-  }));
 }

@@ -4,7 +4,7 @@ import { parseArgs } from 'node:util';
 import { main } from '../scripts/process.mjs';
 import { ensureModel } from '../tests/models/catalog.js';
 import { encoderFeeds, photographs } from '../tests/models/feeds.js';
-import { openBrowserHost } from './browser-host.js';
+import { openChromiumHost } from './chromium-host.js';
 import { largeModel } from './large-model.js';
 import { summarize } from './measure.js';
 import { printHeader, printRow } from './table.js';
@@ -21,7 +21,7 @@ const MOST_DEVIATION = 0.15;
 const MOST_ERROR = 1e-4;
 
 async function timeStages() {
-  const host = await openBrowserHost();
+  const host = await openChromiumHost();
   try {
     console.log(`${host.title}, not isolated. Runs a second.`);
     printHeader(['Model', 'One thread', 'Two stages', 'Speed-up', 'Predicted', 'Off by', 'Targets']);

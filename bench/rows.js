@@ -1,7 +1,7 @@
 // What the benchmark runs.
 import { encoderFeeds, kokoroFeeds, photographs, piperFeeds, savedTensor } from '../tests/models/feeds.js';
 import { sameSound, within } from './checks.js';
-import { addRelu, decoderFeeds, matMul, quantized, real, synthetic } from './work.js';
+import { addRelu, addReluOfFeeds, decoderFeeds, matMul, quantized, real, synthetic } from './work.js';
 
 /**
  * @typedef {object} Row
@@ -9,6 +9,9 @@ import { addRelu, decoderFeeds, matMul, quantized, real, synthetic } from './wor
  * @property {string} title
  * @property {() => Promise<{ path: string, feeds: object, check?: Row['check'] }>} prepare
  * @property {(actual: object, expected: object) => void} check throws unless outputs agree with native onnxruntime's
+ * @property {'speed' | 'busy' | 'coldStart' | 'responsiveness'} [kind] what is measured; by default, speed
+ * @property {string} [onlyIn] the one host that can run it
+ * @property {'eager' | 'traced'} [api] weftnn calls operators, where its peers run the model
  * @property {number} [target] the speed over onnxruntime-web that we aim for on one thread
  * @property {boolean} [apart] not a whole model's work, and so left out of the mean
  * @property {boolean} [tflite] LiteRT.js runs it too
@@ -91,33 +94,55 @@ const MICRO = [
     prepare: synthetic('matmul', matMul),
   },
   { id: 'overhead', title: 'two operators (call overhead)', target: 2, prepare: synthetic('add-relu', addRelu) },
+  ...['eager', 'traced'].map((api) => ({
+    id: api,
+    title: `two operators, ${api}`,
+    api,
+    prepare: synthetic('add-relu-feeds', addReluOfFeeds),
+  })),
 ].map((row) => ({ apart: true, check: within(1e-4), ...row }));
 
-/** @type {Row[]} */
-export const ROWS = [...FLOAT, ...INT8, ...Q4, ...MICRO];
+const SPEED = [...FLOAT, ...INT8, ...Q4, ...MICRO];
+const speedRow = (id) => SPEED.find((row) => row.id === id);
 
-const named = (id) => ROWS.find((row) => row.id === id);
+const BUSY = [
+  { ...speedRow('minilm-float'), id: 'busy-minilm', kind: 'busy' },
+  { ...speedRow('mobilenetv2'), id: 'busy-mobilenetv2', kind: 'busy' },
+  { ...speedRow('q4-token'), id: 'busy-token', kind: 'busy' },
+];
+
+/** @type {Row[]} */
+export const ROWS = [
+  ...SPEED,
+  ...BUSY,
+  { ...speedRow('minilm-float'), id: 'cold-start', kind: 'coldStart' },
+  { ...speedRow('resnet50'), id: 'responsiveness', kind: 'responsiveness', onlyIn: 'chromium' },
+];
 
 /** @type {Record<string, Row[]>} */
 export const GROUPS = {
-  core: ['matmul', 'resnet50', 'mobilenetv2', 'minilm-float', 'minilm-int8'].map(named),
+  core: ['matmul', 'resnet50', 'mobilenetv2', 'minilm-float', 'minilm-int8'].map(speedRow),
   float: FLOAT,
   int8: INT8,
   q4: Q4,
   micro: MICRO,
+  speed: SPEED,
+  busy: BUSY,
+  all: ROWS,
 };
 
 /**
- * @param {string[]} filters each a row, a group, or else a regular expression. With none, every row is chosen
+ * @param {string[]} filters each a row, a group, or else a regular expression
  * @returns {Row[]}
  */
 export function selectRows(filters) {
   const rowsOf = (filter) => {
-    if (named(filter)) return [named(filter)];
+    const named = ROWS.find(({ id }) => id === filter);
+    if (named) return [named];
     if (Object.hasOwn(GROUPS, filter)) return GROUPS[filter];
     const rows = ROWS.filter(({ id }) => new RegExp(filter, 'i').test(id));
     if (rows.length === 0) throw new Error(`no row matches ${filter}; --help lists them`);
     return rows;
   };
-  return filters.length > 0 ? [...new Set(filters.flatMap(rowsOf))] : ROWS;
+  return [...new Set(filters.flatMap(rowsOf))];
 }

@@ -8,13 +8,13 @@ const PEERS = {
   'LiteRT.js': '@litertjs/core/wasm/litert_wasm_internal.wasm',
 };
 
-/** The raw and gzipped bytes of each engine binary that is built, and of the peers' if asked. */
-export function engineSizes({ peers }) {
+/** The raw and gzipped bytes of each engine binary that is built, and of the peers'. */
+export function engineSizes() {
   const engine = join(root, 'dist', 'engine');
   const ours = (existsSync(engine) ? readdirSync(engine) : []).filter((file) => file.endsWith('.wasm'));
   const files = [
     ...ours.map((file) => [`weftnn ${file}`, join(engine, file)]),
-    ...Object.entries(peers ? PEERS : {}).map(([name, file]) => [name, join(root, 'node_modules', file)]),
+    ...Object.entries(PEERS).map(([name, file]) => [name, join(root, 'node_modules', file)]),
   ];
   return files.map(([name, file]) => {
     const bytes = readFileSync(file);

@@ -4,7 +4,7 @@ import { main } from '../scripts/process.mjs';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { rng } from '../tests/support/random.js';
 import { measure } from './measure.js';
-import { nodeHost } from './node-host.js';
+import { openProcessHost } from './process-host.js';
 import { RUNTIMES } from './trainers.js';
 
 const PEERS = { '@jax-js/jax': '0.1.25', '@tensorflow/tfjs': '4.22.0', '@tensorflow/tfjs-backend-wasm': '4.22.0' };
@@ -46,6 +46,7 @@ await main(import.meta.url, async (names) => {
     throw new Error(`usage: npm run bench:training -- [${ROWS.map(({ name }) => name).join('] [')}]`);
   }
   const peers = await ensurePackages('training-peers', PEERS);
+  const host = await openProcessHost('Node', process.execPath);
   const runtimes = Object.keys(TITLES);
   const print = (cells) => console.log(cells.map((cell) => cell.padEnd(18)).join(''));
   print(['ms a step', ...Object.values(TITLES), 'lead']);
@@ -55,7 +56,7 @@ await main(import.meta.url, async (names) => {
     const expected = (await RUNTIMES.weftnn(task)).plain();
     const settings = { ...task, module: import.meta.resolve('./trainers.js') };
     const timing = { runtimes, threadCounts: [1], rounds: 5, turnMs: 200, warmUpMs: 700 };
-    const [results] = await measure(nodeHost, { settings, expected, check: expectCloseToScale }, timing);
+    const [results] = await measure(host, { settings, expected, check: expectCloseToScale }, timing);
     const cell = ({ ms, spread, error }) => (error ? 'failed' : `${ms.toFixed(2)} ±${(100 * spread).toFixed(0)}%`);
     const [ours, ...others] = runtimes.map((runtime) => results[runtime]);
     const lead = Math.min(...others.filter(({ error }) => !error).map(({ ms }) => ms)) / ours.ms;

@@ -68,3 +68,9 @@ export const addRelu = (random) => ({
   initializers: { b: random.tensor([16]) },
   outputs: { y: { dtype: 'float32', shape: [1, 16] } },
 });
+
+/** The same, with both operands as feeds, as the arguments of a function are. */
+export function addReluOfFeeds(random) {
+  const { inputs, initializers, ...rest } = addRelu(random);
+  return { ...rest, inputs: { ...inputs, ...initializers } };
+}

@@ -15,7 +15,10 @@ const FIREFOX_PREFERENCES = {
   'browser.aboutwelcome.enabled': false,
 };
 
-/** `command(home)` gives the program and its arguments, and may write to that temporary folder. */
+/**
+ * `command(home)` gives the program and its arguments, and may write to that temporary folder. Returns `close`, and
+ * `pid`, which also names the browser's process group.
+ */
 async function start(command) {
   const home = mkdtempSync(join(tmpdir(), 'weftnn-'));
   const [program, ...args] = command(home);
@@ -27,17 +30,33 @@ async function start(command) {
   });
   await once(child, 'spawn');
   const exited = once(child, 'exit');
-  return async () => {
+  async function close() {
     if (child.exitCode === null && child.signalCode === null) process.kill(-child.pid);
     await exited;
     rmSync(home, { recursive: true, force: true, maxRetries: 10 });
-  };
+  }
+  return { pid: child.pid, close };
 }
 
 const firefox = which('firefox-esr') ?? which('firefox');
 const miniBrowser = (existsSync('/usr/lib') ? readdirSync('/usr/lib') : [])
   .flatMap((folder) => ['4.1', '4.0'].map((version) => `/usr/lib/${folder}/webkit2gtk-${version}/MiniBrowser`))
   .find(existsSync);
+const hasWebKit = which('xvfb-run') && miniBrowser;
+
+export function startFirefox(url) {
+  if (!firefox) throw new Error('found no Firefox: on Debian, install firefox-esr');
+  return start((home) => {
+    const lines = Object.entries(FIREFOX_PREFERENCES).map(([name, value]) => `user_pref("${name}", ${value});\n`);
+    writeFileSync(join(home, 'user.js'), lines.join(''));
+    return [firefox, '--headless', '--no-remote', '--profile', home, url];
+  });
+}
+
+export function startWebKit(url) {
+  if (!hasWebKit) throw new Error('found no WebKit: on Debian, install webkit2gtk-driver, xvfb and xauth');
+  return start(() => ['xvfb-run', '--auto-servernum', miniBrowser, url]);
+}
 
 /** `visit(url)` returns a function that closes the browser. */
 export const BROWSERS = {
@@ -49,17 +68,6 @@ export const BROWSERS = {
       return () => browser.close();
     },
   },
-  Firefox: {
-    found: firefox,
-    visit: (url) =>
-      start((home) => {
-        const lines = Object.entries(FIREFOX_PREFERENCES).map(([name, value]) => `user_pref("${name}", ${value});\n`);
-        writeFileSync(join(home, 'user.js'), lines.join(''));
-        return [firefox, '--headless', '--no-remote', '--profile', home, url];
-      }),
-  },
-  WebKit: {
-    found: which('xvfb-run') && miniBrowser,
-    visit: (url) => start(() => ['xvfb-run', '--auto-servernum', miniBrowser, url]),
-  },
+  Firefox: { found: firefox, visit: async (url) => (await startFirefox(url)).close },
+  WebKit: { found: hasWebKit, visit: async (url) => (await startWebKit(url)).close },
 };
