@@ -1,8 +1,8 @@
-// Rewrites the tables of docs/operators.md, and web/ops/operators.ts, from the built engine's registry:
-// node scripts/operator-docs.mjs
+// Rewrites the tables of docs/operators.md, web/ops/operators.ts and web/ops/input-types.ts from the built engine's
+// registry: node scripts/operator-docs.mjs
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { renderSource, SOURCE } from './operator-types.mjs';
+import { INPUT_TYPES, renderInputTypes, renderSource, SOURCE } from './operator-types.mjs';
 import { main, root } from './process.mjs';
 
 export const PAGE = join(root, 'docs', 'operators.md');
@@ -17,22 +17,23 @@ const VARIADIC = '65535';
  * @property {string} type the name without its domain
  * @property {number[]} inputs the least and the most
  * @property {number[]} outputs
+ * @property {string[]} inputTypes for each input "data", "sizes" or a dtype
  * @property {string[]} attributes with their defaults
  * @property {string} gradient "yes", or "zero" or "error" with the reason
  */
 
-/** @returns {Promise<Row[]>} the operators that a model may use */
-export async function publicOperators() {
+/** @returns {Promise<Row[]>} */
+export async function allOperators() {
   const [{ nodeHost }, { getEngine }] = await Promise.all([
     import('../dist/engine/node-host.js'),
     import('../dist/engine/engines.js'),
   ]);
   const listing = (await getEngine(nodeHost)).call((native) => native.listOperators());
-  const rows = listing
+  return listing
     .trim()
     .split('\n')
     .map((line) => {
-      const [signature, gradient] = line.split('|');
+      const [signature, gradient, inputTypes] = line.split('|');
       const [name, ...words] = signature.trim().split(/ +/);
       const counts = words.slice(0, 4).map((count) => (count === VARIADIC ? Infinity : Number(count)));
       const dot = name.lastIndexOf('.');
@@ -44,12 +45,17 @@ export async function publicOperators() {
         type,
         inputs: counts.slice(0, 2),
         outputs: counts.slice(2),
+        inputTypes: inputTypes.match(/\w+/g) ?? [],
         attributes: words.slice(4),
         gradient,
       };
     });
+}
+
+/** @returns {Promise<Row[]>} the operators that a model may use */
+export async function publicOperators() {
   // Only passes and traces may make these.
-  return rows.filter(({ domain }) => !domain.startsWith('weft'));
+  return (await allOperators()).filter(({ domain }) => !domain.startsWith('weft'));
 }
 
 /** @param {number[]} range */
@@ -73,5 +79,7 @@ export async function renderPage() {
 
 await main(import.meta.url, async () => {
   writeFileSync(PAGE, await renderPage());
-  writeFileSync(SOURCE, await renderSource(await publicOperators()));
+  const rows = await publicOperators();
+  writeFileSync(SOURCE, await renderSource(rows));
+  writeFileSync(INPUT_TYPES, renderInputTypes(rows));
 });

@@ -1,8 +1,9 @@
-// The source of `ops`, which scripts/operator-docs.mjs writes.
+// The sources of `ops` and of its inputs' types, which scripts/operator-docs.mjs writes.
 import { join } from 'node:path';
 import { root } from './process.mjs';
 
 export const SOURCE = join(root, 'web', 'ops', 'operators.ts');
+export const INPUT_TYPES = join(root, 'web', 'ops', 'input-types.ts');
 
 /**
  * "ReduceSum" is `reduceSum`, "LSTM" `lstm`, "RMSNormalization" `rmsNormalization` and "QLinearConv" `qLinearConv`.
@@ -38,5 +39,27 @@ import { many, one } from './apply.js';
 // biome-ignore format: one line for each operator.
 export const ops = {
 ${lines.join('')}};
+`;
+}
+
+/**
+ * @param {import('./operator-docs.mjs').Row[]} rows
+ * @returns {string} the source as it should be
+ */
+export function renderInputTypes(rows) {
+  const lines = rows.flatMap(({ name, inputTypes }) => {
+    const listed = inputTypes.slice(0, inputTypes.findLastIndex((type) => type !== 'data') + 1);
+    return listed.length === 0 ? [] : [`  ['${name}', [${listed.map((type) => `'${type}'`).join(', ')}]],\n`];
+  });
+  return `// Generated from the registry by scripts/operator-docs.mjs.
+import type { DType } from '../base/dtypes.js';
+
+/** @internal \`data\` is the type of the operator's other data, and \`sizes\` is int64, but always a list. */
+export type InputType = DType | 'data' | 'sizes';
+
+/** @internal An operator or an input that is not listed takes \`data\`. */
+// biome-ignore format: one line for each operator.
+export const INPUT_TYPES = new Map<string, readonly InputType[]>([
+${lines.join('')}]);
 `;
 }

@@ -34,7 +34,7 @@ bool is_only_awaited(const Plan& plan, const Plan::Step& step, const Node& node)
 // Checks the inputs as a run would, and gives placeholders for the results. Returns false if that is not enough: the
 // operator moves the stream of random numbers on, or only its run shows its results' types.
 bool check_without_running(const OpDef& op, const Node& node, std::span<const Value> inputs, std::span<Value> results) {
-  if ((op.traits & kRandom) != 0) return false;
+  if (has_trait(op, kRandom)) return false;
   std::vector<Operand> operands;
   for (const Value& input : inputs) {
     const bool has_elements = input.kind() == ValueKind::kTensor && !input.is_kv_cache() && input.tensor().buffer();

@@ -8,6 +8,7 @@
 #include "formats/upgrade.h"
 #include "graph/algorithms.h"
 #include "ops/movement/constant_value.h"
+#include "ops/op.h"
 
 namespace weft {
 namespace {
@@ -77,9 +78,11 @@ void trim(std::vector<ValueId>& ids) {
   while (!ids.empty() && ids.back() == kNoId) ids.pop_back();
 }
 
-// For these the number of outputs is part of the meaning, so an unused one cannot be left out.
-bool counts_outputs(std::string_view op) {
-  return op == "Split" || op == "If" || op == "Loop" || op == "Scan" || op == "SequenceMap";
+// Where an operator takes any number of outputs, as Split does, that number is part of the meaning. An unused one then
+// cannot be left out.
+bool counts_outputs(std::string_view name) {
+  const OpDef* op = find_op(name);
+  return op != nullptr && op->outputs.max == kVariadic;
 }
 
 class Builder {

@@ -40,17 +40,26 @@ const ValueType& InferContext::input(size_t index) const {
   return has_input(index) ? inputs_[index].type : unknown;
 }
 
+const Tensor* InferContext::constant(size_t index) const {
+  if (!has_input(index)) return nullptr;
+  if (!op().infer_reads.contains(index)) {
+    fail(ErrorCode::kEngineFailed, "{} reads input {} in `infer`, but lacks it in `infer_reads`", op().name, index);
+  }
+  return inputs_[index].tensor;
+}
+
 Shape InferContext::dims(size_t index) const {
   if (!has_input(index)) return Shape::unknown_rank();
   require_type(index, kIntegerTypes);
   const Operand& operand = inputs_[index];
-  if (operand.tensor == nullptr && operand.contents != nullptr) return *operand.contents;
+  const Tensor* tensor = constant(index);
+  if (tensor == nullptr && operand.contents != nullptr) return *operand.contents;
   const Dim count = operand.type.shape.product();
   if (!is_known(count)) return Shape::unknown_rank();
   Shape list = Shape::filled(to_size(count), kUnknownDim);
-  for (size_t i = 0; operand.tensor != nullptr && i < list.rank(); ++i) {
+  for (size_t i = 0; tensor != nullptr && i < list.rank(); ++i) {
     // A real number that looks like a symbol is absurd as a size, and clamps the same as a bound if moved a little.
-    const int64_t element = operand.tensor->int_at(i);
+    const int64_t element = tensor->int_at(i);
     list[i] = is_known(element) ? element : kUnknownDim + 1;
   }
   return list;

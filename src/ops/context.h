@@ -73,12 +73,16 @@ class InferContext : public OpContext {
   DType dtype(size_t index) const { return input(index).dtype; }
   const Shape& shape(size_t index) const { return input(index).shape; }
   // The input's elements, or null if they are not known or it is omitted. At run time only a packed input lacks them.
-  const Tensor* constant(size_t index) const { return has_input(index) ? inputs_[index].tensor : nullptr; }
+  // This and the next two are only for the inputs in the row's `infer_reads`.
+  const Tensor* constant(size_t index) const;
   // An integer input that lists up to kMaxRank sizes or axes, as far as it is known: without a rank if even its length
   // is not, and otherwise with kUnknownDim or a symbol for each element that is not. Elements may be negative.
   Shape dims(size_t index) const;
   // The value of a one-element input, if it is known.
   std::optional<int64_t> constant_int(size_t index) const;
+
+  // Whether the elements of any input are known, as they are before a run.
+  bool has_elements(size_t index) const { return has_input(index) && inputs_[index].tensor != nullptr; }
 
   // Checks. Each does nothing for an omitted input.
   void require_type(size_t index, TypeSet allowed) const;

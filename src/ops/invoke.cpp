@@ -10,7 +10,7 @@ namespace {
 void check_operands(const OpDef& op, std::span<const Operand> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Operand& input = inputs[i];
-    if ((op.traits & kAnyValues) != 0) return;
+    if (has_trait(op, kAnyValues)) return;
     if (!input.present) {
       if (i < op.inputs.min) reject("input {} is missing", i);
     } else if (input.type.kind != ValueKind::kTensor && input.type.kind != ValueKind::kNone) {
@@ -112,7 +112,7 @@ void Invoker::run(const OpDef& op, const Attributes& attributes, std::span<Value
   op.run(ctx);
 
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i] && (op.traits & kAnyValues) == 0) {
+    if (!outputs[i] && !has_trait(op, kAnyValues)) {
       if (!is_empty_tensor(types[i])) fail(ErrorCode::kEngineFailed, "the operator did not make output {}", i);
       ctx.output(i);
     }

@@ -62,14 +62,17 @@ constexpr OpDef kOps[] = {
      .infer = infer_loss,
      .run = run_negative_log_likelihood,
      .inputs = {2, 3},
-     .attributes = "ignore_index reduction=mean"},
+     .attributes = "ignore_index reduction=mean",
+     .input_types = {.int64 = {1}}},
     {.name = "SoftmaxCrossEntropyLoss",
      .infer = infer_loss,
      .run = run_cross_entropy,
      .inputs = {2, 3},
      .outputs = {1, 2},
      .attributes = "ignore_index reduction=mean",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .traits = kExtraOutputs,
+     .input_types = {.int64 = {1}}},
 };
 const OpRegistration kRegistered(kOps);
 

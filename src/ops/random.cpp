@@ -173,7 +173,9 @@ constexpr OpDef kOps[] = {
      .inputs = {1, 3},
      .outputs = {1, 2},
      .attributes = "seed",
-     .traits = kRandom,
+     .traits = kRandom | kExtraOutputs,
+     .input_types = {.float32 = {1}, .boolean = {2}},
+     .setting_inputs = InputSet::from(1),
      .pack = pack_seed},
 };
 const OpRegistration kRegistered(kOps);

@@ -103,6 +103,10 @@ const OpDef& require_op(std::string_view name) {
   return *op;
 }
 
+bool is_one_of(std::string_view op, std::initializer_list<std::string_view> names) {
+  return std::ranges::contains(names, op);
+}
+
 const Attribute* find_attribute(const OpDef& op, const Attributes& given, std::string_view name) {
   const Attribute* attribute = given.find(name);
   return attribute != nullptr ? attribute : defaults_of(op).find(name);

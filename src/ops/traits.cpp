@@ -15,7 +15,7 @@ void for_each_node(const Graph& graph, FunctionRef<void(const Graph&, const Node
   });
 }
 
-bool has_random_op(const Node& node) { return (require_op(node.op).traits & kRandom) != 0; }
+bool has_random_op(const Node& node) { return has_trait(require_op(node.op), kRandom); }
 
 }  // namespace
 

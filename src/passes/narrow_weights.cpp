@@ -18,16 +18,11 @@ constexpr int64_t kNoAxis = -1;
 
 // The axis along which the node's results each depend on one slice of the weight, so that each can have its own scale.
 int64_t channel_axis(const Node& node, ValueId id, size_t rank) {
-  const auto last = static_cast<int64_t>(rank) - 1;
-  if (node.input(0) == id) {
-    // A transposed matrix is an embedding table that the output layer shares.
-    if (node.op == "Transpose" && rank == 2) return 0;
-    return node.op == "Gather" && node.attributes.get_int("axis", 0) == 0 ? 0 : kNoAxis;
-  }
-  if (node.input(1) != id) return kNoAxis;
-  if (is_one_of(node.op, "MatMul/com.microsoft.Attention")) return last;
-  if (node.op == "Gemm") return node.attributes.get_int("transB", 0) == 0 ? last : 0;
-  return node.op == "Conv" ? 0 : (node.op == "ConvTranspose" ? 1 : kNoAxis);
+  const OpDef* op = find_op(node.op);
+  if (op == nullptr || op->weight_channel_axis == nullptr) return kNoAxis;
+  const auto index = static_cast<size_t>(std::ranges::find(node.inputs, id) - node.inputs.begin());
+  const std::optional<size_t> axis = op->weight_channel_axis(node.attributes, index, rank);
+  return axis ? static_cast<int64_t>(*axis) : kNoAxis;
 }
 
 int64_t channel_axis(const Graph& graph, ValueId id) {

@@ -3,16 +3,8 @@
 #include "core/parallel.h"
 #include "formats/spec.h"
 #include "passes/rewrite/calls.h"
-#include "passes/rewrite/rewrite.h"
 
 namespace weft {
-namespace {
-
-constexpr const char* kGiveAllOutputs =
-    "TopK/Unique/LSTM/GRU/RNN/DynamicQuantizeLinear/StringSplit/CausalConvWithState/LinearAttention/"
-    "com.microsoft.CausalConvWithState/com.microsoft.LinearAttention";
-
-}  // namespace
 
 const OpDef& eager_op(std::string_view name) {
   if (name == kCallOp) fail(ErrorCode::kUnsupported, "operator {} is internal to traced functions", name);
@@ -59,7 +51,7 @@ size_t usual_output_count(const OpDef& op, const Attributes& attributes, const S
     }
     return static_cast<size_t>(count);
   }
-  const bool gives_all = is_one_of(name, kGiveAllOutputs) || attributes.get_int("training_mode", 0) != 0;
+  const bool gives_all = has_trait(op, kGivesAllOutputs) || attributes.get_int("training_mode", 0) != 0;
   return gives_all ? op.outputs.max : op.outputs.min;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
-#include "ops/attention/inputs.h"
 #include "ops/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -13,21 +12,6 @@
 
 namespace weft {
 namespace {
-
-// From input `first` to `last`, these operators take settings or statistics, which no gradient step should move.
-struct Settings {
-  const char* ops;
-  size_t first;
-  size_t last = SIZE_MAX;
-};
-constexpr Settings kSettings[] = {
-    {"Range/NonMaxSuppression", 0},
-    {"Resize/Dropout/Clip/Pow/OneHot/Pad/QuantizeLinear/DequantizeLinear/RotaryEmbedding", 1},
-    {"com.microsoft.RotaryEmbedding", 2},
-    {"BatchNormalization", 3},
-    {"com.microsoft.GroupQueryAttention", group_query_inputs::kCos, group_query_inputs::kSin},
-    {"com.microsoft.GroupQueryAttention", group_query_inputs::kBias, group_query_inputs::kBias},
-};
 
 // Exporters give equal tensors, such as a fresh layer's variance, one value and an Identity for each other name.
 bool is_setting(const Graph& graph, ValueId weight) {
@@ -44,10 +28,7 @@ bool is_setting(const Graph& graph, ValueId weight) {
       }
       const auto position =
           static_cast<size_t>(std::find(node.inputs.begin(), node.inputs.end(), id) - node.inputs.begin());
-      const auto applies = [&](const Settings& row) {
-        return position >= row.first && position <= row.last && is_one_of(node.op, row.ops);
-      };
-      if (std::none_of(std::begin(kSettings), std::end(kSettings), applies)) return false;
+      if (!require_op(node.op).setting_inputs.contains(position)) return false;
       is_read = true;
     }
   }

@@ -10,8 +10,6 @@ bool is_differentiable(const ValueType& type) {
   return is_in(type.dtype, kFloatTypes | kTinyFloatTypes | types(DType::kUnknown));
 }
 
-bool reads_only_shape(const Node& node) { return is_one_of(node.op, "Shape/Size"); }
-
 Activity::State Activity::state(ValueId id) const {
   return static_cast<size_t>(id) < states_.size() ? states_[id] : State();
 }
@@ -29,7 +27,7 @@ Activity::Activity(const Graph& graph, std::span<const ValueId> sources, std::sp
       if (encoded_by == kNoId) encoded_by = encoder(node.use(i));
       reached |= varies(node.use(i)) || encoded_by != kNoId;
     }
-    if (!reached || reads_only_shape(node)) continue;
+    if (!reached || has_trait(node, kReadsOnlyShape)) continue;
     const GradientRule* rule = find_rule(node.op);
     if (rule != nullptr && rule->zero != nullptr) continue;
     if (rule != nullptr && rule->refused != nullptr && encoded_by == kNoId) encoded_by = id;

@@ -41,7 +41,4 @@ class Activity {
 // How many of the node's uses it reads: all but its control dependencies.
 inline size_t operand_count(const Node& node) { return node.inputs.size() + node.captures.size(); }
 
-// It reads only the shape of its input.
-bool reads_only_shape(const Node& node);
-
 }  // namespace weft::train

@@ -149,7 +149,7 @@ void Derivative::require_static_sizes() const {
   for_each_graph(graph_, [&](const Graph& graph) {
     for (const NodeId id : graph.node_ids()) {
       const Node& node = graph.node(id);
-      bool is_known = !is_one_of(node.op, "If/Loop");
+      bool is_known = !has_trait(node, kDynamicControlFlow);
       for (size_t i = 0; &graph == &graph_ && id < first_backward_ && i < node.outputs.size(); ++i) {
         const ValueType& type = type_of(graph, node.outputs[i]);
         is_known &= node.outputs[i] == kNoId || (type.kind == ValueKind::kTensor && type.shape.is_static());

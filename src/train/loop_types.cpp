@@ -75,7 +75,7 @@ void infer_through_loops(Graph& graph, NodeId id, Contents& contents, bool must_
   std::vector<ValueType> states;
   edit_subgraphs(graph, id, [&](Graph& subgraph) {
     type_captures(graph, node, subgraph);
-    if (is_one_of(node.op, "Loop/Scan")) {
+    if (is_one_of(node.op, {"Loop", "Scan"})) {
       states = infer_states(graph, node, subgraph);
       return;
     }

@@ -147,7 +147,7 @@ NodeId separate_passes(Graph& graph, std::span<const ValueId> results) {
     for (const ValueId output : graph.node(id).outputs) {
       if (output == kNoId || is_forward[id] == 0) continue;
       for (const NodeId reader : graph.value(output).consumers) {
-        if (is_forward[reader] != 0 || !reads_only_shape(graph.node(reader))) continue;
+        if (is_forward[reader] != 0 || !has_trait(graph.node(reader), kReadsOnlyShape)) continue;
         is_hoisted[reader] = 1;
         forward.push_back(reader);
       }
@@ -163,7 +163,7 @@ std::vector<int32_t> marks_of(const Graph& graph) {
   std::vector<int32_t> marks(graph.node_limit());
   for (const NodeId id : graph.node_ids()) {
     const Node& node = graph.node(id);
-    marks[id] = is_random(node) || reads_only_shape(node) ? -1 : node.block;
+    marks[id] = is_random(node) || has_trait(node, kReadsOnlyShape) ? -1 : node.block;
   }
   return marks;
 }

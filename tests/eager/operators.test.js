@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { createGraph, tensor } from 'weftnn';
 import { apply, hold, infer, keep, ops, scope, stopGradient } from 'weftnn/ops';
 import { publicOperators } from '../../scripts/operator-docs.mjs';
-import { renderSource, SOURCE } from '../../scripts/operator-types.mjs';
+import { INPUT_TYPES, renderInputTypes, renderSource, SOURCE } from '../../scripts/operator-types.mjs';
 import { root } from '../../scripts/process.mjs';
 import { expectClose } from '../support/compare.js';
 import { runNative } from '../support/native.js';
@@ -27,6 +27,7 @@ describe('eager operators', () => {
   test('ops has every public operator, as the registry has it now', async () => {
     const rows = await publicOperators();
     expect(readFileSync(SOURCE, 'utf8')).toBe(await renderSource(rows));
+    expect(readFileSync(INPUT_TYPES, 'utf8')).toBe(renderInputTypes(rows));
     expect(Object.keys(ops)).toHaveLength(rows.length);
     for (const name of ['matMul', 'lstm', 'rmsNormalization', 'qLinearConv', 'pRelu', 'isNaN', 'msGelu', 'zipMap']) {
       expect(ops[name]).toBeInstanceOf(Function);

@@ -4,56 +4,28 @@ import { classOf, describe, invalid, WeftError } from '../base/error.js';
 import { checkRecord } from '../base/options.js';
 import { type NestedArray, type TensorLike, tensor } from '../base/tensor.js';
 import type { Attribute } from '../model/graph/graph.js';
+import { INPUT_TYPES, type InputType } from './input-types.js';
 import { isTensorLike } from './structure.js';
 import { literal } from './tracing.js';
 import type { Attributes } from './types.js';
 
-/** A letter for each input. A dot, or no letter, is the type of the data; `l` is int64 too, but always a list. */
-const INPUT_LETTERS: Record<string, string> = {
-  '.llll': `AffineGrid CenterCropPad Col2Im Expand Reshape Slice Split Squeeze Tile TopK Unsqueeze ReduceL1 ReduceL2
-    ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare`,
-  '.i.i': `CumProd CumSum Gather GatherElements GatherND NegativeLogLikelihoodLoss ReverseSequence STFT ScatterElements
-    ScatterND SequenceAt SequenceErase SoftmaxCrossEntropyLoss SplitToSequence Trilu ai.onnx.ml.ArrayFeatureExtractor
-    com.microsoft.RotaryEmbedding`,
-  '..iff': 'NonMaxSuppression RoiAlign SequenceInsert TensorScatter',
-  iiiff: 'BlackmanWindow HammingWindow HannWindow MelWeightMatrix',
-  bb: 'And If Not Or Xor',
-  b: 'Where',
-  d: 'CastLike',
-  l: 'ConstantOfShape',
-  ib: 'Loop',
-  ii: 'OneHot',
-  '.b': 'Compress',
-  '.f': 'DequantizeLinear',
-  '..u': 'QuantizeLinear',
-  '.fb': 'Dropout',
-  '.ii': 'DFT',
-  '.il': 'MaxUnpool',
-  '.ffl': 'Resize',
-  '.l.l': 'Pad',
-  '...i': 'RotaryEmbedding',
-  '....n': 'GRU LSTM RNN',
-  '......i': 'Attention',
-};
-const LETTERS_BY_OP = new Map(
-  Object.entries(INPUT_LETTERS).flatMap(([letters, ops]) => ops.split(/\s+/).map((op) => [op, letters] as const)),
-);
-const LETTER_TYPES: Record<string, DType> = {
-  i: 'int64',
-  l: 'int64',
-  n: 'int32',
-  u: 'uint8',
-  f: 'float32',
-  d: 'float64',
-  b: 'bool',
-};
-const DTYPE_ATTRIBUTES = new Set(
-  'to dtype output_dtype output_datatype precision stash_type softmax_precision'.split(' '),
-);
+const DTYPE_ATTRIBUTES = new Set([
+  'to',
+  'dtype',
+  'output_dtype',
+  'output_datatype',
+  'precision',
+  'stash_type',
+  'softmax_precision',
+]);
+
+function inputType(op: string, index: number): InputType {
+  return INPUT_TYPES.get(op)?.[index] ?? 'data';
+}
 
 /** @internal */
 export function takesSizes(op: string, index: number): boolean {
-  return LETTERS_BY_OP.get(op)?.[index] === 'l';
+  return inputType(op, index) === 'sizes';
 }
 
 function firstElement(value: unknown): unknown {
@@ -76,14 +48,16 @@ export function isLiteral(value: unknown): value is NestedArray {
 /** @internal Input `index`, which is a literal, as a tensor. The inputs that are not literals have a `dtype`. */
 export function typeLiteral(op: string, inputs: readonly unknown[], index: number): TensorLike {
   const value = inputs[index] as NestedArray;
-  const letters = LETTERS_BY_OP.get(op) ?? '';
-  let dtype: DType | undefined = LETTER_TYPES[letters[index]];
-  if (!dtype && ['number', 'bigint', 'undefined'].includes(typeof firstElement(value)) && !ArrayBuffer.isView(value)) {
-    const peer = inputs.find((input, i) => !LETTER_TYPES[letters[i]] && (input as TensorLike | null)?.dtype);
+  const type = inputType(op, index);
+  let dtype: DType | undefined;
+  if (type !== 'data') {
+    dtype = type === 'sizes' ? 'int64' : type;
+  } else if (['number', 'bigint', 'undefined'].includes(typeof firstElement(value)) && !ArrayBuffer.isView(value)) {
+    const peer = inputs.find((input, i) => inputType(op, i) === 'data' && (input as TensorLike | null)?.dtype);
     dtype = (peer as TensorLike | undefined)?.dtype;
   }
   try {
-    return literal(tensor(letters[index] === 'l' && typeof value !== 'object' ? [value] : value, undefined, dtype));
+    return literal(tensor(type === 'sizes' && typeof value !== 'object' ? [value] : value, undefined, dtype));
   } catch (error) {
     if (!(error instanceof WeftError)) throw error;
     throw invalid(`${op}: input ${index}: ${error.message.replace('tensor(): ', '')}`);

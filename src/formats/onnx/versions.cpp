@@ -66,7 +66,7 @@ int64_t opset_for(const Graph& graph, const Node& node) {
     }
   }
   // From 22, a window may not start in the padding at the end.
-  if (find_word("MaxPool AveragePool", node.op) >= 0 && node.attributes.get_int("ceil_mode", 0) != 0) return 22;
+  if (is_one_of(node.op, {"MaxPool", "AveragePool"}) && node.attributes.get_int("ceil_mode", 0) != 0) return 22;
   if (node.op == "Range" && node.input(0) != kNoId && is_in(graph.value(node.input(0)).type.dtype, kHalfTypes))
     return 27;
   return opset;

@@ -1,4 +1,5 @@
 // ModelSpec to ModelProto.
+#include <algorithm>
 #include <utility>
 
 #include "core/convert.h"
@@ -9,7 +10,6 @@
 #include "formats/onnx/shared_weights.h"
 #include "formats/onnx/versions.h"
 #include "formats/onnx/wire.h"
-#include "ops/op.h"
 
 namespace weft {
 namespace onnx {
@@ -132,14 +132,46 @@ Encoder encode_port(const PortSpec& port) {
 
 // The engine reads `"alpha": 2` as a float, but ONNX wants it written as one.
 bool takes_floats(std::string_view op, std::string_view attribute) {
-  return find_word(
-             "activation_alpha activation_beta alpha base_values beta bias class_weights clip coefficients "
-             "cubic_coeff_a default_float epsilon extrapolation_value gamma high imputed_value_floats intercepts "
-             "kernel_params keys_floats lambd low mask_filter_value mean momentum nodes_hitrates nodes_values offset "
-             "prob_a prob_b replaced_value_float rho scale softcap spatial_scale support_vectors target_weights "
-             "threshold values_floats weights",
-             attribute) >= 0 ||
-         (attribute == "seed" && op != "Dropout");
+  static constexpr const char* kFloatAttributes[] = {"activation_alpha",
+                                                     "activation_beta",
+                                                     "alpha",
+                                                     "base_values",
+                                                     "beta",
+                                                     "bias",
+                                                     "class_weights",
+                                                     "clip",
+                                                     "coefficients",
+                                                     "cubic_coeff_a",
+                                                     "default_float",
+                                                     "epsilon",
+                                                     "extrapolation_value",
+                                                     "gamma",
+                                                     "high",
+                                                     "imputed_value_floats",
+                                                     "intercepts",
+                                                     "kernel_params",
+                                                     "keys_floats",
+                                                     "lambd",
+                                                     "low",
+                                                     "mask_filter_value",
+                                                     "mean",
+                                                     "momentum",
+                                                     "nodes_hitrates",
+                                                     "nodes_values",
+                                                     "offset",
+                                                     "prob_a",
+                                                     "prob_b",
+                                                     "replaced_value_float",
+                                                     "rho",
+                                                     "scale",
+                                                     "softcap",
+                                                     "spatial_scale",
+                                                     "support_vectors",
+                                                     "target_weights",
+                                                     "threshold",
+                                                     "values_floats",
+                                                     "weights"};
+  return std::ranges::contains(kFloatAttributes, attribute) || (attribute == "seed" && op != "Dropout");
 }
 
 Encoder encode_attribute(const Attribute& attribute, std::string_view op) {

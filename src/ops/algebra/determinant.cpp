@@ -44,7 +44,8 @@ void run_det(RunContext& ctx) {
   });
 }
 
-constexpr OpDef kOps[] = {{.name = "Det", .infer = infer_det, .run = run_det, .widen = kWidenFloats}};
+constexpr OpDef kOps[] = {
+    {.name = "Det", .infer = infer_det, .run = run_det, .widen = kWidenFloats, .work = Work::kDense}};
 const OpRegistration kRegistered(kOps);
 
 }  // namespace

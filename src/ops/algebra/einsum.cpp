@@ -263,7 +263,8 @@ constexpr OpDef kOps[] = {
      .run = run_einsum,
      .inputs = {1, kVariadic},
      .attributes = "equation",
-     .widen = kWidenHalves | kWidenIntegers},
+     .widen = kWidenHalves | kWidenIntegers,
+     .work = Work::kContraction},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -167,7 +167,9 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 4},
      .attributes = "is_causal=0 kv_num_heads q_num_heads qk_matmul_output_mode=0 scale softcap=0.0 softmax_precision",
      .widen = kWidenHalves,
-     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue},
+     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
+     .input_types = {.int64 = {kKeyLengths}},
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -146,7 +146,8 @@ constexpr OpDef kOps[] = {
      .inputs = {3, kVariadic},
      .attributes = "fills group=1 perm_k perm_q perm_v perm_y scale=1.0 steps zero_nan=0",
      .widen = kWidenHalves,
-     .kv_cache_inputs = 0b110},
+     .kv_cache_inputs = 0b110,
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -182,7 +182,10 @@ constexpr OpDef kOps[] = {
                    "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
      .widen = kWidenHalves,
-     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue},
+     .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
+     .infer_reads = {kTotalLength},
+     .setting_inputs = {kCos, kSin, kBias},
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

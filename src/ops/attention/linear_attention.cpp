@@ -113,14 +113,18 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 6},
      .outputs = {1, 2},
      .attributes = "chunk_size=64 kv_num_heads q_num_heads scale=0.0 update_rule=gated_delta",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .traits = kGivesAllOutputs,
+     .work = Work::kDense},
     {.name = "com.microsoft.LinearAttention",
      .infer = infer_linear_attention,
      .run = run_linear_attention,
      .inputs = {3, 6},
      .outputs = {1, 2},
      .attributes = "chunk_size=64 kv_num_heads q_num_heads scale=0.0 state_window=0 update_rule=gated_delta",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .traits = kGivesAllOutputs,
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

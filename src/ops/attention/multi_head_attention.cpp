@@ -256,6 +256,10 @@ void run_projecting(RunContext& ctx) {
   attend_masked(ctx, kSlotsOf<Input>, q, kv[0], kv[1], past);
 }
 
+std::optional<size_t> projection_channel_axis(const Attributes&, size_t index, size_t rank) {
+  return index == 1 ? std::optional(rank - 1) : std::nullopt;
+}
+
 constexpr OpDef kOps[] = {
     {.name = "com.microsoft.MultiHeadAttention",
      .infer = infer_multi_head,
@@ -264,7 +268,9 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 4},
      .attributes = "mask_filter_value=-10000.0 num_heads scale unidirectional=0",
      .widen = kWidenHalves,
-     .kv_cache_inputs = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue},
+     .kv_cache_inputs = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue,
+     .infer_reads = {multi_head_inputs::kPastLength},
+     .work = Work::kDense},
     {.name = "com.microsoft.Attention",
      .infer = infer_projecting,
      .run = run_projecting,
@@ -273,6 +279,8 @@ constexpr OpDef kOps[] = {
      .attributes = "do_rotary=0 mask_filter_value=-10000.0 num_heads past_present_share_buffer=0 qkv_hidden_sizes "
                    "rotary_embedding_dim scale unidirectional=0",
      .widen = kWidenHalves,
+     .work = Work::kProjection,
+     .weight_channel_axis = projection_channel_axis,
      .pack = pack_projecting},
 };
 const OpRegistration kRegistered(kOps);

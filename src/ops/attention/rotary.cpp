@@ -109,7 +109,9 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 4},
      .attributes = "interleaved=0 num_heads=0 rotary_embedding_dim=0",
      .widen = kWidenHalves,
-     .in_place = 1},
+     .in_place = 1,
+     .input_types = {.int64 = {3}},
+     .setting_inputs = InputSet::from(1)},
     // is_packed_batching only lets a sequence be longer than the tables, which is always allowed here.
     {.name = "com.microsoft.RotaryEmbedding",
      .infer = infer_contrib_rotary,
@@ -117,7 +119,9 @@ constexpr OpDef kOps[] = {
      .inputs = {4},
      .attributes = "interleaved=0 is_packed_batching=0 num_heads=0 rotary_embedding_dim=0 scale=1.0",
      .widen = kWidenHalves,
-     .in_place = 1},
+     .in_place = 1,
+     .input_types = {.int64 = {1}},
+     .setting_inputs = {2, 3}},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -112,22 +112,39 @@ void run_conv(RunContext& ctx) {
 #define WEFT_CONV_ATTRIBUTES "group=1 " WEFT_WINDOW_ATTRIBUTES
 #define WEFT_TRANSPOSED_ATTRIBUTES WEFT_CONV_ATTRIBUTES " output_padding output_shape"
 
-constexpr OpDef conv_op(const char* name, uint16_t most_inputs, const char* attributes) {
+// Conv's weights are [M, C / groups, ...], and ConvTranspose's [C, M / groups, ...].
+template <size_t kAxis>
+std::optional<size_t> filter_axis(const Attributes&, size_t index, size_t) {
+  return index == 1 ? std::optional(kAxis) : std::nullopt;
+}
+
+constexpr OpDef conv_op(const char* name, Work work, const char* attributes) {
   return {.name = name,
           .infer = infer_conv,
           .run = run_conv,
-          .inputs = {2, most_inputs},
+          .inputs = {2, 3},
           .attributes = attributes,
           .widen = kWidenHalves,
+          .work = work,
+          .weight_channel_axis = work == Work::kConvolution ? filter_axis<0> : filter_axis<1>,
           .pack = pack_conv};
 }
 
+// activation(convolution + bias + residual), in float32. The layout pass sets `channels_last` on every one.
+constexpr OpDef fused_conv_op(const char* name, Work work, const char* attributes) {
+  OpDef op = conv_op(name, work, attributes);
+  op.inputs = {2, 4};
+  op.channels_last = ChannelsLast::kConvolution;
+  return op;
+}
+
 constexpr OpDef kOps[] = {
-    conv_op("Conv", 3, WEFT_CONV_ATTRIBUTES),
-    conv_op("ConvTranspose", 3, WEFT_TRANSPOSED_ATTRIBUTES),
-    // activation(convolution + bias + residual), in float32. The layout pass sets `channels_last` on every one.
-    conv_op("weft.Conv", 4, WEFT_CONV_ATTRIBUTES " channels_last=0 winograd=0" WEFT_ACTIVATION_ATTRIBUTES),
-    conv_op("weft.ConvTranspose", 4, WEFT_TRANSPOSED_ATTRIBUTES " channels_last=0" WEFT_ACTIVATION_ATTRIBUTES),
+    conv_op("Conv", Work::kConvolution, WEFT_CONV_ATTRIBUTES),
+    conv_op("ConvTranspose", Work::kTransposedConvolution, WEFT_TRANSPOSED_ATTRIBUTES),
+    fused_conv_op("weft.Conv", Work::kConvolution,
+                  WEFT_CONV_ATTRIBUTES " channels_last=0 winograd=0" WEFT_ACTIVATION_ATTRIBUTES),
+    fused_conv_op("weft.ConvTranspose", Work::kTransposedConvolution,
+                  WEFT_TRANSPOSED_ATTRIBUTES " channels_last=0" WEFT_ACTIVATION_ATTRIBUTES),
 };
 const OpRegistration kRegistered(kOps);
 

@@ -89,7 +89,8 @@ constexpr OpDef kOps[] = {
      .run = run_deform_conv,
      .inputs = {3, 5},
      .attributes = "group=1 offset_group=1 " WEFT_WINDOW_ATTRIBUTES,
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .work = Work::kConvolution},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -35,7 +35,8 @@ constexpr OpDef kOps[] = {
      .infer = infer_depthwise_gradient,
      .run = run_depthwise_gradient,
      .inputs = {2},
-     .attributes = "group " WEFT_WINDOW_ATTRIBUTES},
+     .attributes = "group " WEFT_WINDOW_ATTRIBUTES,
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

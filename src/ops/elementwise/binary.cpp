@@ -174,8 +174,9 @@ constexpr auto kTableOps = define_ops<Row>(kRows, [](const Row& row) -> OpDef {
           .run = run_binary,
           .inputs = (row.flags & kFolds) != 0 ? Arity{1, kVariadic} : Arity{2},
           .widen = kWidenAll,
-          .traits = static_cast<uint8_t>((row.flags & kSwaps) != 0 ? kCommutative : 0),
-          .in_place = 0b11};
+          .traits = static_cast<uint16_t>(kElementwise | ((row.flags & kSwaps) != 0 ? kCommutative : 0)),
+          .in_place = 0b11,
+          .input_types = {.boolean = row.types == kBoolType ? InputSet{0, 1} : InputSet()}};
 });
 const OpRegistration kRegisteredTable(kTableOps);
 
@@ -267,13 +268,14 @@ constexpr OpDef kOps[] = {
      .run = run_mean,
      .inputs = {1, kVariadic},
      .widen = kWidenHalves,
-     .traits = kCommutative,
+     .traits = kCommutative | kElementwise,
      .in_place = 0b11},
     {.name = "PRelu",
      .infer = infer_prelu,
      .run = [](RunContext& ctx) { fold_inputs(kPreluLoops, ctx); },
      .inputs = {2},
      .widen = kWidenAll,
+     .traits = kElementwise,
      .in_place = 1},
     {.name = "Mod",
      .infer = infer_mod,
@@ -281,6 +283,7 @@ constexpr OpDef kOps[] = {
      .inputs = {2},
      .attributes = "fmod=0",
      .widen = kWidenAll,
+     .traits = kElementwise | kStepwise,
      .in_place = 0b11},
     {.name = "BitShift",
      .infer = infer_bit_shift,
@@ -288,9 +291,24 @@ constexpr OpDef kOps[] = {
      .inputs = {2},
      .attributes = "direction",
      .widen = kWidenIntegers,
+     .traits = kElementwise,
      .in_place = 0b11},
-    {.name = "Pow", .infer = infer_pow, .run = run_pow, .inputs = {2}, .widen = kWidenAll, .in_place = 1},
-    {.name = "Clip", .infer = infer_clip, .run = run_clip, .inputs = {1, 3}, .widen = kWidenAll, .in_place = 1},
+    {.name = "Pow",
+     .infer = infer_pow,
+     .run = run_pow,
+     .inputs = {2},
+     .widen = kWidenAll,
+     .traits = kElementwise,
+     .in_place = 1,
+     .setting_inputs = InputSet::from(1)},
+    {.name = "Clip",
+     .infer = infer_clip,
+     .run = run_clip,
+     .inputs = {1, 3},
+     .widen = kWidenAll,
+     .in_place = 1,
+     .setting_inputs = InputSet::from(1),
+     .channels_last = ChannelsLast::kFirstInput},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -143,14 +143,27 @@ void run_half_precision(RunContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Cast", .infer = infer_cast, .run = run_cast, .attributes = "to saturate=1 round_mode=up"},
+    {.name = "Cast",
+     .infer = infer_cast,
+     .run = run_cast,
+     .attributes = "to saturate=1 round_mode=up",
+     .traits = kElementwise | kChangesForm},
     {.name = "CastLike",
      .infer = infer_cast_like,
      .run = run_cast,
      .inputs = {2},
-     .attributes = "saturate=1 round_mode=up"},
-    {.name = "BitCast", .infer = infer_bit_cast, .run = run_bit_cast, .attributes = "to"},
-    {.name = "weft.RoundToHalfPrecision", .infer = infer_half_precision, .run = run_half_precision, .in_place = 1},
+     .attributes = "saturate=1 round_mode=up",
+     .input_types = {.float64 = {0}}},
+    {.name = "BitCast",
+     .infer = infer_bit_cast,
+     .run = run_bit_cast,
+     .attributes = "to",
+     .traits = kElementwise | kReadsEncoding},
+    {.name = "weft.RoundToHalfPrecision",
+     .infer = infer_half_precision,
+     .run = run_half_precision,
+     .traits = kElementwise,
+     .in_place = 1},
 };
 const OpRegistration kRegistered(kOps);
 

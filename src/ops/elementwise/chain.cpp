@@ -102,6 +102,7 @@ constexpr OpDef kOps[] = {
      .run = run_chain,
      .inputs = {1, kMaxChainInputs},
      .attributes = "binary codes parameters",
+     .traits = kElementwise,
      .in_place = (1 << kMaxChainInputs) - 1},
 };
 const OpRegistration kRegistered(kOps);

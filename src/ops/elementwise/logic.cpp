@@ -48,16 +48,26 @@ void run_is_inf(RunContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Where", .infer = infer_where, .run = run_where, .inputs = {3}, .in_place = 0b110},
+    {.name = "Where",
+     .infer = infer_where,
+     .run = run_where,
+     .inputs = {3},
+     .traits = kElementwise | kMovesData,
+     .in_place = 0b110,
+     .input_types = {.boolean = {0}},
+     .symbolic_inputs = {1, 2}},
     {.name = "Not",
      .infer = infer_not,
      .run = [](RunContext& ctx) { invert(ctx.input(0), ctx.output(0)); },
-     .in_place = 1},
-    {.name = "IsNaN", .infer = infer_float_test, .run = run_is_nan},
+     .traits = kElementwise,
+     .in_place = 1,
+     .input_types = {.boolean = {0}}},
+    {.name = "IsNaN", .infer = infer_float_test, .run = run_is_nan, .traits = kElementwise},
     {.name = "IsInf",
      .infer = infer_float_test,
      .run = run_is_inf,
-     .attributes = "detect_negative=1 detect_positive=1"},
+     .attributes = "detect_negative=1 detect_positive=1",
+     .traits = kElementwise | kReadsEncoding},
 };
 const OpRegistration kRegistered(kOps);
 

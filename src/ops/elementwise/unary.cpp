@@ -72,6 +72,7 @@ struct Row {
   float alpha = 0, beta = 1;  // Where no attribute gives them.
   TypeSet types = kFloatTypes;
   Integer* integer = nullptr;
+  uint16_t traits = kElementwise;
 };
 
 constexpr Row kRows[] = {
@@ -81,11 +82,15 @@ constexpr Row kRows[] = {
      .kernel = Kernel::kNegate,
      .types = kFloatTypes | kSignedTypes,
      .integer = negate_integer},
-    {.name = "Sign", .real = plain<sign>, .types = kNumberTypes, .integer = sign_integer},
+    {.name = "Sign",
+     .real = plain<sign>,
+     .types = kNumberTypes,
+     .integer = sign_integer,
+     .traits = kElementwise | kStepwise},
     {.name = "BitwiseNot", .types = kIntegerTypes, .integer = invert_integer},
-    {"Floor", plain<std::floor>, Kernel::kFloor},
-    {"Ceil", plain<std::ceil>, Kernel::kCeil},
-    {"Round", plain<std::rint>, Kernel::kRound},
+    {.name = "Floor", .real = plain<std::floor>, .kernel = Kernel::kFloor, .traits = kElementwise | kStepwise},
+    {.name = "Ceil", .real = plain<std::ceil>, .kernel = Kernel::kCeil, .traits = kElementwise | kStepwise},
+    {.name = "Round", .real = plain<std::rint>, .kernel = Kernel::kRound, .traits = kElementwise | kStepwise},
     {"Sqrt", plain<std::sqrt>, Kernel::kSqrt},
     {"Reciprocal", plain<reciprocal>, Kernel::kReciprocal},
     {"Exp", plain<std::exp>, Kernel::kExp},
@@ -186,6 +191,7 @@ constexpr auto kTableOps = define_ops<Row>(kRows, [](const Row& row) -> OpDef {
           .run = run_unary,
           .attributes = row.attributes,
           .widen = kWidenHalves | kWidenIntegers,
+          .traits = row.traits,
           .in_place = 1};
 });
 const OpRegistration kRegisteredTable(kTableOps);
@@ -230,6 +236,7 @@ constexpr OpDef kOps[] = {
      .run = run_gelu,
      .attributes = "approximate=none",
      .widen = kWidenHalves,
+     .traits = kElementwise,
      .in_place = 1},
     {.name = "com.microsoft.BiasGelu",
      .infer = infer_bias_gelu,

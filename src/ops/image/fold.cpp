@@ -149,13 +149,22 @@ void run_max_unpool(RunContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Col2Im", .infer = infer_col2im, .run = run_col2im, .inputs = {3}, .attributes = "dilations pads strides"},
+    {.name = "Col2Im",
+     .infer = infer_col2im,
+     .run = run_col2im,
+     .inputs = {3},
+     .attributes = "dilations pads strides",
+     .input_types = {.int64_list = {1, 2}},
+     .infer_reads = {1, 2},
+     .work = Work::kDense},
     {.name = "MaxUnpool",
      .infer = infer_max_unpool,
      .run = run_max_unpool,
      .inputs = {2, 3},
      .attributes = "kernel_shape pads strides",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .input_types = {.int64_list = {2}, .int64 = {1}},
+     .infer_reads = {2}},
 };
 const OpRegistration kRegistered(kOps);
 

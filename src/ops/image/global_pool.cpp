@@ -37,13 +37,20 @@ void run_global_lp(RunContext& ctx) {
   ctx.set_output(0, ctx.apply("Pow", {reduce_pixels(ctx, "ReduceSum", powers), Tensor::scalar(x.dtype(), 1 / p)}));
 }
 
-constexpr OpDef global_pool(const char* name, void (*run)(RunContext&), const char* attributes) {
-  return {.name = name, .infer = infer_global_pool, .run = run, .attributes = attributes, .widen = kWidenHalves};
+constexpr OpDef global_pool(const char* name, void (*run)(RunContext&), const char* attributes,
+                            ChannelsLast channels_last = ChannelsLast::kNone) {
+  return {.name = name,
+          .infer = infer_global_pool,
+          .run = run,
+          .attributes = attributes,
+          .widen = kWidenHalves,
+          .work = Work::kDense,
+          .channels_last = channels_last};
 }
 
 constexpr OpDef kOps[] = {
-    global_pool("GlobalAveragePool", run_global_average, ""),
-    global_pool("GlobalMaxPool", run_global_max, ""),
+    global_pool("GlobalAveragePool", run_global_average, "", ChannelsLast::kPool),
+    global_pool("GlobalMaxPool", run_global_max, "", ChannelsLast::kPool),
     global_pool("GlobalLpPool", run_global_lp, "p=2"),
     global_pool("weft.GlobalAveragePool", run_global_average, "channels_last=0"),
     global_pool("weft.GlobalMaxPool", run_global_max, "channels_last=0"),

@@ -191,7 +191,9 @@ constexpr OpDef kOps[] = {
      .run = run_affine_grid,
      .inputs = {2},
      .attributes = "align_corners=0",
-     .widen = kWidenFloats},
+     .widen = kWidenFloats,
+     .input_types = {.int64_list = {1}},
+     .infer_reads = {1}},
 };
 const OpRegistration kRegistered(kOps);
 

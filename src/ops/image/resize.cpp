@@ -259,7 +259,11 @@ constexpr OpDef kOps[] = {
      .inputs = {1, 4},
      .attributes = "antialias=0 axes coordinate_transformation_mode=half_pixel cubic_coeff_a=-0.75 exclude_outside=0 "
                    "extrapolation_value=0.0 keep_aspect_ratio_policy=stretch mode=nearest "
-                   "nearest_mode=round_prefer_floor"},
+                   "nearest_mode=round_prefer_floor",
+     .input_types = {.int64_list = {kSizes}, .float32 = {kRoi, kScales}},
+     .infer_reads = {kScales, kSizes},
+     .setting_inputs = InputSet::from(1),
+     .channels_last = ChannelsLast::kResize},
 };
 const OpRegistration kRegistered(kOps);
 

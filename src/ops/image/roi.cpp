@@ -175,13 +175,16 @@ constexpr OpDef kOps[] = {
      .inputs = {3},
      .attributes = "coordinate_transformation_mode=half_pixel mode=avg output_height=1 output_width=1 "
                    "sampling_ratio=0 spatial_scale=1.0",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .input_types = {.int64 = {2}},
+     .work = Work::kDense},
     {.name = "MaxRoiPool",
      .infer = infer_max_roi_pool,
      .run = run_max_roi_pool,
      .inputs = {2},
      .attributes = "pooled_shape spatial_scale=1.0",
-     .widen = kWidenFloats},
+     .widen = kWidenFloats,
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

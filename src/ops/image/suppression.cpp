@@ -89,7 +89,10 @@ constexpr OpDef kOps[] = {
      .run = run_suppression,
      .inputs = {2, 5},
      .attributes = "center_point_box=0",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .input_types = {.int64 = {2}, .float32 = {3, 4}},
+     .setting_inputs = InputSet::from(0),
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

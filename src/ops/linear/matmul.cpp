@@ -156,14 +156,32 @@ void run_gemm(RunContext& ctx) {
 
 constexpr uint8_t kWiden = kWidenHalves | kWidenIntegers;
 
+std::optional<size_t> matmul_channel_axis(const Attributes&, size_t index, size_t rank) {
+  return index == 1 ? std::optional(rank - 1) : std::nullopt;
+}
+
+std::optional<size_t> gemm_channel_axis(const Attributes& attributes, size_t index, size_t rank) {
+  if (index != 1) return std::nullopt;
+  return attributes.get_int("transB", 0) == 0 ? rank - 1 : 0;
+}
+
 constexpr OpDef kOps[] = {
-    {.name = "MatMul", .infer = infer_matmul, .run = run_matmul, .inputs = {2}, .widen = kWiden, .pack = pack_matmul},
+    {.name = "MatMul",
+     .infer = infer_matmul,
+     .run = run_matmul,
+     .inputs = {2},
+     .widen = kWiden,
+     .work = Work::kMatrixProduct,
+     .weight_channel_axis = matmul_channel_axis,
+     .pack = pack_matmul},
     {.name = "Gemm",
      .infer = infer_gemm,
      .run = run_gemm,
      .inputs = {2, 3},
      .attributes = "alpha=1.0 beta=1.0 transA=0 transB=0",
      .widen = kWiden,
+     .work = Work::kMatrixProduct,
+     .weight_channel_axis = gemm_channel_axis,
      .pack = pack_matmul},
     // activation(A * B + bias + residual), for floats up to 32 bits.
     {.name = "weft.MatMul",
@@ -172,6 +190,7 @@ constexpr OpDef kOps[] = {
      .inputs = {2, 4},
      .attributes = "transB=0" WEFT_ACTIVATION_ATTRIBUTES,
      .widen = kWiden,
+     .work = Work::kMatrixProduct,
      .pack = pack_matmul},
 };
 const OpRegistration kRegistered(kOps);

@@ -57,7 +57,8 @@ constexpr OpDef kOps[] = {
      .run = run_distances,
      .inputs = {2},
      .attributes = "metric=sqeuclidean",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -257,22 +257,26 @@ constexpr OpDef kOps[] = {
      .infer = infer_linear_classifier,
      .run = run_linear_classifier,
      .outputs = {2},
-     .attributes = "classlabels_ints classlabels_strings coefficients intercepts multi_class=0 post_transform=NONE"},
+     .attributes = "classlabels_ints classlabels_strings coefficients intercepts multi_class=0 post_transform=NONE",
+     .work = Work::kDense},
     {.name = "ai.onnx.ml.LinearRegressor",
      .infer = infer_linear_regressor,
      .run = run_linear_regressor,
-     .attributes = "coefficients intercepts post_transform=NONE targets=1"},
+     .attributes = "coefficients intercepts post_transform=NONE targets=1",
+     .work = Work::kDense},
     {.name = "ai.onnx.ml.SVMClassifier",
      .infer = infer_svm_classifier,
      .run = run_svm_classifier,
      .outputs = {2},
      .attributes = "classlabels_ints classlabels_strings coefficients kernel_params kernel_type=LINEAR "
-                   "post_transform=NONE prob_a prob_b rho support_vectors vectors_per_class"},
+                   "post_transform=NONE prob_a prob_b rho support_vectors vectors_per_class",
+     .work = Work::kDense},
     {.name = "ai.onnx.ml.SVMRegressor",
      .infer = infer_svm_regressor,
      .run = run_svm_regressor,
      .attributes = "coefficients kernel_params kernel_type=LINEAR n_supports=0 one_class=0 post_transform=NONE rho "
-                   "support_vectors"},
+                   "support_vectors",
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -134,6 +134,7 @@ constexpr OpDef kOps[] = {
      .attributes = "aggregate_function=1 leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
                    "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true nodes_modes "
                    "nodes_splits nodes_trueleafs nodes_truenodeids post_transform=0 tree_roots",
+     .work = Work::kDense,
      .pack = pack_trees},
     {.name = "ai.onnx.ml.TreeEnsembleClassifier",
      .infer = infer_classifier,
@@ -141,12 +142,14 @@ constexpr OpDef kOps[] = {
      .outputs = {2},
      .attributes = WEFT_LABELLED_NODES "class_ids class_nodeids class_treeids class_weights class_weights_as_tensor "
                                        "classlabels_int64s classlabels_strings",
+     .work = Work::kDense,
      .pack = pack_trees},
     {.name = "ai.onnx.ml.TreeEnsembleRegressor",
      .infer = infer_regressor,
      .run = run_regressor,
      .attributes = WEFT_LABELLED_NODES "aggregate_function=SUM n_targets target_ids target_nodeids target_treeids "
                                        "target_weights target_weights_as_tensor",
+     .work = Work::kDense,
      .pack = pack_trees},
 };
 const OpRegistration kRegistered(kOps);

@@ -158,21 +158,51 @@ void run_reverse_sequence(RunContext& ctx) {
   gather(ctx, positions, 0, 2, x);
 }
 
+std::optional<size_t> table_channel_axis(const Attributes& attributes, size_t index, size_t) {
+  return index == 0 && attributes.get_int("axis", 0) == 0 ? std::optional<size_t>(0) : std::nullopt;
+}
+
 constexpr OpDef kOps[] = {
-    {.name = "Gather", .infer = infer_gather, .run = run_gather, .inputs = {2}, .attributes = "axis=0"},
+    {.name = "Gather",
+     .infer = infer_gather,
+     .run = run_gather,
+     .inputs = {2},
+     .attributes = "axis=0",
+     .traits = kMovesData,
+     .input_types = {.int64 = {1}},
+     .symbolic_inputs = {0},
+     .work = Work::kLookup,
+     .weight_channel_axis = table_channel_axis},
     {.name = "GatherElements",
      .infer = infer_gather_elements,
      .run = run_gather_elements,
      .inputs = {2},
-     .attributes = "axis=0"},
-    {.name = "GatherND", .infer = infer_gather_nd, .run = run_gather_nd, .inputs = {2}, .attributes = "batch_dims=0"},
-    {.name = "Compress", .infer = infer_compress, .run = run_compress, .inputs = {2}, .attributes = "axis"},
+     .attributes = "axis=0",
+     .traits = kMovesData,
+     .input_types = {.int64 = {1}}},
+    {.name = "GatherND",
+     .infer = infer_gather_nd,
+     .run = run_gather_nd,
+     .inputs = {2},
+     .attributes = "batch_dims=0",
+     .traits = kMovesData,
+     .input_types = {.int64 = {1}},
+     .work = Work::kLookup},
+    {.name = "Compress",
+     .infer = infer_compress,
+     .run = run_compress,
+     .inputs = {2},
+     .attributes = "axis",
+     .traits = kMovesData,
+     .input_types = {.boolean = {1}}},
     {.name = "NonZero", .infer = infer_non_zero, .run = run_non_zero},
     {.name = "ReverseSequence",
      .infer = infer_reverse_sequence,
      .run = run_reverse_sequence,
      .inputs = {2},
-     .attributes = "batch_axis=1 time_axis=0"},
+     .attributes = "batch_axis=1 time_axis=0",
+     .traits = kMovesData,
+     .input_types = {.int64 = {1}}},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -176,13 +176,31 @@ void run_trilu(RunContext& ctx) {
 }
 
 constexpr OpDef kOps[] = {
-    {.name = "Pad", .infer = infer_pad, .run = run_pad, .inputs = {2, 4}, .attributes = "mode=constant"},
+    {.name = "Pad",
+     .infer = infer_pad,
+     .run = run_pad,
+     .inputs = {2, 4},
+     .attributes = "mode=constant",
+     .traits = kMovesData,
+     .input_types = {.int64_list = {1, 3}},
+     .infer_reads = {1, 3},
+     .setting_inputs = InputSet::from(1),
+     .channels_last = ChannelsLast::kPad},
     {.name = "CenterCropPad",
      .infer = infer_center_crop_pad,
      .run = run_center_crop_pad,
      .inputs = {2},
-     .attributes = "axes"},
-    {.name = "Trilu", .infer = infer_trilu, .run = run_trilu, .inputs = {1, 2}, .attributes = "upper=1", .in_place = 1},
+     .attributes = "axes",
+     .input_types = {.int64_list = {1}},
+     .infer_reads = {1}},
+    {.name = "Trilu",
+     .infer = infer_trilu,
+     .run = run_trilu,
+     .inputs = {1, 2},
+     .attributes = "upper=1",
+     .traits = kMovesData,
+     .in_place = 1,
+     .input_types = {.int64 = {1}}},
 };
 const OpRegistration kRegistered(kOps);
 

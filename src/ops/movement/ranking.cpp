@@ -117,8 +117,16 @@ constexpr OpDef kOps[] = {
      .inputs = {2},
      .outputs = {1, 2},
      .attributes = "axis=-1 largest=1 sorted=1",
-     .widen = kWidenHalves | kWidenIntegers},
-    {.name = "Unique", .infer = infer_unique, .run = run_unique, .outputs = {1, 4}, .attributes = "axis sorted=1"},
+     .widen = kWidenHalves | kWidenIntegers,
+     .traits = kStepwise | kGivesAllOutputs,
+     .input_types = {.int64_list = {1}},
+     .infer_reads = {1}},
+    {.name = "Unique",
+     .infer = infer_unique,
+     .run = run_unique,
+     .outputs = {1, 4},
+     .attributes = "axis sorted=1",
+     .traits = kStepwise | kExtraOutputs | kGivesAllOutputs},
 };
 const OpRegistration kRegistered(kOps);
 

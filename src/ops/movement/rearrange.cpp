@@ -110,15 +110,44 @@ void run_space_to_depth(RunContext& ctx) {
   ctx.set_output(0, permute(x.view({y[0], x.shape()[1], y[2], block, y[3], block}), {0, 3, 5, 1, 2, 4}).view(y));
 }
 
+// A transposed matrix is an embedding table that the output layer shares.
+std::optional<size_t> transposed_channel_axis(const Attributes&, size_t, size_t rank) {
+  return rank == 2 ? std::optional<size_t>(0) : std::nullopt;
+}
+
 constexpr OpDef kOps[] = {
-    {.name = "Transpose", .infer = infer_transpose, .run = run_transpose, .attributes = "perm"},
-    {.name = "Expand", .infer = infer_expand, .run = run_expand, .inputs = {2}},
-    {.name = "Tile", .infer = infer_tile, .run = run_tile, .inputs = {2}},
+    {.name = "Transpose",
+     .infer = infer_transpose,
+     .run = run_transpose,
+     .attributes = "perm",
+     .traits = kMovesData | kChangesForm,
+     .symbolic_inputs = {0},
+     .weight_channel_axis = transposed_channel_axis},
+    {.name = "Expand",
+     .infer = infer_expand,
+     .run = run_expand,
+     .inputs = {2},
+     .traits = kMovesData,
+     .input_types = {.int64_list = {1}},
+     .infer_reads = {1},
+     .symbolic_inputs = {0}},
+    {.name = "Tile",
+     .infer = infer_tile,
+     .run = run_tile,
+     .inputs = {2},
+     .traits = kMovesData,
+     .input_types = {.int64_list = {1}},
+     .infer_reads = {1}},
     {.name = "DepthToSpace",
      .infer = infer_depth_to_space,
      .run = run_depth_to_space,
-     .attributes = "blocksize mode=DCR"},
-    {.name = "SpaceToDepth", .infer = infer_space_to_depth, .run = run_space_to_depth, .attributes = "blocksize"},
+     .attributes = "blocksize mode=DCR",
+     .traits = kMovesData},
+    {.name = "SpaceToDepth",
+     .infer = infer_space_to_depth,
+     .run = run_space_to_depth,
+     .attributes = "blocksize",
+     .traits = kMovesData},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -28,7 +28,8 @@ constexpr OpDef kOps[] = {
     {.name = "weft.ShuffleChannels",
      .infer = infer_shuffle,
      .run = run_shuffle,
-     .attributes = "channels_last=0 groups"},
+     .attributes = "channels_last=0 groups",
+     .channels_last = ChannelsLast::kByAttribute},
 };
 const OpRegistration kRegistered(kOps);
 

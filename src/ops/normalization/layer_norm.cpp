@@ -153,6 +153,7 @@ constexpr OpDef define_norm(const char* name, Arity inputs, uint16_t outputs) {
           .outputs = {1, outputs},
           .attributes = kSkips ? "epsilon=1e-12" : "axis=-1 epsilon=1e-5 stash_type=1",
           .widen = kWidenHalves,
+          .traits = kExtraOutputs,
           .in_place = kSkips ? 0b11 : 1};
 }
 

@@ -239,6 +239,7 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 6},
      .attributes = "K N accuracy_level=0 bits=4 block_size weight_prepacked=0",
      .widen = kWidenHalves,
+     .work = Work::kPackedMatrixProduct,
      .pack = pack_nbits},
     {.name = "weft.DequantizedMatMul",
      .infer = infer_dequantized,
@@ -246,6 +247,7 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 6},
      .attributes = "axis=1 block_size=0 transB=0" WEFT_ACTIVATION_ATTRIBUTES,
      .widen = kWidenHalves,
+     .work = Work::kMatrixProduct,
      .pack = pack_dequantized},
 };
 const OpRegistration kRegistered(kOps);

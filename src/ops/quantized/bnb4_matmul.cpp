@@ -61,7 +61,8 @@ constexpr OpDef kOps[] = {
      .run = run_bnb4,
      .inputs = {3},
      .attributes = "K N block_size quant_type training_mode=0 transB=1",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .work = Work::kPackedMatrixProduct},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -164,22 +164,26 @@ void run_conv(RunContext& ctx, const Roles& roles) {
 }
 
 template <const Roles& kRoles>
-constexpr OpDef conv_op(const char* name, Arity inputs, const char* attributes) {
+constexpr OpDef conv_op(const char* name, Arity inputs, const char* attributes,
+                        ChannelsLast channels_last = ChannelsLast::kNone) {
   return {.name = name,
           .infer = [](InferContext& ctx) { infer_conv(ctx, kRoles); },
           .run = [](RunContext& ctx) { run_conv(ctx, kRoles); },
           .inputs = inputs,
           .attributes = attributes,
           .widen = kWidenHalves,
+          .work = Work::kConvolution,
+          .channels_last = channels_last,
           .pack = [](PackContext& ctx) { pack_conv(ctx, kRoles); }};
 }
 
 constexpr OpDef kOps[] = {
     conv_op<kIntegerRoles>("ConvInteger", {2, 4}, "group=1 " WEFT_WINDOW_ATTRIBUTES),
-    conv_op<kQLinearRoles>("QLinearConv", {8, 9}, "group=1 " WEFT_WINDOW_ATTRIBUTES),
+    conv_op<kQLinearRoles>("QLinearConv", {8, 9}, "group=1 " WEFT_WINDOW_ATTRIBUTES, ChannelsLast::kIntegerConvolution),
     conv_op<kQLinearRoles>("com.microsoft.QLinearConv", {8, 9}, "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES),
     conv_op<kFusedRoles>("weft.IntegerConv", {4, 9},
-                         "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES WEFT_ACTIVATION_ATTRIBUTES),
+                         "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES WEFT_ACTIVATION_ATTRIBUTES,
+                         ChannelsLast::kIntegerConvolution),
 };
 const OpRegistration kRegistered(kOps);
 

@@ -164,6 +164,7 @@ constexpr OpDef matmul_op(const char* name, Arity inputs, const char* attributes
           .inputs = inputs,
           .attributes = attributes,
           .widen = kWidenHalves,
+          .work = Work::kMatrixProduct,
           .pack = [](PackContext& ctx) { pack_matmul(ctx, kRoles); }};
 }
 

@@ -94,20 +94,32 @@ void run_qlinear(RunContext& ctx) {
   ctx.set_output(0, is_channels_last(ctx) ? to_channels_last(quants) : quants.view(type.shape));
 }
 
-constexpr OpDef qlinear_op(const char* name, Arity inputs, const char* attributes = "") {
-  return {.name = name, .infer = infer_qlinear, .run = run_qlinear, .inputs = inputs, .attributes = attributes};
+constexpr OpDef qlinear_op(const char* name, Arity inputs, const char* attributes = "",
+                           ChannelsLast channels_last = ChannelsLast::kNone) {
+  return {.name = name,
+          .infer = infer_qlinear,
+          .run = run_qlinear,
+          .inputs = inputs,
+          .attributes = attributes,
+          .channels_last = channels_last};
+}
+
+constexpr OpDef qlinear_pool(const char* name, const char* attributes) {
+  OpDef op = qlinear_op(name, {2, 5}, attributes);
+  op.work = Work::kDense;
+  return op;
 }
 
 // Zero points may be omitted, so `infer` checks for the inputs that follow the first of them.
 constexpr OpDef kOps[] = {
-    qlinear_op("com.microsoft.QLinearAdd", {2, 8}),
-    qlinear_op("com.microsoft.QLinearMul", {2, 8}),
-    qlinear_op("com.microsoft.QLinearSigmoid", {2, 5}),
-    qlinear_op("com.microsoft.QLinearLeakyRelu", {2, 5}, "alpha=0.01"),
+    qlinear_op("com.microsoft.QLinearAdd", {2, 8}, "", ChannelsLast::kQuantizedBinary),
+    qlinear_op("com.microsoft.QLinearMul", {2, 8}, "", ChannelsLast::kQuantizedBinary),
+    qlinear_op("com.microsoft.QLinearSigmoid", {2, 5}, "", ChannelsLast::kFirstInput),
+    qlinear_op("com.microsoft.QLinearLeakyRelu", {2, 5}, "alpha=0.01", ChannelsLast::kFirstInput),
     qlinear_op("com.microsoft.QLinearSoftmax", {2, 5}, "axis=-1 opset"),
-    qlinear_op("com.microsoft.QLinearGlobalAveragePool", {2, 5}, "channels_last=0"),
-    qlinear_op("com.microsoft.QLinearAveragePool", {2, 5},
-               "auto_pad=NOTSET ceil_mode=0 channels_last=0 count_include_pad=0 kernel_shape pads strides"),
+    qlinear_pool("com.microsoft.QLinearGlobalAveragePool", "channels_last=0"),
+    qlinear_pool("com.microsoft.QLinearAveragePool",
+                 "auto_pad=NOTSET ceil_mode=0 channels_last=0 count_include_pad=0 kernel_shape pads strides"),
     qlinear_op("com.microsoft.QLinearConcat", {5, kVariadic}, "axis"),
     qlinear_op("com.microsoft.QLinearWhere", {9}),
 };

@@ -81,14 +81,18 @@ constexpr OpDef kOps[] = {
      .inputs = {2, 4},
      .outputs = {1, 2},
      .attributes = "activation=none",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .traits = kGivesAllOutputs,
+     .work = Work::kConvolution},
     {.name = "com.microsoft.CausalConvWithState",
      .infer = infer_causal_conv,
      .run = run_causal_conv,
      .inputs = {2, 4},
      .outputs = {1, 2},
      .attributes = "activation=none channels_last=0 dilation=1 ndim=1 state_window=0",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .traits = kGivesAllOutputs,
+     .work = Work::kConvolution},
 };
 const OpRegistration kRegistered(kOps);
 

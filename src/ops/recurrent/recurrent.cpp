@@ -294,6 +294,9 @@ constexpr OpDef recurrent(const char* name, uint16_t inputs, uint16_t outputs, c
           .outputs = {1, outputs},
           .attributes = attributes,
           .widen = kWidenHalves,
+          .traits = kGivesAllOutputs,
+          .input_types = {.int32 = {kLengths}},
+          .work = Work::kProjection,
           .pack = pack_recurrent};
 }
 

@@ -156,8 +156,13 @@ constexpr OpDef define_arg(const char* name, void (*run)(RunContext&)) {
 }
 
 constexpr OpDef define_softmax(const char* name, void (*run)(RunContext&)) {
-  return {
-      .name = name, .infer = infer_softmax, .run = run, .attributes = "axis=-1", .widen = kWidenHalves, .in_place = 1};
+  return {.name = name,
+          .infer = infer_softmax,
+          .run = run,
+          .attributes = "axis=-1",
+          .widen = kWidenHalves,
+          .in_place = 1,
+          .channels_last = ChannelsLast::kAlongAxis};
 }
 
 constexpr OpDef define_cumulative(const char* name, void (*run)(RunContext&)) {
@@ -166,7 +171,9 @@ constexpr OpDef define_cumulative(const char* name, void (*run)(RunContext&)) {
           .run = run,
           .inputs = {2},
           .attributes = "exclusive=0 reverse=0",
-          .widen = kWidenHalves | kWidenIntegers};
+          .widen = kWidenHalves | kWidenIntegers,
+          .input_types = {.int64 = {1}},
+          .infer_reads = {1}};
 }
 
 constexpr OpDef kOps[] = {
@@ -174,7 +181,13 @@ constexpr OpDef kOps[] = {
     define_arg("ArgMin", run_with<run_arg, true>),
     define_softmax("Softmax", run_with<run_softmax, false>),
     define_softmax("LogSoftmax", run_with<run_softmax, true>),
-    define_softmax("Hardmax", run_hardmax),
+    {.name = "Hardmax",
+     .infer = infer_softmax,
+     .run = run_hardmax,
+     .attributes = "axis=-1",
+     .widen = kWidenHalves,
+     .traits = kStepwise,
+     .in_place = 1},
     define_cumulative("CumSum", run_with<run_cumulative, false>),
     define_cumulative("CumProd", run_with<run_cumulative, true>),
 };

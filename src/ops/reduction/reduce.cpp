@@ -97,19 +97,20 @@ struct Row {
   Reduction reduction;
   Finish finish;
   double empty;  // The result over no elements.
+  ChannelsLast channels_last = ChannelsLast::kNone;
 };
 
 constexpr Row kRows[] = {
-    {"ReduceSum", Reduction::kSum, Finish::kNone, 0},
-    {"ReduceMean", Reduction::kSum, Finish::kMean, std::numeric_limits<double>::quiet_NaN()},
+    {"ReduceSum", Reduction::kSum, Finish::kNone, 0, ChannelsLast::kReduction},
+    {"ReduceMean", Reduction::kSum, Finish::kMean, std::numeric_limits<double>::quiet_NaN(), ChannelsLast::kReduction},
     {"ReduceSumSquare", Reduction::kSumOfSquares, Finish::kNone, 0},
     {"ReduceL1", Reduction::kSumOfMagnitudes, Finish::kNone, 0},
-    {"ReduceL2", Reduction::kSumOfSquares, Finish::kSqrt, 0},
+    {"ReduceL2", Reduction::kSumOfSquares, Finish::kSqrt, 0, ChannelsLast::kReduction},
     {"ReduceLogSum", Reduction::kSum, Finish::kLog, -kInfinity},
     {"ReduceLogSumExp", Reduction::kSum, Finish::kLogSumExp, -kInfinity},
     {"ReduceProd", Reduction::kProduct, Finish::kNone, 1},
-    {"ReduceMax", Reduction::kMax, Finish::kNone, -kInfinity},
-    {"ReduceMin", Reduction::kMin, Finish::kNone, kInfinity},
+    {"ReduceMax", Reduction::kMax, Finish::kNone, -kInfinity, ChannelsLast::kReduction},
+    {"ReduceMin", Reduction::kMin, Finish::kNone, kInfinity, ChannelsLast::kReduction},
 };
 
 const Row& row_of(const OpContext& ctx);
@@ -193,7 +194,10 @@ constexpr auto kOps = define_ops<Row>(kRows, [](const Row& row) -> OpDef {
           .run = run_reduce,
           .inputs = {1, 2},
           .attributes = "keepdims=1 noop_with_empty_axes=0",
-          .widen = kWidenHalves};
+          .widen = kWidenHalves,
+          .input_types = {.int64_list = {1}},
+          .infer_reads = {1},
+          .channels_last = row.channels_last};
 });
 const OpRegistration kRegistered(kOps);
 

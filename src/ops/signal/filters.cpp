@@ -82,10 +82,31 @@ void run_mel(RunContext& ctx) {
 constexpr const char* kTaperAttributes = "output_datatype=1 periodic=1";
 
 constexpr OpDef kOps[] = {
-    {.name = "HannWindow", .infer = infer_taper, .run = run_hann, .attributes = kTaperAttributes},
-    {.name = "HammingWindow", .infer = infer_taper, .run = run_hamming, .attributes = kTaperAttributes},
-    {.name = "BlackmanWindow", .infer = infer_taper, .run = run_blackman, .attributes = kTaperAttributes},
-    {.name = "MelWeightMatrix", .infer = infer_mel, .run = run_mel, .inputs = {5}, .attributes = "output_datatype=1"},
+    {.name = "HannWindow",
+     .infer = infer_taper,
+     .run = run_hann,
+     .attributes = kTaperAttributes,
+     .input_types = {.int64 = {0}},
+     .infer_reads = {0}},
+    {.name = "HammingWindow",
+     .infer = infer_taper,
+     .run = run_hamming,
+     .attributes = kTaperAttributes,
+     .input_types = {.int64 = {0}},
+     .infer_reads = {0}},
+    {.name = "BlackmanWindow",
+     .infer = infer_taper,
+     .run = run_blackman,
+     .attributes = kTaperAttributes,
+     .input_types = {.int64 = {0}},
+     .infer_reads = {0}},
+    {.name = "MelWeightMatrix",
+     .infer = infer_mel,
+     .run = run_mel,
+     .inputs = {5},
+     .attributes = "output_datatype=1",
+     .input_types = {.int64 = {0, 1, 2}, .float32 = {3, 4}},
+     .infer_reads = {0, 1, 2}},
 };
 const OpRegistration kRegistered(kOps);
 

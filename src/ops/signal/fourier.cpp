@@ -181,13 +181,19 @@ constexpr OpDef kOps[] = {
      .run = run_dft,
      .inputs = {1, 3},
      .attributes = "inverse=0 onesided=0",
-     .widen = kWidenFloats},
+     .widen = kWidenFloats,
+     .input_types = {.int64 = {1, 2}},
+     .infer_reads = {1, 2},
+     .work = Work::kDense},
     {.name = "STFT",
      .infer = infer_stft,
      .run = run_stft,
      .inputs = {2, 4},
      .attributes = "onesided=1",
-     .widen = kWidenFloats},
+     .widen = kWidenFloats,
+     .input_types = {.int64 = {1, 3}},
+     .infer_reads = {1, 3},
+     .work = Work::kDense},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -52,7 +52,7 @@ const std::vector<Regex>& patterns_of(const RunContext& ctx, std::unique_ptr<Pat
 
 // Refuses a bad pattern at load. Before a run the text is known, and the patterns need not be compiled again.
 void check_patterns(const InferContext& ctx) {
-  if (ctx.constant(0) == nullptr) static_cast<void>(Patterns(ctx));
+  if (!ctx.has_elements(0)) static_cast<void>(Patterns(ctx));
 }
 
 void infer_full_match(InferContext& ctx) {

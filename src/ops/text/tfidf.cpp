@@ -157,6 +157,7 @@ constexpr OpDef kOps[] = {
      .run = run_tfidf,
      .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
                    "pool_strings weights",
+     .work = Work::kDense,
      .pack = pack_tfidf},
 };
 const OpRegistration kRegistered(kOps);

@@ -11,16 +11,6 @@ namespace {
 // Enough for the pads of a tensor of any rank.
 constexpr Dim kMaxElements = 2 * kMaxRank;
 
-// Operators that only move the elements of some inputs, so that running them on Dims gives the output's Dims.
-struct Rearrangement {
-  const char* op;
-  uint32_t data_inputs;
-};
-constexpr Rearrangement kRearrangements[] = {
-    {"Gather", 1},   {"Slice", 1},  {"Concat", ~0U},  {"Unsqueeze", 1}, {"Squeeze", 1}, {"Reshape", 1},
-    {"Identity", 1}, {"Expand", 1}, {"Transpose", 1}, {"Flatten", 1},   {"Where", 6},
-};
-
 bool is_short_list(const ValueType& type) {
   return type.kind == ValueKind::kTensor && !type.optional && is_in(type.dtype, kIndexTypes | types(DType::kBool)) &&
          type.shape.is_static() &&
@@ -38,19 +28,19 @@ Dim equal(Dim a, Dim b) {
   return dims_conflict(a, b) || (known && is_size(a) != is_size(b)) ? 0 : kUnknownDim;
 }
 
-// `op` is the first letter of Add, Sub, Mul or Div.
-Dim arithmetic(char op, Dim a, Dim b) {
-  const Dim identity = op == 'A' || op == 'S' ? 0 : 1;
-  const bool grows = op == 'A' || op == 'M';
+// `op` is Add, Sub, Mul or Div.
+Dim arithmetic(std::string_view op, Dim a, Dim b) {
+  const Dim identity = op == "Add" || op == "Sub" ? 0 : 1;
+  const bool grows = op == "Add" || op == "Mul";
   if (b == identity) return a;
   if (a == identity && grows) return b;
-  if (op == 'S' && dims_equal(a, b)) return 0;
+  if (op == "Sub" && dims_equal(a, b)) return 0;
   if (!is_known(a) || !is_known(b)) return grows && is_size(a) && is_size(b) ? fresh_symbol() : kUnknownDim;
   // Within these bounds nothing overflows or looks like a symbol.
   constexpr Dim kBound = Dim{1} << 30;
   if (a < -kBound || a > kBound || b < -kBound || b > kBound) return kUnknownDim;
-  if (op == 'D') return b == 0 ? kUnknownDim : a / b;
-  return op == 'A' ? a + b : op == 'S' ? a - b : a * b;
+  if (op == "Div") return b == 0 ? kUnknownDim : a / b;
+  return op == "Add" ? a + b : op == "Sub" ? a - b : a * b;
 }
 
 Tensor shape_of(const Shape& shape, const Attributes& attributes) {
@@ -90,12 +80,12 @@ Tensor Contents::elements(ValueId id) const {
   return dims;
 }
 
-Tensor Contents::rearrange(const Node& node, uint32_t data_inputs) const {
+Tensor Contents::rearrange(const Node& node, const OpDef& op) const {
   if (node.inputs.size() > kMaxElements) return {};
   std::vector<Value> inputs(node.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (node.inputs[i] == kNoId) continue;
-    Tensor input = (data_inputs >> i & 1) != 0 ? elements(node.inputs[i]) : exact(node.inputs[i]);
+    Tensor input = op.symbolic_inputs.contains(i) ? elements(node.inputs[i]) : exact(node.inputs[i]);
     if (!input) return {};
     inputs[i] = std::move(input);
   }
@@ -114,7 +104,7 @@ Tensor Contents::combine(const Node& node) const {
   for (size_t i = 0; i < result.count(); ++i) {
     const Dim x = a.data<Dim>()[i % a.count()];
     const Dim y = b.data<Dim>()[i % b.count()];
-    result.data<Dim>()[i] = node.op == "Equal" ? equal(x, y) : arithmetic(node.op[0], x, y);
+    result.data<Dim>()[i] = node.op == "Equal" ? equal(x, y) : arithmetic(node.op, x, y);
   }
   return result;
 }
@@ -126,11 +116,9 @@ Tensor Contents::compute(const Node& node) const {
     return Tensor::from_ints(Shape{input.shape.product()}.dims()).view({});
   }
   if (node.op == "Cast" && type_of(graph_, node.output()).dtype != DType::kBool) return elements(node.input(0));
-  if (is_one_of(node.op, "Add/Sub/Mul/Div/Equal")) return combine(node);
-  for (const auto& [op, data_inputs] : kRearrangements) {
-    if (node.op == op) return rearrange(node, data_inputs);
-  }
-  return {};
+  if (is_one_of(node.op, {"Add", "Sub", "Mul", "Div", "Equal"})) return combine(node);
+  const OpDef& op = require_op(node.op);
+  return op.symbolic_inputs.empty() ? Tensor() : rearrange(node, op);
 }
 
 void Contents::visit(const Node& node) {

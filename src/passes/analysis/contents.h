@@ -7,6 +7,8 @@
 
 namespace weft {
 
+struct OpDef;
+
 // What is known of the elements of a graph's short integer and bool tensors, from which models compute shapes. An
 // element is a Dim. A symbol stands for a size, so it is never negative.
 class Contents {
@@ -24,7 +26,7 @@ class Contents {
  private:
   Tensor elements(ValueId id) const;
   Tensor compute(const Node& node) const;
-  Tensor rearrange(const Node& node, uint32_t data_inputs) const;
+  Tensor rearrange(const Node& node, const OpDef& op) const;
   Tensor combine(const Node& node) const;
 
   const Graph& graph_;

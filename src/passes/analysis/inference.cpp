@@ -76,7 +76,7 @@ Shape shape_before_merge(const Graph& graph, ValueId id) {
     const Shape& before = type_of(graph, id).shape;
     if (before.dim(0) == merged) continue;
     const bool has_one_open_size = std::count_if(after.begin(), after.end(), [](Dim dim) { return dim <= 0; }) == 1;
-    return is_one_of(node->op, "Reshape/Flatten") && has_one_open_size ? before : Shape();
+    return is_one_of(node->op, {"Reshape", "Flatten"}) && has_one_open_size ? before : Shape();
   }
   return {};
 }

@@ -13,22 +13,10 @@ namespace {
 
 constexpr DType kHalf = DType::kFloat16;
 constexpr DType kWide = DType::kFloat32;
-constexpr size_t kSmallCount = 4096;
 
-// These compute nothing, so they join a region only to carry its values. A lookup in a table of weights stays in
-// float16.
-constexpr const char* kMovers =
-    "Reshape/Flatten/Squeeze/Unsqueeze/Transpose/Slice/Split/Concat/Gather/GatherND/GatherElements/Compress/Expand/"
-    "Tile/Pad/Where/Identity/Trilu/DepthToSpace/SpaceToDepth/ReverseSequence/TensorScatter/weft.LeadingSizes";
-// A rounding error in the input can change the result by a whole step, so they get the precision that the model
-// specifies. So does any operator whose result is not float16, such as a comparison.
-constexpr const char* kStepFunctions = "Floor/Ceil/Round/Sign/Mod/Range/TopK/Hardmax/Unique/OneHot";
-// These ask about float16 itself.
-constexpr const char* kHalfReaders = "IsInf/BitCast";
-
+// It computes nothing, so it joins a region only to carry its values. A lookup in a table of weights stays in float16.
 bool is_mover(const Node& node) {
-  if (is_one_of(node.op, "ScatterElements/ScatterND")) return node.attributes.get_string("reduction", "none") == "none";
-  return is_one_of(node.op, kMovers);
+  return has_trait(node, kMovesData) && node.attributes.get_string("reduction", "none") == "none";
 }
 
 // Lets the portable graph give up a weight that has a float32 twin.
@@ -85,11 +73,6 @@ class Widener {
   // Its float32 form may hold what float16 cannot.
   bool is_unrounded(ValueId id) const { return is_half(id) && wide_[id].origin != Wide::Origin::kHalf; }
 
-  bool is_small_constant(ValueId id) const {
-    const Tensor* tensor = graph_.constant(id);
-    return tensor != nullptr && tensor->count() <= kSmallCount;
-  }
-
   // A Cast of what another Cast has just narrowed reads the float16 value, since rounding is what the pair is for.
   void visit_cast(NodeId id) {
     const ValueId input = graph_.node(id).input(0);
@@ -105,7 +88,7 @@ class Widener {
   bool belongs(const Node& node) const {
     std::vector<ValueId> halves = node.inputs;
     std::erase_if(halves, [&](ValueId input) { return !is_half(input); });
-    if (halves.empty() || has_subgraphs(node) || is_one_of(node.op, kHalfReaders) || !gains_by_joining(node, halves))
+    if (halves.empty() || has_subgraphs(node) || has_trait(node, kReadsEncoding) || !gains_by_joining(node, halves))
       return false;
 
     std::vector<Operand> inputs = operands_of(graph_, node);
@@ -121,7 +104,7 @@ class Widener {
 
   bool gains_by_joining(const Node& node, std::span<const ValueId> halves) const {
     const auto is_weight = [&](ValueId id) { return graph_.constant(id) != nullptr; };
-    const auto is_small = [&](ValueId id) { return is_small_constant(id); };
+    const auto is_small = [&](ValueId id) { return is_weight(id) && graph_.constant(id)->count() <= kSmallCount; };
     const auto is_at_hand = [&](ValueId id) {
       return is_small(id) || (!is_weight(id) && (is_unrounded(id) || wide_[id].value != kNoId));
     };
@@ -201,7 +184,9 @@ class Widener {
       return std::ranges::any_of(node.inputs, [&](ValueId input) { return comes_from(input, origin); });
     };
     const bool moves_a_cast = is_mover(node) && reads(Wide::Origin::kCast) && !reads(Wide::Origin::kRegion);
-    const bool steps = is_half(node.output()) ? is_one_of(node.op, kStepFunctions) : !is_one_of(node.op, "Shape/Size");
+    // These get the precision that the model specifies. A result that is not float16, such as a comparison's, steps
+    // too.
+    const bool steps = is_half(node.output()) ? has_trait(node, kStepwise) : !has_trait(node, kReadsOnlyShape);
     for (ValueId& input : node.inputs) {
       if (is_half(input)) input = steps ? rounded_input(input) : wide_input(input);
     }

@@ -68,7 +68,8 @@ void find_given_twins(const Graph& graph, std::span<const NodeId> order, std::ve
     const Node& node = graph.node(order[i]);
     const ValueId output = node.output();
     const bool leads = output != kNoId && convolved[output] != 0;
-    if (const LayoutRule* rule = find_layout_rule(node.op); rule != nullptr && (leads || rule->follows == kNothing)) {
+    const std::optional<LayoutRule> rule = find_layout_rule(require_op(node.op));
+    if (rule && (leads || rule->follows == kNothing)) {
       for (const ValueId input : leading_inputs(node, *rule)) {
         if (input != kNoId) convolved[input] = 1;
       }
@@ -89,8 +90,8 @@ void choose_layouts(Graph& graph) {
   for (const NodeId id : order) {
     await_twins(graph, id, twins);
     const Node& node = graph.node(id);
-    const LayoutRule* rule = find_layout_rule(node.op);
-    if (rule == nullptr) continue;
+    const std::optional<LayoutRule> rule = find_layout_rule(require_op(node.op));
+    if (!rule) continue;
     const std::span<const ValueId> inputs = leading_inputs(node, *rule);
     const auto twinned = std::find_if(inputs.begin(), inputs.end(),
                                       [&](ValueId input) { return input != kNoId && twins[input] != kNoId; });

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/op.h"
 
 // How one node moves to the channels-last layout. A value's twin holds the same in that layout.
 namespace weft {
@@ -42,12 +44,10 @@ struct LayoutRule {
     kAnyInput,
     kNothing,  // It always moves.
   };
-  const char* ops;
   bool (*move)(Move&);
   Follows follows = Follows::kFirstInput;
 };
 
-// Null if the operator has none.
-const LayoutRule* find_layout_rule(std::string_view op);
+std::optional<LayoutRule> find_layout_rule(const OpDef& op);
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// What each operator needs to run channels-last.
+// The rewrite for each way in which an operator can run channels-last.
 #include <cmath>
 
 #include "passes/cpu/layout_move.h"
@@ -47,7 +47,7 @@ bool move_pool_gradient(Move& m) {
   return m.move_all_inputs();
 }
 
-bool move_unary(Move& m) { return m.move_input(0); }
+bool move_first_input(Move& m) { return m.move_input(0); }
 bool move_broadcasting(Move& m) { return m.move_all_inputs(); }
 bool move_concat(Move& m) { return m.move_axis_attribute() && m.move_all_inputs(); }
 bool move_along_axis(Move& m) { return m.move_axis_attribute() && m.move_input(0); }
@@ -127,7 +127,7 @@ bool move_group_normalization(Move& m) {
   return x.dtype == DType::kFloat32 && x.shape.dim(1) > 0 && m.move_input(0);
 }
 
-bool move_shuffle(Move& m) {
+bool move_by_attribute(Move& m) {
   m.node.attributes.set_int("channels_last", 1);
   return m.move_input(0);
 }
@@ -147,43 +147,34 @@ bool move_reshape(Move& m) {
   return true;
 }
 
-using enum LayoutRule::Follows;
-
-constexpr LayoutRule kRules[] = {
-    {"weft.Conv/weft.ConvTranspose", move_convolution, kNothing},
-    {"weft.IntegerConv/QLinearConv", move_integer_convolution, kNothing},
-    {"MaxPool/AveragePool/GlobalAveragePool/GlobalMaxPool", move_pool},
-    {"Relu/LeakyRelu/Clip/Sigmoid/Tanh/HardSigmoid/HardSwish/Swish/Gelu/Mish/Elu/Selu/Celu/Softplus/Erf/Exp/Log/Sqrt/"
-     "Reciprocal/Abs/Neg/Sin/Cos/Cast/Identity",
-     move_unary},
-    {"weft.MaxPoolGradient", move_pool_gradient, kAnyInput},
-    {"Add/Sub/Mul/Div/Pow/Min/Max/Sum/Mean/PRelu/Where/Greater/Less/GreaterOrEqual/LessOrEqual/And/Or/"
-     "weft.WherePositive",
-     move_broadcasting, kAnyInput},
-    {"Concat", move_concat, kAnyInput},
-    {"Split/Softmax/LogSoftmax", move_along_axis},
-    {"Slice", move_slice},
-    {"Pad", move_pad},
-    {"Resize", move_resize},
-    {"ReduceMean/ReduceSum/ReduceMax/ReduceMin/ReduceL2", move_reduction},
-    {"Reshape", move_reshape},
-    {"weft.ShuffleChannels", move_shuffle},
-    {"InstanceNormalization/GroupNormalization", move_group_normalization},
-    {"Shape", move_shape},
-    {"BatchNormalization", move_batch_normalization},
-    {"QuantizeLinear/DequantizeLinear", move_quantization},
-    {"DynamicQuantizeLinear", move_dynamic_quantization},
-    {"com.microsoft.QLinearSigmoid/com.microsoft.QLinearLeakyRelu", move_unary},
-    {"com.microsoft.QLinearAdd/com.microsoft.QLinearMul", move_quantized_binary, kAnyInput},
-};
-
 }  // namespace
 
-const LayoutRule* find_layout_rule(std::string_view op) {
-  for (const LayoutRule& rule : kRules) {
-    if (is_one_of(op, rule.ops)) return &rule;
+std::optional<LayoutRule> find_layout_rule(const OpDef& op) {
+  using enum LayoutRule::Follows;
+  if (has_trait(op, kElementwise)) return LayoutRule{move_broadcasting, kAnyInput};
+  switch (op.channels_last) {
+    case ChannelsLast::kNone: break;
+    case ChannelsLast::kFirstInput: return LayoutRule{move_first_input};
+    case ChannelsLast::kAlongAxis: return LayoutRule{move_along_axis};
+    case ChannelsLast::kJoinsAlongAxis: return LayoutRule{move_concat, kAnyInput};
+    case ChannelsLast::kReduction: return LayoutRule{move_reduction};
+    case ChannelsLast::kByAttribute: return LayoutRule{move_by_attribute};
+    case ChannelsLast::kPool: return LayoutRule{move_pool};
+    case ChannelsLast::kPoolGradient: return LayoutRule{move_pool_gradient, kAnyInput};
+    case ChannelsLast::kConvolution: return LayoutRule{move_convolution, kNothing};
+    case ChannelsLast::kIntegerConvolution: return LayoutRule{move_integer_convolution, kNothing};
+    case ChannelsLast::kQuantization: return LayoutRule{move_quantization};
+    case ChannelsLast::kDynamicQuantization: return LayoutRule{move_dynamic_quantization};
+    case ChannelsLast::kQuantizedBinary: return LayoutRule{move_quantized_binary, kAnyInput};
+    case ChannelsLast::kBatchNormalization: return LayoutRule{move_batch_normalization};
+    case ChannelsLast::kGroupNormalization: return LayoutRule{move_group_normalization};
+    case ChannelsLast::kPad: return LayoutRule{move_pad};
+    case ChannelsLast::kReshape: return LayoutRule{move_reshape};
+    case ChannelsLast::kResize: return LayoutRule{move_resize};
+    case ChannelsLast::kShape: return LayoutRule{move_shape};
+    case ChannelsLast::kSlice: return LayoutRule{move_slice};
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ops/elementwise/elementwise.h"
 #include "passes/rewrite/rewrite.h"
 
 namespace weft {
@@ -9,24 +10,6 @@ namespace {
 
 using kernels::Activation;
 using Kind = Activation::Kind;
-
-struct Row {
-  const char* op;
-  Activation defaults;  // The attributes alpha and beta override these.
-};
-
-constexpr Row kRows[] = {
-    {"Relu", Activation::relu()},
-    {"LeakyRelu", {Kind::kLeakyRelu, 0.01F}},
-    {"Sigmoid", {Kind::kSigmoid}},
-    {"Tanh", {Kind::kTanh}},
-    {"HardSigmoid", {Kind::kHardSigmoid, 0.2F, 0.5F}},
-    {"HardSwish", {Kind::kHardSwish, 1.0F / 6, 0.5F}},
-    {"Swish", {Kind::kSwish, 1}},
-    {"com.microsoft.QuickGelu", {Kind::kSwish, 1.702F}},
-    {"com.microsoft.Gelu", {Kind::kGelu}},
-    {"com.microsoft.FastGelu", {Kind::kGeluTanh}},
-};
 
 std::optional<Activation> as_clamp(const Graph& graph, const Node& clip) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -47,12 +30,10 @@ std::optional<Activation> as_activation(const Graph& graph, const Node& node) {
     if (approximate == "none") return Activation{Kind::kGelu};
     if (approximate == "tanh") return Activation{Kind::kGeluTanh};
   }
-  for (const auto& [op, defaults] : kRows) {
-    if (node.op != op) continue;
-    return Activation{defaults.kind, node.attributes.get_float("alpha", defaults.alpha),
-                      node.attributes.get_float("beta", defaults.beta)};
-  }
-  return std::nullopt;
+  if (node.op == "com.microsoft.FastGelu") return Activation{Kind::kGeluTanh};
+  const std::optional<kernels::Unary> kernel = unary_kernel(node.op, node.attributes);
+  if (!kernel || kernel->kind != kernels::Unary::Kind::kActivation) return std::nullopt;
+  return kernel->activation;
 }
 
 }  // namespace weft

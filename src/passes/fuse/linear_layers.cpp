@@ -25,7 +25,7 @@ std::optional<LinearLayer> layer_before(const Graph& graph, const Node& reshape)
   if (int_attribute(*gemm, "transA") != 0 || int_attribute(*gemm, "transB") != 0) return std::nullopt;
   if (float_attribute(*gemm, "alpha") != 1 || float_attribute(*gemm, "beta") != 1) return std::nullopt;
   const Node* merge = graph.producer(gemm->input(0));
-  if (merge == nullptr || !is_one_of(merge->op, "Reshape/Flatten") || graph.value(gemm->input(0)).kept)
+  if (merge == nullptr || !is_one_of(merge->op, {"Reshape", "Flatten"}) || graph.value(gemm->input(0)).kept)
     return std::nullopt;
 
   LinearLayer layer = {.x = merge->input(0),

@@ -89,7 +89,7 @@ class Matcher : public Match {
     if (value.producer == kNoId || (value.kept && goal.reader != nullptr)) return false;
     const Node& node = graph.node(value.producer);
     if (!node.after.empty()) return false;
-    if (term.text == "*" ? has_subgraphs(node) : !is_one_of(node.op, term.text)) return false;
+    if (term.text == "*" ? has_subgraphs(node) : find_word(term.text, node.op) < 0) return false;
     if (node.output(term.output) != goal.value) return false;
     const size_t arity = term.children.size();
     for (size_t i = arity; i < node.inputs.size() && !term.more_inputs; ++i) {

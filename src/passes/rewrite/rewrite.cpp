@@ -45,8 +45,6 @@ NodeId only_consumer(const Graph& graph, ValueId id) {
   return graph.value(id).consumers[0];
 }
 
-bool is_one_of(std::string_view op, std::string_view choices) { return find_word(choices, op) >= 0; }
-
 bool has_subgraphs(const Node& node) {
   return std::any_of(node.attributes.begin(), node.attributes.end(),
                      [](const Attribute& attribute) { return attribute.kind() == AttributeKind::kGraph; });
@@ -54,7 +52,7 @@ bool has_subgraphs(const Node& node) {
 
 bool has_trait(const Node& node, Trait trait) {
   const OpDef* op = find_op(node.op);
-  return op != nullptr && (op->traits & trait) != 0;
+  return op != nullptr && has_trait(*op, trait);
 }
 
 int64_t int_attribute(const Node& node, const char* name) { return attribute_of(node, name).as_int(); }

@@ -12,6 +12,9 @@
 // What passes share: questions about a graph, and edits that leave its types valid. All accept kNoId for a value.
 namespace weft {
 
+// A float16 constant with no more elements than this is taken for a parameter of the arithmetic, and not a weight.
+inline constexpr size_t kSmallCount = 4096;
+
 // All unknown for kNoId.
 const ValueType& type_of(const Graph& graph, ValueId id);
 // The value of a numeric constant of one element, at any rank.
@@ -21,8 +24,6 @@ bool is_used(const Graph& graph, ValueId id);
 // The node that reads it, if that is its only use and it is not exposed. Otherwise kNoId.
 NodeId only_consumer(const Graph& graph, ValueId id);
 
-// Whether `op` is among `choices`, "Add/Sub".
-bool is_one_of(std::string_view op, std::string_view choices);
 bool has_subgraphs(const Node& node);
 bool has_trait(const Node& node, Trait trait);
 // The attribute as given, or else the operator's default. It must have one or the other.

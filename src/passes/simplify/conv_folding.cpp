@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "passes/graph_passes.h"
 #include "passes/rewrite/pattern.h"
@@ -9,6 +10,8 @@ namespace {
 
 // Larger weights that have other uses are not worth a second copy.
 constexpr size_t kMaxCopiedBytes = size_t{64} << 10;
+// Larger factors could make a weight overflow where the result would not.
+constexpr double kMaxFactor = 0x1p40;
 
 // The number of output channels, or 0 if the convolution is not one to fold into. Rounding scaled weights back to
 // 16 bits would lose more than the separate operators do.
@@ -20,17 +23,10 @@ Dim foldable_channels(const Match& m) {
   return is_known(output.dim(1)) ? output.dim(1) : 0;
 }
 
-bool all_finite(const Tensor& tensor) {
+// False for a NaN.
+bool all_within(const Tensor& tensor, double magnitude) {
   for (size_t i = 0; i < tensor.count(); ++i) {
-    if (!std::isfinite(tensor.real_at(i))) return false;
-  }
-  return true;
-}
-
-// Larger factors could make a weight overflow where the result would not.
-bool all_moderate(const Tensor& factors) {
-  for (size_t i = 0; i < factors.count(); ++i) {
-    if (!(std::abs(factors.real_at(i)) <= 0x1p40)) return false;
+    if (!(std::abs(tensor.real_at(i)) <= magnitude)) return false;
   }
   return true;
 }
@@ -53,7 +49,7 @@ bool starts_long_run(const Graph& graph, NodeId id) {
   constexpr int kLongestRun = 16;
   for (int length = 0; length < kLongestRun; ++length) {
     id = only_consumer(graph, graph.node(id).output());
-    if (id == kNoId || !is_one_of(graph.node(id).op, "Add/Sub/Mul/Div/BatchNormalization")) return false;
+    if (id == kNoId || !is_one_of(graph.node(id).op, {"Add", "Sub", "Mul", "Div", "BatchNormalization"})) return false;
   }
   return true;
 }
@@ -62,12 +58,12 @@ bool starts_long_run(const Graph& graph, NodeId id) {
 bool refit(Match& m, const Tensor& factors, const Tensor& bias) {
   const Node& conv = m.node("conv");
   ValueId weights = m["w"];
-  if (!all_finite(bias)) return false;
+  if (!all_within(bias, std::numeric_limits<double>::max())) return false;
   if (factors) {
     const Tensor& w = *m.constant("w");
     if (w.bytes() > kMaxCopiedBytes && starts_long_run(m.graph, m.root_id())) return false;
     if (only_consumer(m.graph, weights) == kNoId && w.bytes() > kMaxCopiedBytes) return false;
-    if (!all_moderate(factors) || (sums_exactly(w) && !sums_exactly(factors))) return false;
+    if (!all_within(factors, kMaxFactor) || (sums_exactly(w) && !sums_exactly(factors))) return false;
     // Conv's weights are [M, ...], and ConvTranspose's [groups, C / groups, M / groups, ...].
     const bool transposed = conv.op == "ConvTranspose";
     const Dim outer = transposed ? int_attribute(conv, "group") : w.shape()[0];

@@ -5,16 +5,11 @@
 namespace weft {
 namespace {
 
-// Operators whose later outputs are extras. For others, such as Split, the number of outputs changes the results.
-constexpr const char* kHaveExtraOutputs =
-    "Dropout/MaxPool/LayerNormalization/SimplifiedLayerNormalization/Unique/SoftmaxCrossEntropyLoss/"
-    "com.microsoft.SkipLayerNormalization/com.microsoft.SkipSimplifiedLayerNormalization";
-
 void trim_outputs(Graph& graph, NodeId id) {
   const Node& node = graph.node(id);
   size_t count = node.outputs.size();
   while (count > 1 && !is_used(graph, node.outputs[count - 1])) --count;
-  if (count == node.outputs.size() || !is_one_of(node.op, kHaveExtraOutputs)) return;
+  if (count == node.outputs.size() || !has_trait(node, kExtraOutputs)) return;
   const std::vector<ValueId> outputs = node.outputs;
   Node trimmed = node;
   trimmed.outputs.resize(count);

@@ -24,26 +24,17 @@ constexpr double kWorkPerParameter = 1024;
 // Shape arithmetic goes on when the budget is spent.
 constexpr double kFreeWork = 4096;
 
-// Operators in which an element of the result may depend on most of the input.
-constexpr const char* kDense =
-    "Conv/ConvInteger/ConvTranspose/DeformConv/QLinearConv/com.microsoft.QLinearConv/Col2Im/"
-    "CausalConvWithState/com.microsoft.CausalConvWithState/"
-    "AveragePool/LpPool/MaxPool/GlobalAveragePool/GlobalLpPool/GlobalMaxPool/MaxRoiPool/RoiAlign/LRN/"
-    "com.microsoft.QLinearAveragePool/com.microsoft.QLinearGlobalAveragePool/"
-    "Attention/com.microsoft.Attention/com.microsoft.GroupQueryAttention/com.microsoft.MultiHeadAttention/"
-    "LinearAttention/com.microsoft.LinearAttention/RNN/GRU/LSTM/DFT/STFT/Det/NonMaxSuppression/TfIdfVectorizer/"
-    "com.microsoft.MatMulNBits/com.microsoft.MatMulBnb4/com.microsoft.CDist/"
-    "ai.onnx.ml.LinearClassifier/ai.onnx.ml.LinearRegressor/ai.onnx.ml.SVMClassifier/ai.onnx.ml.SVMRegressor/"
-    "ai.onnx.ml.TreeEnsemble/ai.onnx.ml.TreeEnsembleClassifier/ai.onnx.ml.TreeEnsembleRegressor";
-
 // An upper bound, more or less. `product` is that of the inputs' counts.
 double work_of(const Node& node, double read, double product, double written) {
-  if (is_one_of(node.op, "Gather/GatherND/Slice/Shape/Size")) read = 0;
   const double moving = kWorkPerElement * (read + written);
-  if (is_one_of(node.op, kDense)) return moving + read * written;
-  // Each size of a matrix product is in two of its three tensors.
-  const bool multiplies = node.op.contains("MatMul") || node.op.contains("Gemm") || node.op == "Einsum";
-  return moving + (multiplies ? std::sqrt(product * written) : 0);
+  switch (require_op(node.op).work) {
+    case Work::kPerElement: return moving;
+    case Work::kLookup: return kWorkPerElement * written;
+    // Each size of a matrix product is in two of its three tensors.
+    case Work::kMatrixProduct:
+    case Work::kContraction: return moving + std::sqrt(product * written);
+    default: return moving + read * written;
+  }
 }
 
 // The kinds of value that lie outside float16's normal range.
@@ -63,7 +54,6 @@ struct Extremes {
 // Such a node is left for widen_half_regions, which computes it in float32. Large results are weights, of which some
 // always underflow, to no harm.
 bool leaves_float16_range(const Node& node, std::span<const Value> inputs, std::span<const Value> results) {
-  constexpr size_t kSmallCount = 4096;
   const auto is_infinite = [](uint16_t bits) { return (bits & 0x7fff) == 0x7c00; };
   Extremes made;
   for (const Value& result : results) {

@@ -129,8 +129,7 @@ class Folder {
   }
 
   bool is_foldable(const Node& node) const {
-    // Quantised weights stay quantised, for the operators that can use them so.
-    if (has_subgraphs(node) || has_trait(node, kRandom) || node.op.ends_with("DequantizeLinear")) return false;
+    if (has_subgraphs(node) || has_trait(node, kRandom) || has_trait(node, kDequantizes)) return false;
     if (!node.after.empty()) return false;
     for (const ValueId input : node.inputs) {
       if (input != kNoId && graph_.constant(input) == nullptr) return false;
@@ -204,7 +203,7 @@ void fold_tied_weights(Graph& graph) {
     for (const NodeId id : topological_order(current)) {
       const Node& node = current.node(id);
       const ValueId weight = node.input(0);
-      if (!is_one_of(node.op, "Transpose/Cast") || current.constant(weight) == nullptr) continue;
+      if (!is_one_of(node.op, {"Transpose", "Cast"}) || current.constant(weight) == nullptr) continue;
       if (node.output() == kNoId || current.value(node.output()).kept) continue;
       if (fold(current, id, budget, FoldBudget::Growth::kAny)) remove_unused(current, {weight});
     }

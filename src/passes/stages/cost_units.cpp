@@ -47,18 +47,21 @@ double subgraph_weight_bytes(const Node& node) {
 }
 
 bool is_product(const Node& node) {
-  return node.op.contains("MatMul") || node.op.contains("Gemm") || node.op.contains("Conv") ||
-         is_one_of(node.op, "LSTM/GRU/RNN/Einsum/com.microsoft.Attention");
+  const Work work = require_op(node.op).work;
+  return work != Work::kPerElement && work != Work::kLookup && work != Work::kDense;
 }
 
 // Multiplications and additions, for a product with these weights, if it has any.
 double product_flops(const Graph& graph, const Node& node, const Shape& weights) {
   const Shape& x = type_of(graph, node.input(0)).shape;
   const Shape& y = type_of(graph, node.output()).shape;
-  if (node.op.contains("Conv"))
-    return 2 * elements_in(node.op == "ConvTranspose" ? x : y) * elements_in(weights.slice(1));
+  const Work work = require_op(node.op).work;
+  if (work == Work::kConvolution) return 2 * elements_in(y) * elements_in(weights.slice(1));
+  if (work == Work::kTransposedConvolution) return 2 * elements_in(x) * elements_in(weights.slice(1));
   const double depth = elements_in({x.dim(-1)});
-  if (node.op.contains("MatMul") || node.op.contains("Gemm") || !weights.has_rank()) return 2 * elements_in(y) * depth;
+  if (work == Work::kMatrixProduct || work == Work::kPackedMatrixProduct || !weights.has_rank()) {
+    return 2 * elements_in(y) * depth;
+  }
   return 2 * elements_in(x) / std::max(depth, 1.0) * elements_in(weights);
 }
 

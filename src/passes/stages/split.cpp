@@ -218,8 +218,7 @@ GraphParts::GraphParts(const Graph& graph)
       fixed &= value.producer == kNoId ? value.constant != nullptr : is_fixed[value.producer] != 0;
     }
     is_fixed[id] = fixed ? 1 : 0;
-    const bool changes_form = is_one_of(
-        node.op, "Identity/Reshape/Squeeze/Unsqueeze/Flatten/Transpose/Cast/DequantizeLinear/DynamicQuantizeLinear");
+    const bool changes_form = has_trait(node, kView) || has_trait(node, kChangesForm);
     is_repeatable[id] = fixed || changes_form ? 1 : 0;
   }
 }

@@ -8,7 +8,7 @@ namespace weft::train {
 namespace {
 
 bool is_global_pool(const Backward& g) {
-  return is_one_of(g.node().op, "GlobalAveragePool/GlobalLpPool/GlobalMaxPool");
+  return is_one_of(g.node().op, {"GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"});
 }
 
 // Something of the output's shape, made to broadcast against the input.
