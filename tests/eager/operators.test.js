@@ -74,6 +74,13 @@ describe('eager operators', () => {
     ['a whole number for a float attribute', () => ops.leakyRelu([-1], { alpha: 2 }), 'float32', [1], [-2]],
     ['a number for a tensor attribute', () => ops.constantOfShape([2], { value: 7 }), 'float32', [2], [7, 7]],
     ['a number to cast', () => ops.castLike(1.5, tensor([1n])), 'int64', [], [1]],
+    [
+      'tables after indices',
+      () => ops.msRotaryEmbedding([[[[1, 2]]]], [[0]], [[0.5]], [[0.25]]),
+      'float32',
+      [1, 1, 1, 2],
+      [0, 1.25],
+    ],
     ['stopGradient', () => stopGradient([4]), 'float32', [1], [4]],
   ])('takes %s', (_, compute, dtype, shape, values) => {
     const y = compute();
