@@ -20,6 +20,7 @@ export const pack = (value) =>
     // A Buffer has turned itself into JSON by now.
     const raw = this[key];
     if (typeof raw === 'bigint') return { $bigint: String(raw) };
+    if (typeof raw === 'number' && !Number.isFinite(raw)) return { $number: String(raw) };
     if (raw?.[Symbol.toStringTag] === 'Map') return { $map: [...raw] };
     if (!ArrayBuffer.isView(raw)) return item;
     const base64 = toBase64(new Uint8Array(raw.buffer, raw.byteOffset, raw.byteLength));
@@ -29,6 +30,7 @@ export const pack = (value) =>
 export const unpack = (text) =>
   JSON.parse(text, (_, item) => {
     if (item?.$bigint) return BigInt(item.$bigint);
+    if (item?.$number) return Number(item.$number);
     if (item?.$map) return new Map(item.$map);
     if (!item?.$array) return item;
     return new globalThis[item.$array](fromBase64(item.base64).buffer);
