@@ -56,6 +56,14 @@ describe('the layout carries through', () => {
     ['Sign', (a) => op.Sign(Add(a, 1))],
     ['Equal, Xor and Not', (a) => op.Where(op.Not(op.Xor(op.Equal(a, op.Neg(a)), op.IsNaN(a))), a, weight(4, 1, 6))],
     ['Mod', (a) => op.Mod(a, tensorOf([50, 60, 70, 80, 90, 100]), { fmod: 1 })],
+    [
+      'bitwise operators',
+      (a) => {
+        const bits = op.Cast(op.Sign(a), { to: 2 });
+        const shifted = op.BitShift(bits, tensorOf([0, 1, 2, 3, 4, 5], [6], 'uint8'), { direction: 'LEFT' });
+        return op.Cast(op.BitwiseXor(op.BitwiseNot(bits), shifted), { to: 1 });
+      },
+    ],
     ['Concat of channels', (a) => Concat(a, op.Neg(a), weight(2, 1, 5, 6), { axis: 1 }), 9],
     ['Concat of columns', (a) => Concat(weight(2, 4, 5, 1), a, { axis: -1 })],
     ['Split', (a) => named(['left', 'right'], Split(a, [1, 3], { axis: 1 })), 1],

@@ -184,8 +184,8 @@ class Widener {
       return std::ranges::any_of(node.inputs, [&](ValueId input) { return comes_from(input, origin); });
     };
     const bool moves_a_cast = is_mover(node) && reads(Wide::Origin::kCast) && !reads(Wide::Origin::kRegion);
-    // These get the precision that the model specifies. A result that is not float16, such as a comparison's, steps
-    // too.
+    // A step function gets the precision that the model specifies, and so does an operator whose result is not
+    // float16, such as a comparison.
     const bool steps = is_half(node.output()) ? has_trait(node, kStepwise) : !has_trait(node, kReadsOnlyShape);
     for (ValueId& input : node.inputs) {
       if (is_half(input)) input = steps ? rounded_input(input) : wide_input(input);
