@@ -8,6 +8,7 @@
 #include "passes/analysis/inference.h"
 #include "passes/rewrite/calls.h"
 #include "passes/rewrite/rewrite.h"
+#include "session/eager.h"
 
 namespace weft {
 namespace {
@@ -78,7 +79,7 @@ const Node& Tracer::add_node(Node node, size_t outputs, bool are_traced) {
     check_node(graph_, graph_.node(id));
     // A wrong argument is better named by the call than by the node that would meet it.
     if (!are_traced && graph_.node(id).op == kCallOp) infer_outputs(graph_, id, contents_, true);
-    if (!are_traced) infer_subgraphs(graph_, id, 0);
+    if (!are_traced) infer_subgraphs(graph_, id, true);
     infer_outputs(graph_, id, contents_, true);
   } catch (Error& error) {
     if (error.code == ErrorCode::kInvalidModel) error.code = ErrorCode::kInvalidInput;

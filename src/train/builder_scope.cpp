@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/control/loop_layout.h"
 #include "ops/traits.h"
+#include "passes/analysis/inference.h"
 #include "passes/rewrite/rewrite.h"
-#include "train/loop_types.h"
 
 namespace weft::train {
 namespace {
@@ -43,7 +44,7 @@ Tensor fold(const Graph& graph, const Node& node, const Contents& contents) {
 BuilderScope::BuilderScope(Graph& graph)
     : graph(graph), contents_(graph), outer_(innermost), depth_(outer_ == nullptr ? 0 : outer_->depth_ + 1) {
   if (depth_ > kMaxDepth) fail(ErrorCode::kLimit, "subgraphs are nested more than {} deep", kMaxDepth);
-  infer_through_loops(graph, contents_);
+  infer_nodes(graph, contents_, false);
   innermost = this;
 }
 
@@ -96,14 +97,17 @@ Vars BuilderScope::add(Node node, size_t output_count) {
     outputs.push_back(var(node.outputs.back()));
   }
   const NodeId added = graph.add_node(std::move(node));
-  infer_through_loops(graph, added, contents_, true);
+  infer(added);
   if (Tensor known = fold(graph, graph.node(added), contents_)) {
     graph.set_constant(graph.remove_node(added).output(), std::make_shared<Constant>(std::move(known)));
   }
   return outputs;
 }
 
-void BuilderScope::infer(NodeId id) { infer_through_loops(graph, id, contents_, true); }
+void BuilderScope::infer(NodeId id) {
+  infer_subgraphs(graph, id, false);
+  infer_outputs(graph, id, contents_, true);
+}
 
 Attribute BuilderScope::subgraph(const char* attribute, std::span<const ValueType> inputs,
                                  std::vector<ValueId>& captures, Body body) {

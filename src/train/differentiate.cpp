@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/algorithms.h"
+#include "passes/analysis/inference.h"
 #include "passes/graph_passes.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -12,7 +13,6 @@
 #include "train/backpropagate.h"
 #include "train/block_chooser.h"
 #include "train/builder_scope.h"
-#include "train/loop_types.h"
 #include "train/recompute.h"
 #include "train/replay.h"
 
@@ -53,7 +53,7 @@ void separate_dropouts(Graph& graph, bool everywhere) {
 void simplify_through_loops(Graph& graph) {
   for (const bool is_first : {true, false}) {
     Contents contents(graph);
-    infer_through_loops(graph, contents);
+    infer_nodes(graph, contents, false);
     if (is_first) simplify(graph);
   }
 }

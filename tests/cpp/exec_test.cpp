@@ -97,6 +97,21 @@ Graph counting_loop(double trips) {
   return graph;
 }
 
+TEST(Inference, ProvesTheSizesThatALoopKeepsAndNoOthers) {
+  const auto result_for = [](const Shape& state, const Shape& step) {
+    Graph graph = counting_loop(10);
+    std::vector<Port> inputs = graph.inputs();
+    inputs[0].declared = ValueType::tensor(DType::kFloat32, state);
+    inputs[1].declared = ValueType::tensor(DType::kFloat32, step);
+    graph.set_inputs(std::move(inputs));
+    return load(graph)->graph().outputs()[0].declared.shape;
+  };
+  EXPECT_EQ(result_for({2, 3}, {3}), (Shape{2, 3}));
+  // The first iteration broadcasts the state.
+  EXPECT_EQ(result_for({2, 1}, {3}), (Shape{2, kUnknownDim}));
+  EXPECT_FALSE(result_for({3}, {2, 3}).has_rank());
+}
+
 Tensor number(double value) { return Tensor::scalar(DType::kFloat32, value); }
 
 TEST(Execution, PausesInsideALoopAndTakesTurnsWithAnotherRun) {

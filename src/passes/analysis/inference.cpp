@@ -4,6 +4,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/control/join_types.h"
+#include "ops/control/loop_layout.h"
 #include "ops/invoke.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -12,8 +13,9 @@
 namespace weft {
 namespace {
 
-// Proving the types of loop-carried values may infer a body three times, which multiplies with each level of nesting.
-constexpr size_t kMaxDepthForGuesses = 3;
+// A loop's body is inferred again each time that it disproves a guess, and that multiplies with each level of nesting.
+// So a node and all the loops inside it share this many repeats.
+constexpr size_t kMostRepeats = 128;
 // Keeps inference linear in a long chain.
 constexpr size_t kMostStepsToMerge = 16;
 
@@ -96,66 +98,18 @@ void restore_split_axes(const Graph& graph, const Node& reshape, const Shape& ta
     result = target;
 }
 
-// What a body's input holds in the first iteration. The body's own declaration is not used, since nothing checks it.
-ValueType initial_type(const Graph& outer, const Node& node, const Graph& body, size_t index, bool is_slice) {
-  if (node.op == "Loop" && index < 2) {
-    if (index == 1) return ValueType::tensor(DType::kBool);
-    return ValueType::tensor(DType::kInt64, Shape::filled(body.inputs()[0].declared.shape.rank(), 1));
-  }
-  ValueType type = type_of(outer, node.input(index));
-  forget_dims(type);
-  if (is_slice && type.shape.rank() > 0) type.shape.erase(0);
-  if (node.op != "SequenceMap" || type.kind != ValueKind::kSequence) return type;
-  return type.key == DType::kUnknown && type.dtype != DType::kUnknown ? ValueType::tensor(type.dtype) : ValueType{};
-}
-
-void infer_nodes(Graph& graph, size_t depth);
-
-// Assumes that each loop-carried value keeps the kind, dtype and rank that it starts with, and then less and less,
-// until the body proves the assumption.
-void infer_subgraph(const Graph& outer, const Node& node, Graph& body, size_t depth) {
-  type_captures(outer, node, body);
-  const std::vector<Port>& inputs = body.inputs();
-  const bool is_loop = node.op == "Loop";
-  const bool is_scan = node.op == "Scan";
-  // The carried values follow a Loop's iteration number and condition, and come before a Scan's slices.
-  const size_t first = is_loop ? 2 : 0;
-  size_t last = is_loop || is_scan ? inputs.size() : 0;
-  if (is_scan) last -= std::clamp<int64_t>(node.attributes.get_int("num_scan_inputs", 0), 0, std::ssize(inputs));
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    set_type_with_symbols(body, inputs[i].value, initial_type(outer, node, body, i, is_scan && i >= last));
-  }
-  bool is_proven = false;
-  for (size_t guesses = depth <= kMaxDepthForGuesses ? 2 : 0; !is_proven; --guesses) {
-    for (size_t i = first; i < last && guesses == 0; ++i) body.set_type(inputs[i].value, {});
-    infer_nodes(body, depth);
-    is_proven = true;
-    for (size_t i = first; i < last; ++i) {
-      const size_t output = i - first / 2;
-      ValueType assumed = type_of(body, inputs[i].value);
-      forget_dims(assumed);
-      const ValueId next = output < body.outputs().size() ? body.outputs()[output].value : kNoId;
-      const ValueType joined = join_types(assumed, type_of(body, next));
-      if (assumed.kind == ValueKind::kNone || joined == assumed) continue;
-      set_type_with_symbols(body, inputs[i].value, joined);
-      is_proven = false;
-    }
-  }
-}
-
-void infer_nodes(Graph& graph, size_t depth) {
+void infer_in_order(Graph& graph, Contents& contents, bool must_run, FunctionRef<void(NodeId)> infer_inside) {
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     if (!graph.has_value(id)) continue;
     if (const Constant* constant = graph.value(id).constant.get()) {
       set_computed_type(graph, id, ValueType::tensor(constant->dtype(), constant->shape()));
     }
   }
-  const std::vector<bool> needed = needed_nodes(graph);
-  Contents contents(graph);
+  const std::vector<bool> needed = must_run ? needed_nodes(graph) : std::vector<bool>(graph.node_limit());
   for (const NodeId id : topological_order(graph)) {
     check_node(graph, graph.node(id));
-    infer_subgraphs(graph, id, depth);
-    infer_outputs(graph, id, contents, depth == 0 && needed[id]);
+    infer_inside(id);
+    infer_outputs(graph, id, contents, needed[id]);
   }
 }
 
@@ -170,6 +124,110 @@ Graph& body_of_call(Graph& graph, NodeId id) {
   }
   return body->edit_graph();
 }
+
+// A SequenceMap's body gets an item of each sequence, and any other input whole.
+ValueType item_type(const ValueType& type) {
+  if (type.kind != ValueKind::kSequence) return type;
+  return type.key == DType::kUnknown && type.dtype != DType::kUnknown ? ValueType::tensor(type.dtype) : ValueType{};
+}
+
+// What a body's inputs hold in the first iteration. Its own declarations are not used, since nothing checks them.
+std::vector<ValueType> initial_types(const Graph& outer, const Node& loop, const Graph& body) {
+  const LoopLayout layout(loop);
+  const size_t first_scanned = layout.first_input + layout.states;
+  std::vector<ValueType> types;
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    const ValueType& given = type_of(outer, loop.input(i));
+    types.push_back(i < first_scanned ? given : slice_type(loop, i - first_scanned, given));
+  }
+  if (loop.op != "Loop") return types;
+  // The Loop itself makes these, in the rank that the body declares.
+  const auto counter = [&](size_t input, DType dtype) {
+    return ValueType::tensor(dtype, Shape::filled(body.inputs()[input].declared.shape.rank(), 1));
+  };
+  types[0] = counter(0, DType::kInt64);
+  types[1] = loop.input(1) == kNoId ? counter(1, DType::kBool) : ValueType::tensor(DType::kBool, types[1].shape);
+  return types;
+}
+
+// The next guess at a value that the body turned from `guess` into `next`.
+ValueType weaker_guess(const ValueType& guess, const ValueType& next) {
+  if (guess.kind == ValueKind::kNone) return guess;
+  ValueType without_sizes = guess;
+  forget_dims(without_sizes);
+  // A branch that is meant for later iterations may be certain to fail at the first one's sizes, and so have no type.
+  if (next.kind == ValueKind::kNone && without_sizes != guess) return without_sizes;
+  return join_types(guess, next);
+}
+
+// Infers the subgraphs of one node, to any depth.
+class SubgraphInference {
+ public:
+  void infer(Graph& graph, NodeId id, bool must_run) {
+    const Node& node = graph.node(id);
+    if (node.op == kCallOp) return infer_call(graph, id, must_run);
+    edit_subgraphs(graph, id, [&](Graph& subgraph) {
+      type_captures(graph, node, subgraph);
+      if (is_one_of(node.op, {"Loop", "Scan"}) && LoopLayout::fits(node, subgraph))
+        return infer_loop(graph, node, subgraph);
+      for (size_t i = 0; i < subgraph.inputs().size(); ++i) {
+        const ValueType type = node.op == "SequenceMap" ? item_type(type_of(graph, node.input(i))) : ValueType{};
+        set_type_with_symbols(subgraph, subgraph.inputs()[i].value, type);
+      }
+      infer_subgraph(subgraph, false);
+    });
+  }
+
+ private:
+  void infer_subgraph(Graph& subgraph, bool must_run) {
+    Contents contents(subgraph);
+    infer_in_order(subgraph, contents, must_run, [&](NodeId id) { infer(subgraph, id, must_run); });
+  }
+
+  void infer_call(Graph& graph, NodeId id, bool must_run) {
+    const Node& node = graph.node(id);
+    Graph& body = body_of_call(graph, id);
+    for (size_t i = 0; i < body.inputs().size(); ++i)
+      set_type_with_symbols(body, body.inputs()[i].value, type_of(graph, node.input(i)));
+    try {
+      edit_subgraphs(graph, id, [&](Graph& subgraph) {
+        type_captures(graph, node, subgraph);
+        // A body runs whenever its call does. A rule's inputs keep the types that they have.
+        infer_subgraph(subgraph, must_run && &subgraph == &body);
+      });
+    } catch (Error& error) {
+      error.node = format("{}/{}", node.name, error.node);
+      throw;
+    }
+  }
+
+  // Guesses that each carried value keeps the type and the sizes that it starts with, and forgets whatever the body
+  // contradicts until the rest is proven. A gradient needs those sizes, to know what was broadcast and what can be
+  // stacked.
+  void infer_loop(const Graph& outer, const Node& loop, Graph& body) {
+    const LoopLayout layout(loop);
+    // A Loop's condition is carried as its states are.
+    const size_t carried_count = layout.first_output + layout.states;
+    std::vector<ValueType> inputs = initial_types(outer, loop, body);
+    const std::span<ValueType> carried =
+        std::span(inputs).subspan(layout.first_input - layout.first_output, carried_count);
+    while (true) {
+      if (repeats_ >= kMostRepeats) std::ranges::fill(carried, ValueType{});
+      for (size_t i = 0; i < inputs.size(); ++i) set_type_with_symbols(body, body.inputs()[i].value, inputs[i]);
+      infer_subgraph(body, false);
+      bool is_proven = true;
+      for (size_t i = 0; i < carried.size(); ++i) {
+        const ValueType guess = weaker_guess(carried[i], type_of(body, body.outputs()[i].value));
+        is_proven &= guess == carried[i];
+        carried[i] = guess;
+      }
+      if (is_proven) return;
+      ++repeats_;
+    }
+  }
+
+  size_t repeats_ = 0;
+};
 
 }  // namespace
 
@@ -191,25 +249,7 @@ void check_node(const Graph& graph, const Node& node) {
   }
 }
 
-void infer_subgraphs(Graph& graph, NodeId id, size_t depth) {
-  const Node& node = graph.node(id);
-  if (node.op != kCallOp) {
-    return edit_subgraphs(graph, id, [&](Graph& subgraph) { infer_subgraph(graph, node, subgraph, depth + 1); });
-  }
-  Graph& body = body_of_call(graph, id);
-  for (size_t i = 0; i < body.inputs().size(); ++i)
-    body.set_type(body.inputs()[i].value, type_of(graph, node.input(i)));
-  try {
-    edit_subgraphs(graph, id, [&](Graph& subgraph) {
-      type_captures(graph, node, subgraph);
-      // A body runs whenever its call does, so it is no deeper. A rule's inputs keep the types that they have.
-      infer_nodes(subgraph, &subgraph == &body ? depth : depth + 1);
-    });
-  } catch (Error& error) {
-    error.node = format("{}/{}", node.name, error.node);
-    throw;
-  }
-}
+void infer_subgraphs(Graph& graph, NodeId id, bool must_run) { SubgraphInference().infer(graph, id, must_run); }
 
 void type_captures(const Graph& outer, const Node& node, Graph& subgraph) {
   for (size_t i = 0; i < subgraph.captures().size(); ++i) {
@@ -255,9 +295,14 @@ bool infer_outputs(Graph& graph, NodeId id, Contents& contents, bool must_run) {
   return false;
 }
 
+void infer_nodes(Graph& graph, Contents& contents, bool must_run) {
+  infer_in_order(graph, contents, must_run, [&](NodeId id) { infer_subgraphs(graph, id, must_run); });
+}
+
 void infer_types(Graph& graph) {
   for (const Port& port : graph.inputs()) set_type_with_symbols(graph, port.value, type_of_input(port));
-  infer_nodes(graph, 0);
+  Contents contents(graph);
+  infer_nodes(graph, contents, true);
 }
 
 }  // namespace weft

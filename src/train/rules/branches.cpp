@@ -6,7 +6,6 @@
 #include "train/activity.h"
 #include "train/builder_scope.h"
 #include "train/gradient_rule.h"
-#include "train/loop_types.h"
 #include "train/replay.h"
 #include "train/subgraph_paths.h"
 

@@ -1,11 +1,11 @@
 // Gradients through Loop and Scan.
 #include <algorithm>
 
+#include "ops/control/loop_layout.h"
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/builder_scope.h"
 #include "train/gradient_rule.h"
-#include "train/loop_types.h"
 #include "train/replay.h"
 #include "train/subgraph_paths.h"
 
