@@ -1,35 +1,10 @@
 #include "exec/execution.h"
 
-#include <algorithm>
-
 #include "core/clock.h"
 #include "core/parallel.h"
 
 namespace weft {
 namespace {
-
-// Taking a value out of its slot at its last use is all the memory management there is: the operator then holds the
-// only reference, may overwrite it, and frees it by letting go.
-void fetch(const Plan::Use& use, std::vector<Value>& slots, bool packed, std::vector<Value>& into) {
-  if (use.slot != kNoId) {
-    if (use.last) {
-      into.push_back(std::move(slots[use.slot]));
-    } else {
-      into.push_back(slots[use.slot]);
-    }
-  } else if (use.constant == nullptr) {
-    into.emplace_back();
-  } else {
-    into.emplace_back(packed ? Tensor::placeholder(use.constant->dtype(), use.constant->shape())
-                             : use.constant->tensor());
-  }
-}
-
-// Nothing reads the step's results: it is in the plan only because another node waits for it.
-bool is_only_awaited(const Plan& plan, const Plan::Step& step, const Node& node) {
-  const std::span<const int32_t> slots = std::span(plan.results).subspan(step.first_result, node.outputs.size());
-  return std::ranges::all_of(slots, [](int32_t slot) { return slot == kNoId; });
-}
 
 // Checks the inputs as a run would, and gives placeholders for the results. Returns false if that is not enough: the
 // operator moves the stream of random numbers on, or only its run shows its results' types.
@@ -62,8 +37,8 @@ void Execution::start(const Program& program, const Plan& plan, std::span<Value>
 }
 
 void Execution::clear() {
-  for (Frame& frame : frames_) {
-    frame.slots.clear();
+  for (StackFrame& frame : frames_) {
+    frame.clear();
     frame.control.reset();
     frame.captures.clear();
   }
@@ -74,40 +49,28 @@ void Execution::clear() {
 
 void Execution::push_frame(const Program& program, const Plan& plan, std::span<Value> inputs) {
   if (depth_ == frames_.size()) frames_.emplace_back();
-  Frame& frame = frames_[depth_];
-  frame.slots.resize(plan.slot_count);
-  frame.program = &program;
-  frame.plan = &plan;
-  frame.step = 0;
+  frames_[depth_].start(program, plan, inputs);
   ++depth_;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (plan.input_slots[i] != kNoId) frame.slots[plan.input_slots[i]] = std::move(inputs[i]);
-    inputs[i].reset();
-  }
 }
 
 void Execution::pop_frame() {
-  Frame& frame = top();
+  StackFrame& frame = top();
   --depth_;
   values_.clear();
-  for (const Plan::Use& use : frame.plan->outputs) fetch(use, frame.slots, false, values_);
+  frame.fetch_outputs(values_);
   if (depth_ > 0) continue_control();
 }
 
 void Execution::run_step() {
-  Frame& frame = top();
-  const Plan::Step& step = frame.plan->steps[frame.step];
-  const Graph& graph = frame.program->graph();
-  const Node& node = graph.node(step.node);
-  const Program::Operation& operation = frame.program->operation(step.node);
-  const Plan::Use* use = frame.plan->uses.data() + step.first_use;
+  StackFrame& frame = top();
+  const NodeId id = frame.node();
+  const Graph& graph = frame.program().graph();
+  const Node& node = graph.node(id);
+  const Program::Operation& operation = frame.program().operation(id);
 
   values_.clear();
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    fetch(*use++, frame.slots, i < 32 && (operation.weights.replaced >> i & 1) != 0, values_);
-  }
-  for (size_t i = 0; i < node.captures.size(); ++i) fetch(*use++, frame.slots, false, frame.captures);
-  if (observer_ != nullptr) observer_->before(graph, step.node, values_);
+  frame.fetch_operands(values_, frame.captures);
+  if (observer_ != nullptr) observer_->before(graph, id, values_);
 
   if (operation.op->start != nullptr) {
     frame.control = operation.op->start(*operation.op, node.attributes, std::move(values_), node.outputs.size());
@@ -116,18 +79,18 @@ void Execution::run_step() {
     return;
   }
   results_.resize(node.outputs.size());
-  if (!is_only_awaited(*frame.plan, step, node) || !check_without_running(*operation.op, node, values_, results_))
+  if (!frame.is_only_awaited() || !check_without_running(*operation.op, node, values_, results_))
     invoker_.invoke(*operation.op, node.attributes, values_, results_, operation.weights.packed.get(), *state_);
   values_.clear();
   finish_step(results_);
 }
 
 void Execution::continue_control() {
-  Frame& frame = top();
-  const NodeId id = frame.plan->steps[frame.step].node;
+  StackFrame& frame = top();
+  const NodeId id = frame.node();
   const Graph* body = frame.control->next(values_);
   if (body == nullptr) {
-    const size_t expected = frame.program->graph().node(id).outputs.size();
+    const size_t expected = frame.program().graph().node(id).outputs.size();
     if (values_.size() < expected) reject("its subgraph gave {} outputs: expected {}", values_.size(), expected);
     values_.resize(expected);
     frame.control.reset();
@@ -140,23 +103,17 @@ void Execution::continue_control() {
   }
   for (size_t i = 0; i < body->captures().size(); ++i) values_.push_back(frame.captures[i]);
   if (frame.control->is_last()) frame.captures.clear();
-  for (const std::unique_ptr<Program>& subprogram : frame.program->operation(id).subprograms) {
+  for (const std::unique_ptr<Program>& subprogram : frame.program().operation(id).subprograms) {
     if (&subprogram->graph() == body) return push_frame(*subprogram, subprogram->whole_plan(), values_);
   }
   fail(ErrorCode::kEngineFailed, "the operator chose a graph that is not its own");
 }
 
 void Execution::finish_step(std::span<Value> outputs) {
-  Frame& frame = top();
-  const Plan::Step& step = frame.plan->steps[frame.step];
+  StackFrame& frame = top();
   frame.captures.clear();
-  if (observer_ != nullptr) observer_->after(frame.program->graph(), step.node, outputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const int32_t slot = frame.plan->results[step.first_result + i];
-    if (slot != kNoId) frame.slots[slot] = std::move(outputs[i]);
-    outputs[i].reset();
-  }
-  ++frame.step;
+  if (observer_ != nullptr) observer_->after(frame.program().graph(), frame.node(), outputs);
+  frame.finish_step(outputs);
 }
 
 bool Execution::advance(double deadline) {
@@ -165,7 +122,7 @@ bool Execution::advance(double deadline) {
   try {
     while (depth_ > 0) {
       check_abort();
-      if (top().step == top().plan->steps.size()) {
+      if (top().has_ended()) {
         pop_frame();
       } else {
         run_step();
@@ -174,9 +131,9 @@ bool Execution::advance(double deadline) {
     }
   } catch (Error& error) {
     for (; depth_ > 0; --depth_) {
-      if (top().step == top().plan->steps.size()) continue;
-      const Graph& graph = top().program->graph();
-      blame_node(error, graph, graph.node(top().plan->steps[top().step].node));
+      if (top().has_ended()) continue;
+      const Graph& graph = top().program().graph();
+      blame_node(error, graph, graph.node(top().node()));
     }
     clear();
     throw;

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "exec/program.h"
+#include "exec/frame.h"
 #include "ops/invoke.h"
 
 namespace weft {
@@ -38,24 +38,20 @@ class Execution {
   void clear();
 
  private:
-  struct Frame {
-    const Program* program = nullptr;
-    const Plan* plan = nullptr;
-    std::vector<Value> slots;
-    size_t step = 0;
-    // While the current step runs subgraphs.
+  // A frame, with what its current step needs while that runs subgraphs.
+  struct StackFrame : Frame {
     std::unique_ptr<ControlFlow> control;
     std::vector<Value> captures;
   };
 
-  Frame& top() { return frames_[depth_ - 1]; }
+  StackFrame& top() { return frames_[depth_ - 1]; }
   void push_frame(const Program& program, const Plan& plan, std::span<Value> inputs);
   void pop_frame();
   void run_step();
   void continue_control();
   void finish_step(std::span<Value> outputs);
 
-  std::vector<Frame> frames_;
+  std::vector<StackFrame> frames_;
   size_t depth_ = 0;
   // A step's inputs, or what passes into or out of a frame.
   std::vector<Value> values_;

@@ -4,6 +4,7 @@
 
 #include "core/checked.h"
 #include "core/parallel.h"
+#include "exec/frame.h"
 #include "session/function.h"
 #include "session/request.h"
 
@@ -29,12 +30,7 @@ int64_t growth_during(FunctionRef<void()> work) {
   return static_cast<int64_t>(memory_stats().peak_bytes) - before;
 }
 
-// In these three, a tensor is usually a placeholder.
-struct LiveTensor {
-  Tensor tensor;
-  int32_t block = kNoId;  // The memory that it is in.
-};
-
+// In these two, a tensor is usually a placeholder.
 struct TrialInput {
   Tensor tensor;
   bool is_sole_holder = false;  // Nothing else holds its memory, so the operator may overwrite it.
@@ -61,71 +57,89 @@ struct Trial {
   int64_t growth = 0;
 };
 
+// Memory that a real run would hold. A token is a small tensor that stands for it, and is shared and dropped as that
+// memory would be.
+struct Block {
+  Tensor token;
+  int64_t bytes;
+
+  bool is_free() const { return token.buffer().unique(); }
+};
+
+// Passes tokens through the executor's own Frame, which so decides when each block is free. A trial of each step shows
+// the rest: which blocks it overwrites or shares, and which it allocates.
 class DryRun {
  public:
-  explicit DryRun(Session& session) : session_(session), graph_(session.graph()) {}
+  explicit DryRun(Session& session) : session_(session), graph_(session.graph()), tensors_(graph_.value_limit()) {}
 
   int64_t peak_bytes() {
-    const Plan plan = make_plan(graph_, values_of(graph_.inputs()), values_of(graph_.outputs()));
-    slots_.resize(plan.slot_count);
-    for (size_t i = 0; i < plan.input_slots.size(); ++i) {
-      const ValueType& type = graph_.inputs()[i].declared;
+    // The caller holds its arguments to the end.
+    std::vector<Value> arguments;
+    for (const Port& port : graph_.inputs()) {
+      const ValueType& type = port.declared;
       if (type.kind != ValueKind::kTensor || !type.shape.is_static()) {
         fail(ErrorCode::kUnsupported, "the memory of an argument that is {} is not known before a run", type);
       }
-      const Tensor tensor = Tensor::placeholder(type.dtype, type.shape);
-      const int32_t block = allocate(static_cast<int64_t>(round_up(tensor.bytes() + 1, kBufferAlignment)));
-      // The caller holds it too.
-      ++holders_[block];
-      store(plan.input_slots[i], tensor, block);
+      tensors_[port.value] = Tensor::placeholder(type.dtype, type.shape);
+      arguments.push_back(allocate(static_cast<int64_t>(round_up(tensors_[port.value].bytes() + 1, kBufferAlignment))));
     }
-    arguments_ = peak_ = live_;
-    for (const Plan::Step& step : plan.steps) visit(plan, step);
-    return peak_;
+    const int64_t argument_bytes = held_bytes();
+    const Plan plan = make_plan(graph_, values_of(graph_.inputs()), values_of(graph_.outputs()));
+    std::vector<Value> feeds = arguments;
+    frame_.start(session_.program(), plan, feeds);
+    const int64_t trial_bytes = growth_during([&] {
+      while (!frame_.has_ended()) step();
+    });
+    // Trials count too, since they take place beside the arguments.
+    return std::max(peak_, argument_bytes + trial_bytes);
   }
 
  private:
-  int32_t allocate(int64_t bytes) {
-    live_ += bytes;
-    sizes_.push_back(bytes);
-    holders_.push_back(0);
-    return static_cast<int32_t>(sizes_.size() - 1);
+  Value allocate(int64_t bytes) { return blocks_.emplace_back(Tensor(DType::kUint8, {}), bytes).token; }
+
+  int64_t held_bytes() {
+    std::erase_if(blocks_, [](const Block& block) { return block.is_free(); });
+    int64_t bytes = 0;
+    for (const Block& block : blocks_) bytes += block.bytes;
+    return bytes;
   }
 
-  void release(int32_t block) {
-    if (--holders_[block] == 0) live_ -= sizes_[block];
+  // Whether the block would be free without this reference.
+  bool is_sole_holder(Value& token) const {
+    const Block& block =
+        *std::ranges::find(blocks_, token.tensor().data(), [](const Block& each) { return each.token.data(); });
+    token.reset();
+    const bool is_sole = block.is_free();
+    token = block.token;
+    return is_sole;
   }
 
-  void store(int32_t slot, const Tensor& tensor, int32_t block) {
-    ++holders_[block];
-    if (slot == kNoId) return release(block);
-    slots_[slot] = {tensor, block};
-  }
-
-  void visit(const Plan& plan, const Plan::Step& step) {
-    const Node& node = graph_.node(step.node);
+  void step() {
+    const Node& node = graph_.node(frame_.node());
+    std::vector<Value> operands;
+    frame_.fetch_operands(operands, operands);
     Trial trial{&node};
     std::vector<ValueId> fed;
-    std::vector<int32_t> read, released;
-    for (size_t i = 0; i < node.inputs.size() + node.captures.size(); ++i) {
-      const Plan::Use& use = plan.uses[step.first_use + i];
-      trial.constants.push_back(use.constant);
-      if (use.slot == kNoId) continue;
-      const LiveTensor& input = slots_[use.slot];
-      fed.push_back(node.use(i));
-      read.push_back(input.block);
-      trial.inputs.push_back({input.tensor, use.last && holders_[input.block] == 1});
-      if (use.last) released.push_back(input.block);
+    std::vector<Value> tokens;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const ValueId id = node.use(i);
+      trial.constants.push_back(id == kNoId ? nullptr : graph_.value(id).constant.get());
+      if (id == kNoId || trial.constants.back() != nullptr) continue;
+      fed.push_back(id);
+      trial.inputs.push_back({tensors_[id], is_sole_holder(operands[i])});
+      tokens.push_back(std::move(operands[i]));
     }
     const Trial& known = find_or_run(std::move(trial), fed);
-    peak_ = std::max(peak_, live_ + known.growth);
-    for (size_t i = 0; i < known.outputs.size(); ++i) {
-      const TrialOutput& output = known.outputs[i];
+    peak_ = std::max(peak_, held_bytes() + known.growth);
+
+    std::vector<Value> results(node.outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
       if (node.outputs[i] == kNoId) continue;
-      store(plan.results[step.first_result + i], output.tensor,
-            output.reused_input == kNoId ? allocate(output.bytes) : read[output.reused_input]);
+      const TrialOutput& output = known.outputs[i];
+      tensors_[node.outputs[i]] = output.tensor;
+      results[i] = output.reused_input == kNoId ? allocate(output.bytes) : tokens[output.reused_input];
     }
-    for (const int32_t block : released) release(block);
+    frame_.finish_step(results);
   }
 
   const Trial& find_or_run(Trial trial, std::span<const ValueId> fed) {
@@ -137,8 +151,7 @@ class DryRun {
         return other;
       }
     }
-    // Trials count too, since they take place beside the arguments.
-    peak_ = std::max(peak_, arguments_ + growth_during([&] { run(trial, fed); }));
+    run(trial, fed);
     return trials_.emplace_back(std::move(trial));
   }
 
@@ -181,12 +194,11 @@ class DryRun {
 
   Session& session_;
   const Graph& graph_;
-  std::vector<LiveTensor> slots_;
+  Frame frame_;
+  std::vector<Block> blocks_;
+  std::vector<Tensor> tensors_;  // For each value, what a trial is given in its place.
   std::vector<Trial> trials_;
-  // For each block of memory.
-  std::vector<int64_t> sizes_;
-  std::vector<int32_t> holders_;
-  int64_t live_ = 0, peak_ = 0, arguments_ = 0;
+  int64_t peak_ = 0;
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ class WinogradFilters : public Filters {
     kernel({.transformed = transformed_.data<float>(), .gains = gains_.data<float>()}, skipped);
 
     const Buffer buffer = Buffer::of<size_t>(static_cast<int64_t>(pixels));
-    if (std::memchr(skipped, 1, pixels) == nullptr) return direct_->reserve(conv);
+    if (std::memchr(skipped, 1, pixels) == nullptr) return direct_->apply_at(conv, {});
     auto* rest = buffer.data<size_t>();
     size_t count = 0;
     for (size_t pixel = 0; pixel < pixels; ++pixel) {

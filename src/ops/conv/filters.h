@@ -19,11 +19,9 @@ class DirectFilters : public Filters {
  public:
   // The rest is for a convolution of one group that is not transposed.
 
-  // Computes only these pixels of the output, which are counted through the batch.
+  // Computes only these pixels of the output, which are counted through the batch. It takes the same memory even for
+  // none: a memory budget is checked on made-up data, so an operator's peak must not depend on its data.
   virtual void apply_at(const kernels::Convolution& conv, std::span<const size_t> pixels) const = 0;
-  // Takes the memory that `apply_at` would, and gives it back untouched. A memory budget is checked on made-up data,
-  // so an operator's peak must not depend on its data.
-  virtual void reserve(const kernels::Convolution& conv) const = 0;
   // The packed matrix [taps * input channels, output channels].
   virtual const float* matrix() const = 0;
 };

@@ -17,26 +17,29 @@ using kernels::Convolution;
 // The input with zeros around it, so that no tap needs a bounds check. It is the input itself if none are needed.
 class PaddedImage {
  public:
-  // Positions [first, end) along each spatial axis must be readable.
-  PaddedImage(const Convolution& conv, const Shape& first, const Shape& end) : data_(conv.x) {
-    Shape inner = {static_cast<Dim>(conv.batch)};
-    Shape outer = inner;
-    before_ = first;
+  // Takes the memory in which positions [first, end) along each spatial axis will be readable, after `fill`.
+  PaddedImage(const Convolution& conv, const Shape& first, const Shape& end)
+      : data_(conv.x), before_(first), inner_{static_cast<Dim>(conv.batch)} {
+    Shape outer = inner_;
     for (size_t axis = 0; axis < first.rank(); ++axis) {
       before_[axis] = std::max<Dim>(-first[axis], 0);
-      inner.push_back(conv.input[axis]);
+      inner_.push_back(conv.input[axis]);
       outer.push_back(checked_add(before_[axis], std::max(end[axis], conv.input[axis])));
     }
-    inner.push_back(static_cast<Dim>(conv.input_channels));
+    inner_.push_back(static_cast<Dim>(conv.input_channels));
     outer.push_back(static_cast<Dim>(conv.input_channels));
     strides_ = outer.strides();
-    if (outer == inner) return;
-
+    if (outer == inner_) return;
     copy_ = Tensor(DType::kFloat32, outer);
     data_ = copy_.data<float>();
+  }
+
+  void fill(const Convolution& conv) {
+    if (!copy_) return;
+    const Shape& outer = copy_.shape();
     const float zero = 0;
     const Shape no_strides = Shape::filled(outer.rank(), 0);
-    for (size_t axis = 0; axis < first.rank(); ++axis) {
+    for (size_t axis = 0; axis < before_.rank(); ++axis) {
       const Dim after = before_[axis] + conv.input[axis];
       for (const auto& [start, size] : {std::pair(Dim{0}, before_[axis]), std::pair(after, outer[axis + 1] - after)}) {
         Shape slab = outer;
@@ -46,10 +49,10 @@ class PaddedImage {
                               strides_.dims(), slab.dims(), sizeof zero);
       }
     }
-    if (inner.count() == 0) return;
-    kernels::copy_strided(conv.x, inner.strides().dims(),
-                          copy_.data<float>() + offset_of(Shape::filled(first.rank(), 0)), strides_.dims(),
-                          inner.dims(), sizeof zero);
+    if (inner_.count() == 0) return;
+    kernels::copy_strided(conv.x, inner_.strides().dims(),
+                          copy_.data<float>() + offset_of(Shape::filled(before_.rank(), 0)), strides_.dims(),
+                          inner_.dims(), sizeof zero);
   }
 
   const float* data() const { return data_; }
@@ -65,7 +68,7 @@ class PaddedImage {
 
  private:
   const float* data_;
-  Shape before_, strides_;
+  Shape before_, inner_, strides_;
   Tensor copy_;
 };
 
@@ -124,26 +127,21 @@ class GeneralFilters final : public DirectFilters {
       kernels::gemm({conv.batch * conv.output.count(), conv.output_channels, 0, conv.x, 0, conv.x, conv.y,
                      conv.output_channels, conv.epilogue});
     }
-    const PaddedImage image = pad(conv);
+    PaddedImage image = padded_image(conv);
+    image.fill(conv);
     for (const Phase& phase : phases_) multiply(conv, image, phase, std::nullopt);
   }
 
   void apply_at(const Convolution& conv, std::span<const size_t> pixels) const override {
-    if (!pixels.empty()) multiply(conv, pad(conv), phases_.front(), pixels);
-  }
-
-  void reserve(const Convolution& conv) const override {
-    Shape padded = conv.output;
-    for (size_t axis = 0; axis < padded.rank(); ++axis) padded[axis] += (conv.kernel[axis] - 1) * conv.dilations[axis];
-    const int64_t pixels = padded == conv.input ? 0 : checked_mul(padded.product(), static_cast<int64_t>(conv.batch));
-    const Buffer image = Buffer::array(pixels, conv.input_channels * sizeof(float));
-    const Buffer pieces = Buffer::of<size_t>(conv.kernel.product());
+    PaddedImage image = padded_image(conv);
+    if (!pixels.empty()) image.fill(conv);
+    multiply(conv, image, phases_.front(), pixels);
   }
 
   const float* matrix() const override { return packed_.data<float>(); }
 
  private:
-  PaddedImage pad(const Convolution& conv) const {
+  PaddedImage padded_image(const Convolution& conv) const {
     const size_t rank = conv.input.rank();
     Shape first = Shape::filled(rank, 0);
     Shape end = first;
@@ -220,8 +218,13 @@ class GeneralFilters final : public DirectFilters {
                 std::optional<std::span<const size_t>> chosen) const {
     const Placement at = place(conv, phase);
     const size_t rows = chosen ? chosen->size() : conv.batch * at.sizes.count();
-    if (rows == 0) return;
     const size_t rank = at.sizes.rank();
+    // Taps that lie side by side in memory make one piece, which matters when there are few channels.
+    Shape counts = phase.counts;
+    if (groups_ == 1 && at.tap_steps[rank - 1] == 1) counts[rank - 1] = 1;
+    const Buffer pieces = Buffer::of<size_t>(counts.product());
+    if (rows == 0) return;
+
     const Shape output_strides = conv.output.strides();
     kernels::PixelGrid grid;
     grid.add_axis(conv.batch, image.image_stride(), conv.output.count() * conv.output_channels);
@@ -233,10 +236,6 @@ class GeneralFilters final : public DirectFilters {
       output_start += static_cast<size_t>(at.output_first[axis]) * output_stride;
     }
 
-    // Taps that lie side by side in memory make one piece, which matters when there are few channels.
-    Shape counts = phase.counts;
-    if (groups_ == 1 && at.tap_steps[rank - 1] == 1) counts[rank - 1] = 1;
-    const Buffer pieces = Buffer::of<size_t>(counts.product());
     Shape tap = Shape::filled(rank, 0);
     size_t piece_count = 0;
     do {
