@@ -3,6 +3,7 @@
 #include "attributes.h"
 #include "bridge.h"
 #include "passes/rewrite/rewrite.h"
+#include "runs.h"
 #include "session/imported_model.h"
 #include "session/tracer.h"
 
@@ -43,10 +44,13 @@ int32_t apply_operator(Handle op, int32_t count) {
 
 // `donated` has the handles of the first inputs, each of which is released just before its last use.
 int32_t call_function(Handle function, int32_t count, const std::optional<Ids>& donated) {
-  std::vector<Value> inputs = take_values(count);
-  return give_results(get<Function>(function).run(inputs, eager_state(), [&](size_t input) {
-    if (donated && input < donated->size()) release_object((*donated)[input]);
-  }));
+  RunOptions options = {.threads = eager_state().threads, .state = &eager_state().run};
+  if (donated) {
+    options.observer = get<Function>(function).watch_last_uses(options.threads, [&](size_t input) {
+      if (input < donated->size()) release_object((*donated)[input]);
+    });
+  }
+  return finish_run(get<Function>(function).call(take_values(count), std::move(options)));
 }
 
 Handle add_function(const Graph& graph) { return add(std::make_shared<Function>(graph)); }

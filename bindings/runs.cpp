@@ -1,8 +1,17 @@
+#include "runs.h"
+
 #include "bridge.h"
-#include "session/run.h"
+#include "session/stream.h"
 
 // Requests, runs and streams.
 namespace weft::bindings {
+
+int32_t finish_run(Run run) {
+  run.advance();
+  give_values(run.outputs());
+  return static_cast<int32_t>(run.outputs().size());
+}
+
 namespace {
 
 // `stream` may be zero.
@@ -41,7 +50,7 @@ val describe_plan(Handle handle) {
 // Each may be zero.
 RunOptions run_options(int threads, Handle stream, Handle observer) {
   RunOptions options = {.threads = static_cast<size_t>(threads)};
-  if (stream != 0) options.stream = share<Stream>(stream);
+  if (stream != 0) options.carrier = share<Stream>(stream);
   if (observer != 0) options.observer = share<Observer>(observer);
   return options;
 }
@@ -54,9 +63,7 @@ Handle start_run(Handle request, int feed_count, int threads, Handle stream, Han
 
 // The same for a run that neither waits nor pauses, and so needs no handle. Leaves the outputs on the stack.
 void run_at_once(Handle request, int feed_count, int threads, Handle stream, Handle observer) {
-  Run run(share<Request>(request), take_values(feed_count), run_options(threads, stream, observer));
-  run.advance();
-  give_values(run.outputs());
+  finish_run({share<Request>(request), take_values(feed_count), run_options(threads, stream, observer)});
 }
 
 // At the end, leaves the outputs on the stack and releases the run.

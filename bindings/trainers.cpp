@@ -1,5 +1,6 @@
 #include "bridge.h"
 #include "functions.h"
+#include "runs.h"
 #include "session/trainer.h"
 
 // Trainers; web/train/trainer.ts is the other side.
@@ -30,7 +31,7 @@ Handle make_trainer(const Fields& settings) {
 
 // The batch is on the stack. Returns how many results it leaves there.
 int32_t step_trainer(Handle trainer, Handle function, int32_t count, double rate) {
-  return give_results(
+  return finish_run(
       get<Trainer>(trainer).step(get<Function>(function), take_values(count), rate, eager_state().threads));
 }
 

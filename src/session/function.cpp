@@ -8,43 +8,36 @@
 #include "passes/rewrite/calls.h"
 #include "passes/rewrite/rewrite.h"
 #include "session/graph_editor.h"
-#include "session/run.h"
 
 namespace weft {
 namespace {
 
 class LastUses final : public Observer {
  public:
-  LastUses(const Graph& graph, std::span<const int32_t> pairs, FunctionRef<void(size_t)> tell)
-      : graph_(graph), pairs_(pairs), tell_(tell) {}
+  LastUses(const Request& request, std::function<void(size_t)> tell)
+      : plan_(request.plan()), graph_(request.session().graph()), tell_(std::move(tell)), slots_(plan_.input_slots) {}
 
   void before(const Graph& graph, NodeId node, std::span<const Value>) override {
-    for (; &graph == &graph_ && !pairs_.empty() && pairs_[0] == node; pairs_ = pairs_.subspan(2)) tell_(pairs_[1]);
+    if (&graph != &graph_) return;
+    const Plan::Step& step = plan_.steps[steps_done_++];
+    const size_t operands = graph.node(node).inputs.size() + graph.node(node).captures.size();
+    for (const Plan::Use& use : std::span(plan_.uses).subspan(step.first_use, operands)) {
+      const auto input = use.last ? std::ranges::find(slots_, use.slot) : slots_.end();
+      if (input == slots_.end()) continue;
+      // The slot goes to another value next.
+      *input = kNoId;
+      tell_(static_cast<size_t>(input - slots_.begin()));
+    }
   }
   void after(const Graph&, NodeId, std::span<const Value>) override {}
 
  private:
+  const Plan& plan_;
   const Graph& graph_;
-  std::span<const int32_t> pairs_;
-  FunctionRef<void(size_t)> tell_;
+  std::function<void(size_t)> tell_;
+  std::vector<int32_t> slots_;  // Of each input, until its last use.
+  size_t steps_done_ = 0;
 };
-
-std::vector<int32_t> find_last_uses(const Plan& plan) {
-  std::vector<int32_t> input_in_slot(plan.slot_count, kNoId);
-  for (size_t i = 0; i < plan.input_slots.size(); ++i) {
-    if (plan.input_slots[i] != kNoId) input_in_slot[plan.input_slots[i]] = static_cast<int32_t>(i);
-  }
-  std::vector<int32_t> pairs;
-  size_t step = 0;
-  for (size_t i = 0; i < plan.uses.size(); ++i) {
-    while (step + 1 < plan.steps.size() && plan.steps[step + 1].first_use <= i) ++step;
-    const Plan::Use& use = plan.uses[i];
-    if (!use.last || input_in_slot[use.slot] == kNoId) continue;
-    pairs.push_back(plan.steps[step].node);
-    pairs.push_back(std::exchange(input_in_slot[use.slot], kNoId));
-  }
-  return pairs;
-}
 
 // A file has no control dependencies, so what a barrier only waits for would be dead code there.
 void drop_unread_waits(Graph& graph) {
@@ -91,26 +84,18 @@ Session& Function::session(size_t threads, bool own_seeds) {
   inline_calls(model.graph);
   if (!own_seeds) drop_seeds(model.graph);
   detach_constants(model.graph);
-  auto request =
-      std::make_shared<Request>(std::make_shared<Session>(std::move(model), LoadOptions{.threads = threads}));
-  last_uses_ = find_last_uses(request->plan());
-  request_ = std::move(request);
+  request_ = std::make_shared<Request>(std::make_shared<Session>(std::move(model), LoadOptions{.threads = threads}));
   return request_->session();
 }
 
-std::vector<Value> Function::run(std::span<Value> inputs, EagerState& state,
-                                 FunctionRef<void(size_t)> before_last_use) {
-  const std::vector<Port>& ports = graph().inputs();
-  if (inputs.size() != ports.size()) {
-    fail(ErrorCode::kInvalidInput, "the function was given {} values: expected {}", inputs.size(), ports.size());
-  }
-  for (size_t i = 0; i < ports.size(); ++i) check_feed(ports[i], inputs[i]);
+Run Function::call(std::vector<Value> inputs, RunOptions options) {
+  session(options.threads);
+  return {request_, std::move(inputs), std::move(options)};
+}
 
-  const auto observer = std::make_shared<LastUses>(session(state.threads).graph(), last_uses_, before_last_use);
-  Run run(request_, {std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end())},
-          {.threads = state.threads, .observer = observer, .state = &state.run});
-  run.advance();
-  return std::move(run.outputs());
+std::shared_ptr<Observer> Function::watch_last_uses(size_t threads, std::function<void(size_t)> tell) {
+  session(threads);
+  return std::make_shared<LastUses>(*request_, std::move(tell));
 }
 
 Model Function::portable(std::span<const std::string> names) const {

@@ -1,13 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "core/function_ref.h"
-#include "session/eager.h"
-#include "session/request.h"
+#include "session/run.h"
 
 namespace weft {
 
@@ -24,9 +23,13 @@ class Function {
   // Optimises it, if this is the first need. Without `own_seeds`, every draw then comes from the run's stream.
   Session& session(size_t threads, bool own_seeds = true);
 
-  // `before_last_use` is told of each input just before the operator that last reads it. A caller that lets go of its
-  // own reference then, and no earlier, allows work in place and yet keeps that input if an earlier operator fails.
-  std::vector<Value> run(std::span<Value> inputs, EagerState& state, FunctionRef<void(size_t input)> before_last_use);
+  // A run that has yet to be advanced. It needs `options.threads`, and may outlive the function.
+  Run call(std::vector<Value> inputs, RunOptions options);
+
+  // For a run of this function: tells of each input just before the operator that last reads it. A caller that lets go
+  // of its own reference then, and no earlier, allows work in place and yet keeps that input if an earlier operator
+  // fails.
+  std::shared_ptr<Observer> watch_last_uses(size_t threads, std::function<void(size_t input)> tell);
 
   // Folded and cleaned, with weights of its own, and with only those calls that have a gradient rule. `names` are those
   // of the inputs and then of the outputs.
@@ -35,8 +38,6 @@ class Function {
  private:
   Attribute body_;
   std::shared_ptr<const Request> request_;
-  // Pairs of a node and an input that it is the last to read, in the order of the plan.
-  std::vector<int32_t> last_uses_;
 };
 
 // Whether the two were built by the same steps from equal constants, and so compute the same.

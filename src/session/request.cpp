@@ -86,7 +86,7 @@ Request::Request(std::shared_ptr<Session> session, std::span<const std::string> 
   if (!plan_->missing.empty()) report_missing(graph, *plan_, feeds);
 }
 
-Request::Request(std::shared_ptr<Session> session) : session_(std::move(session)), is_positional_(true) {
+Request::Request(std::shared_ptr<Session> session) : session_(std::move(session)) {
   session_->prepare();
   feeds_ = session_->graph().inputs();
   outputs_ = session_->graph().outputs();
@@ -95,7 +95,6 @@ Request::Request(std::shared_ptr<Session> session) : session_(std::move(session)
 }
 
 void Request::complete(std::vector<Value>& values) const {
-  if (is_positional_) return;
   if (values.size() != feeds_.size()) {
     fail(ErrorCode::kInvalidInput, "{} values were given for {} feeds", values.size(), feeds_.size());
   }

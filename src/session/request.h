@@ -21,8 +21,7 @@ class Request {
   // Without `outputs`, the model's own. Throws kInvalidInput for an unknown name, or for a missing input.
   Request(std::shared_ptr<Session> session, std::span<const std::string> feeds,
           std::optional<std::span<const std::string>> outputs, Extent extent = Extent::kWhole);
-  // All of the session's inputs and outputs, by position. The caller checks the feeds, and complete() leaves them
-  // alone.
+  // All of the session's inputs and outputs, by position.
   explicit Request(std::shared_ptr<Session> session);
 
   Session& session() const { return *session_; }
@@ -39,7 +38,6 @@ class Request {
   std::vector<const Port*> defaulted_;
   std::vector<Port> outputs_;
   std::shared_ptr<const Plan> plan_;
-  bool is_positional_ = false;
 };
 
 std::vector<ValueId> values_of(const std::vector<Port>& ports);

@@ -14,17 +14,17 @@ Run::~Run() {
 
 bool Run::advance(double budget_ms) {
   Session& session = request_->session();
+  const ThreadLimit limit(options_.threads > 0 ? options_.threads : session.threads());
   if (!execution_) {
-    // Only now, since the run before this one in the queue decides a stream's state.
-    if (options_.stream) options_.stream->supply(*request_, feeds_);
+    // Only now, since the run before this one in the queue decides what is carried.
+    if (options_.carrier) options_.carrier->supply(*request_, feeds_);
     request_->complete(feeds_);
     execution_ = session.take_execution();
     RunState& state = options_.state != nullptr ? *options_.state : session.state();
     execution_->start(session.program(), request_->plan(), feeds_, state, options_.observer.get());
   }
-  const ThreadLimit limit(options_.threads > 0 ? options_.threads : session.threads());
   if (!execution_->advance(budget_ms > 0 ? now_ms() + budget_ms : 0)) return false;
-  if (options_.stream) options_.stream->collect(outputs());
+  if (options_.carrier) options_.carrier->collect(outputs());
   return true;
 }
 

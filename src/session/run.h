@@ -4,15 +4,24 @@
 #include <vector>
 
 #include "session/request.h"
-#include "session/stream.h"
 
 namespace weft {
+
+// What is carried from one run to the next: a stream's state, or a trainer's variables. Runs that share it must take
+// turns. A run that fails or is dropped never reaches `collect`, and so changes nothing.
+class Carrier {
+ public:
+  virtual ~Carrier() = default;
+  // As the run starts: appends the carried values to the caller's feeds.
+  virtual void supply(const Request& request, std::vector<Value>& feeds) = 0;
+  // As it ends: takes what is carried on from the outputs, and leaves those for the caller.
+  virtual void collect(std::vector<Value>& outputs) = 0;
+};
 
 struct RunOptions {
   size_t threads = 0;  // Zero for the session's.
   std::shared_ptr<Observer> observer;
-  // Supplies the request's last feeds, and takes its last outputs; see Stream::request.
-  std::shared_ptr<Stream> stream;
+  std::shared_ptr<Carrier> carrier;
   // The random numbers and other state that the run uses, if not the session's. It must outlive the run.
   RunState* state = nullptr;
 };
@@ -23,8 +32,8 @@ class Run {
  public:
   Run(std::shared_ptr<const Request> request, std::vector<Value> feeds, RunOptions options = {});
   ~Run();
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
+  Run(Run&&) = default;
+  Run& operator=(Run&&) = delete;
 
   // Works for about `budget_ms`, or to the end if that is zero. Returns whether the run has ended.
   bool advance(double budget_ms = 0);

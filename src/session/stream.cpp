@@ -101,7 +101,7 @@ std::shared_ptr<Request> Stream::request(std::span<const std::string> feeds,
   return std::make_shared<Request>(session_, all_feeds, all_outputs);
 }
 
-void Stream::supply(const Request& request, std::vector<Value>& feeds) const {
+void Stream::supply(const Request& request, std::vector<Value>& feeds) {
   const size_t given = feeds.size();
   for (size_t i = given; i < request.feeds().size(); ++i) {
     const size_t index = index_of(request.feeds()[i].name);

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "session/request.h"
+#include "session/run.h"
 
 namespace weft {
 
 // State that stays in the engine between runs: each carried output becomes an input of the next run. A run that
 // fails or is aborted leaves the state as it was.
-class Stream {
+class Stream final : public Carrier {
  public:
   explicit Stream(std::shared_ptr<Session> session) : session_(std::move(session)) {}
 
@@ -27,9 +27,8 @@ class Stream {
                                    std::optional<std::span<const std::string>> outputs) const;
   size_t carried_count() const { return carried_.size(); }
 
-  // Appends the state to the caller's feeds, and takes the new state off the end of the outputs.
-  void supply(const Request& request, std::vector<Value>& feeds) const;
-  void collect(std::vector<Value>& outputs);
+  void supply(const Request& request, std::vector<Value>& feeds) override;
+  void collect(std::vector<Value>& outputs) override;
 
  private:
   struct Carried {

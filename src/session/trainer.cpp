@@ -3,7 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "core/parallel.h"
 #include "train/checkpoint_file.h"
 
 namespace weft {
@@ -55,16 +54,39 @@ std::vector<Value> Trainer::values(size_t first, size_t count) const {
   return values;
 }
 
-std::vector<Value> Trainer::step(Function& graph, std::vector<Value> batch, double rate, size_t threads) {
-  const PoolScope pooled;
-  const ThreadLimit limit(threads);
-  for (Value& value : values(0, roles_.size())) batch.push_back(std::move(value));
-  EagerState state = {.threads = threads, .run = {Random(*tensors_[tensors_.size() - kRandom].data<uint64_t>())}};
+class Trainer::Step final : public Carrier {
+ public:
+  Step(std::shared_ptr<Trainer> trainer, double rate) : trainer_(std::move(trainer)), rate_(rate) {}
+
+  RunState& state() { return state_; }
+
+  void supply(const Request&, std::vector<Value>& feeds) override {
+    const PoolScope pooled;
+    for (Value& value : trainer_->values(0, trainer_->roles_.size())) feeds.push_back(std::move(value));
+    state_.random = Random(*trainer_->tensors_[trainer_->tensors_.size() - kRandom].data<uint64_t>());
+  }
+
+  void collect(std::vector<Value>& outputs) override {
+    const PoolScope pooled;
+    std::vector<Value> values = std::move(outputs);
+    outputs = trainer_->update(values, rate_, state_.random);
+  }
+
+ private:
+  std::shared_ptr<Trainer> trainer_;
+  double rate_;
+  RunState state_;
+};
+
+Run Trainer::step(Function& graph, std::vector<Value> batch, double rate, size_t threads) {
   // A node's own stream would be in no checkpoint, and would move on in a step that fails.
   graph.session(threads, false);
-  std::vector<Value> values = graph.run(batch, state, [](size_t) {});
+  const auto step = std::make_shared<Step>(shared_from_this(), rate);
+  return graph.call(std::move(batch), {.threads = threads, .carrier = step, .state = &step->state()});
+}
 
-  const std::span<Value> results = std::span(values).subspan(1, roles_.size());
+std::vector<Value> Trainer::update(std::span<Value> values, double rate, const Random& random) {
+  const std::span<Value> results = values.subspan(1, roles_.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const ValueType type = results[i].type(), expected = ValueType::tensor(dtypes_[i], tensors_[i].shape());
     if (type != expected)
@@ -94,7 +116,7 @@ std::vector<Value> Trainer::step(Function& graph, std::vector<Value> batch, doub
     }
   }
   ++*tensors_[tensors_.size() - kSteps].data<uint64_t>();
-  *tensors_[tensors_.size() - kRandom].data<uint64_t>() = std::bit_cast<uint64_t>(state.run.random);
+  *tensors_[tensors_.size() - kRandom].data<uint64_t>() = std::bit_cast<uint64_t>(random);
   return report;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,7 +11,7 @@
 namespace weft {
 
 // Parameters, and all else that training carries from one step to the next.
-class Trainer {
+class Trainer : public std::enable_shared_from_this<Trainer> {
  public:
   enum class Role : uint8_t {
     kState,  // Not trained: each step's graph gives its next value.
@@ -26,10 +27,12 @@ class Trainer {
   Trainer(const Optimizer& optimizer, std::span<const Variable> variables, std::span<const Value> values,
           uint64_t seed);
 
+  // A run that has yet to be advanced, and that takes the step as it ends. Nothing is written until all that can fail
+  // has passed, so a run that fails or is dropped leaves the trainer as it was.
+  //
   // `graph` takes the batch and then the variables. It gives the loss, each parameter's gradient, the rest of the
-  // variables' next values, and then anything else; this returns [loss, norm of the gradients] and that rest.
-  // Nothing is written until all that can fail has passed, so an error leaves the trainer as it was.
-  std::vector<Value> step(Function& graph, std::vector<Value> batch, double rate, size_t threads);
+  // variables' next values, and then anything else. The run's outputs are [loss, norm of the gradients] and that rest.
+  Run step(Function& graph, std::vector<Value> batch, double rate, size_t threads);
 
   int64_t steps() const { return tensors_[tensors_.size() - kSteps].int_at(0); }
   // Some of the variables, in the types in which they were given. Later steps do not change these.
@@ -40,10 +43,14 @@ class Trainer {
   void restore(const Model& checkpoint);
 
  private:
+  class Step;
+
   // From the end of `tensors_`.
   static constexpr size_t kSteps = 2, kRandom = 1;
 
   void add(const std::string& name, const Tensor& tensor);
+  // Takes the outputs of a step's graph, and returns those of its run.
+  std::vector<Value> update(std::span<Value> values, double rate, const Random& random);
 
   Optimizer optimizer_;
   std::vector<Role> roles_;
