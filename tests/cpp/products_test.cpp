@@ -7,6 +7,7 @@
 #include "core/parallel.h"
 #include "kernels/conv/convolution.h"
 #include "ops/conv/filters.h"
+#include "processors.h"
 #include "support.h"
 
 namespace weft::testing {
@@ -60,11 +61,11 @@ void check_product(Dice& dice, const Shape& shape, const std::vector<double>& su
   }
 }
 
-TEST(Gemm, MatchesPlainLoops) {
+void check_gemm() {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
     const Dim m = dice.pick({0, 1, 1, 2, 3, 4, 5, 6, 7, 13, 37, 263});
-    const Dim n = dice.pick({1, 2, 3, 4, 5, 8, 9, 12, 17, 31, 67, 131});
+    const Dim n = dice.pick({1, 2, 3, 4, 5, 8, 9, 12, 17, 20, 31, 67, 131});
     const Dim k = m * n > 2000 ? dice.pick({1, 29}) : dice.pick({0, 1, 2, 3, 4, 7, 64, 385, 1031});
     SCOPED_TRACE(format("seed {}: {} by {} by {}", seed, m, k, n));
     const Tensor a = dice.floats({m, k + dice.between(0, 1)});
@@ -90,6 +91,8 @@ TEST(Gemm, MatchesPlainLoops) {
     check_product(dice, {m, n}, sums, 1e-4, multiply, true);
   }
 }
+
+TEST(Gemm, MatchesPlainLoops) { on_each_processor(check_gemm); }
 
 // Channels-last images, with the weights as ONNX has them.
 struct Problem {

@@ -1,7 +1,6 @@
 #include "kernels/gemm/gemm_tiles.h"
 
-#include <utility>
-
+#include "kernels/simd/processor.h"
 #include "kernels/simd/simd.h"
 
 namespace weft::kernels {
@@ -9,47 +8,47 @@ namespace {
 
 using namespace simd;
 
-// WebAssembly does not say what it runs on, but x86 alone sets the sign of the NaN that an invalid operation makes.
-TileSet detect_tile_set() noexcept {
-  volatile float zero = 0;
-  return __builtin_signbit(zero / zero) != 0 ? TileSet::kShort : TileSet::kTall;
-}
-
-TileSet tile_set = detect_tile_set();
-
-constexpr size_t kUnrolled = 4;
-
-// Takes `Steps` values of k, and moves the pointers past them. The rows share one panel, or have one each. Unpinned,
-// LLVM would put off the multiplications until it had loaded for all the steps, which spills.
-template <size_t Steps, size_t Rows, size_t Panels, size_t Vectors>
-WEFT_INLINE void add_products(const float* (&a)[Rows / Panels], const float* (&b)[Panels],
-                              f32x4 (&sums)[Rows][Vectors]) {
-  WEFT_UNROLL for (size_t k = 0; k < Steps; ++k) {
-    f32x4 weights[Vectors];
-    f32x4 x;
-    WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
-      WEFT_UNROLL for (size_t j = 0; j < Vectors && i < Panels; ++j) weights[j] =
-          load_in_order(b[i] + 4 * (k * Vectors + j));
-      if (i < Rows / Panels) x = load_splat(a[i] + k);
-      WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) pin(sums[i][j] = madd(x, weights[j], sums[i][j]));
+// Adds the products of `count` values of k, at least one. The rows share one panel, or have one each.
+//
+// The loop's form suits every engine's compiler. It may end after any step, so a step is a basic block (see `fence`).
+// A splat has no offset, since JavaScriptCore would load it through an integer register. Unpinned, LLVM would put off
+// the multiplications until it had loaded for all the steps, which spills.
+template <size_t Rows, size_t Panels, size_t Vectors>
+WEFT_INLINE void add_products(size_t count, const float* (&a)[Rows / Panels], const float* first_panel,
+                              size_t panel_stride, f32x4 (&sums)[Rows][Vectors]) {
+  // Only the tiles that do most of the work are worth the code of a longer loop.
+  constexpr size_t kSteps = Rows * Vectors >= 8 ? 8 : 4;
+  const float* b[Panels];
+  WEFT_UNROLL for (size_t i = 0; i < Panels; ++i) b[i] = first_panel + i * panel_stride;
+  for (;; count -= kSteps) {
+    WEFT_UNROLL for (size_t k = 0; k < kSteps; ++k) {
+      f32x4 weights[Vectors];
+      f32x4 x;
+      WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) {
+        if (i < Panels) {
+          if (i > 0 && fence(b[i], k)) return;
+          WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) weights[j] = load_in_order(b[i] + 4 * (k * Vectors + j));
+        }
+        if (i < Rows / Panels) {
+          x = load_splat(a[i]);
+          pin(++a[i]);
+        }
+        WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) pin(sums[i][j] = madd(x, weights[j], sums[i][j]));
+      }
+      pin(count);
+      if (count == k + 1) [[unlikely]]
+        return;
     }
+    WEFT_UNROLL for (const float*& panel : b) pin(panel += 4 * Vectors * kSteps);
   }
-  WEFT_UNROLL for (const float*& row : a) pin(row += Steps);
-  WEFT_UNROLL for (const float*& panel : b) pin(panel += 4 * Vectors * Steps);
 }
 
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
 template <size_t Rows, size_t Vectors, size_t Panels = 1>
 [[gnu::noinline]] size_t multiply_tiles(const Strip& strip, size_t first) {
-  // Only the tiles that do most of the work are worth the code of a longer loop.
-  constexpr size_t kBatches = Rows * Vectors >= 8 ? 2 : 1;
   // Stores cannot change a copy, so its fields are read once.
   const Strip s = strip;
-  size_t length = s.piece_length * 4 * Vectors;
-  size_t batched = length - s.piece_length % (kBatches * kUnrolled) * 4 * Vectors;
-  pin(length);
-  pin(batched);
   for (; first + Rows <= s.rows; first += Rows) {
     const size_t* c_offsets = s.c_offsets + first;
     const size_t* a_offsets = s.a_offsets + first;
@@ -67,18 +66,13 @@ template <size_t Rows, size_t Vectors, size_t Panels = 1>
       }
     }
 
-    const float* b[Panels];
-    WEFT_UNROLL for (size_t i = 0; i < Panels; ++i) b[i] = s.b + i * s.panel_stride;
+    const float* b = s.b;
     const size_t* piece = s.pieces;
     do {
       const float* a[Rows / Panels];
       WEFT_UNROLL for (size_t i = 0; i < Rows / Panels; ++i) a[i] = s.a + *piece + a_offsets[i];
-      const float* const b_end = b[0] + length;
-      const float* const b_rest = b[0] + batched;
-      while (b[0] != b_rest) {
-        WEFT_UNROLL for (size_t i = 0; i < kBatches; ++i) add_products<kUnrolled>(a, b, sums);
-      }
-      while (b[0] != b_end) add_products<1>(a, b, sums);
+      add_products<Rows, Panels>(s.piece_length, a, b, s.panel_stride, sums);
+      b += s.piece_length * 4 * Vectors;
     } while (++piece != s.pieces + s.piece_count);
 
     if (s.residual != nullptr) {
@@ -109,9 +103,15 @@ void multiply_rows(const Strip& strip) {
   ((row = row + Heights <= strip.rows ? multiply_tiles<Heights, Vectors>(strip, row) : row), ...);
 }
 
+// The sums of a tile must fit in registers. ARM has more, and needs taller tiles to keep its four multipliers busy.
 void multiply_whole_vectors(const Strip& strip) {
-  const bool tall = tile_set == TileSet::kTall;
-  if (strip.columns == 12) return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip);
+  const bool tall = tuned_for == Processor::kArm;
+  if constexpr (kPanelWidth == 16) {
+    if (strip.columns == 16) return tall ? multiply_rows<4, 3, 2, 1>(strip) : multiply_rows<4, 2, 1>(strip);
+    if (strip.columns == 12) return tall ? multiply_rows<3, 3, 2, 1>(strip) : multiply_rows<3, 2, 1>(strip);
+  } else if (strip.columns == 12) {
+    return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip);
+  }
   if (strip.columns == 8) return tall ? multiply_rows<2, 6, 4, 2, 1>(strip) : multiply_rows<2, 4, 2, 1>(strip);
   multiply_rows<1, 6, 1>(strip);
 }
@@ -123,7 +123,7 @@ void multiply_wide(const Strip& strip) {
   Strip parts = strip;
   parts.rows = kWidePanels;
   parts.c_offsets = offsets;
-  multiply_tiles<kWidePanels, 3, kWidePanels>(parts, 0);
+  multiply_tiles<kWidePanels, kPanelVectors, kWidePanels>(parts, 0);
 }
 
 // The columns do not fill their last vector, so the tiles work on a copy that has room.
@@ -157,8 +157,6 @@ void multiply_ragged(const Strip& strip) {
 }
 
 }  // namespace
-
-TileSet use_tile_set(TileSet set) { return std::exchange(tile_set, set); }
 
 void multiply_strip(const Strip& strip) {
   if (strip.columns == kWideStrip) return multiply_wide(strip);

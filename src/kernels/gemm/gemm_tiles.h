@@ -1,15 +1,19 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+
+#include "kernels/simd/simd.h"
 
 // The innermost part of gemm.cpp.
 namespace weft::kernels {
 
-inline constexpr size_t kPanelWidth = 12;
+// A fused multiply-add needs nine sums under way, and a 3x12 tile has them. Without it, a tile needs a register more
+// and twice the instructions, so 2x16 with its fewer splats is faster.
+inline constexpr size_t kPanelWidth = simd::kRelaxed ? 12 : 16;
+inline constexpr size_t kPanelVectors = kPanelWidth / 4;
 
 // Where a panel of packed B begins, or `n` past the last. The last is padded to a multiple of four columns. A panel of
-// four is slow, so one that would end 12, 4 ends 8, 8.
+// four is slow, so it takes four more from the panel before it.
 constexpr size_t panel_start(size_t panel, size_t n) {
   const size_t column = panel * kPanelWidth;
   return column >= n ? n : (panel > 0 && n - column <= 4 ? column - 4 : column);
@@ -22,7 +26,7 @@ inline constexpr size_t kMostDepth = 512;
 inline constexpr size_t kRowMultiple = 6;
 
 // One panel gives a single row too few sums to keep the multipliers busy, so it may take this many at once.
-inline constexpr size_t kWidePanels = 3;
+inline constexpr size_t kWidePanels = 9 / kPanelVectors;
 inline constexpr size_t kWideStrip = kWidePanels * kPanelWidth;
 
 // Some rows of A times one panel of B, over part of K.
@@ -49,11 +53,5 @@ void multiply_strip(const Strip& strip);
 // Their sums depend on how K is cut into strips, each of which may cover kMostDepth.
 constexpr bool is_narrow(size_t n, size_t piece_length) { return n < 4 && piece_length >= 16; }
 void multiply_narrow(const Strip& strip);
-
-// The sums of a tile must fit in registers: 3x12 in the 16 of x86, and 6x12 in the 32 of ARM, which needs that many to
-// keep four multipliers busy. Both give the same bits.
-enum class TileSet : uint8_t { kShort, kTall };
-// Overrides the choice made at start-up, so that tests can run both. Returns the set that was in use.
-TileSet use_tile_set(TileSet set);
 
 }  // namespace weft::kernels

@@ -94,6 +94,24 @@ WEFT_INLINE void pin([[maybe_unused]] T& v) {
 #endif
 }
 
+// A splat from an address that is worked out first. With an offset of its own, JavaScriptCore would load it through an
+// integer register, and V8 would keep a register for that offset.
+template <class T>
+WEFT_INLINE Vector<T> load_splat_at(const T* p) {
+  pin(p);
+  return load_splat(p);
+}
+
+// Always false, but the compilers cannot tell. `if (fence(p, i)) return;` ends a basic block with the sums so far in
+// use. That is for V8's older compiler (Node 20 and 22), which puts all the loads of a block ahead of its arithmetic,
+// and spills them. `moving` is a pointer that the loop advances, and `index` a small number that differs among its
+// fences. No object lies at so low an address.
+WEFT_INLINE bool fence(const void* moving, size_t index) {
+  auto address = reinterpret_cast<uintptr_t>(moving);
+  pin(address);
+  return __builtin_expect(static_cast<long>(address == index + 1), 0) != 0;
+}
+
 // a * b + c, fused if the binary and the processor can.
 WEFT_INLINE f32x4 madd(f32x4 a, f32x4 b, f32x4 c) {
 #ifdef __wasm_relaxed_simd__
