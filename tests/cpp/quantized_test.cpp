@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "kernels/quantized/block_gemm.h"
 #include "kernels/quantized/integer_gemm.h"
+#include "processors.h"
 
 namespace weft::kernels {
 namespace {
@@ -68,24 +69,77 @@ TEST(Quantized, QuantizeAndDequantizeMatchPlainLoops) {
   }
 }
 
-TEST(Quantized, IntegerGemmIsExact) {
-  Random random(3);
-  for (const auto [m, k, n] : {std::array<size_t, 3>{1, 1, 1}, {3, 40, 9}, {4, 8, 8}, {133, 67, 71}}) {
-    const std::vector<uint8_t> a = random_quants(random, m * k, 8);
-    const std::vector<uint8_t> zeros = random_quants(random, n, 8);
-    const Matrix b(random, k, n, 8, 8, true);
-    std::vector<int32_t> c(m * n);
-    const auto read_row = [&](size_t row, int16_t* target) { center(&a[row * k], false, 7, target, k); };
-    integer_gemm(m, k, read_row, b.packed, {{zeros.data(), 1}, true}, {.data = c.data(), .stride = n});
-    for (size_t i = 0; i < m * n; ++i) {
-      int32_t sum = 0;
-      for (size_t j = 0; j < k; ++j) {
-        sum +=
-            (a[i / n * k + j] - 7) * (static_cast<int8_t>(b.quants[j * n + i % n]) - static_cast<int8_t>(zeros[i % n]));
-      }
-      ASSERT_EQ(c[i], sum) << m << "x" << k << "x" << n << " at " << i;
-    }
+// How far the elements of a product lie from their zero point, or from 128 for the weights.
+struct Spread {
+  const char* name;
+  int (*element)(Random&, size_t index);
+  int (*weight)(Random&, size_t index);
+};
+
+template <int kMost>
+int within(Random& random, size_t) {
+  return static_cast<int>(random.next() % (2 * kMost + 1)) - kMost;
+}
+
+template <int kValue>
+int always(Random&, size_t) {
+  return kValue;
+}
+
+int with_outliers(Random& random, size_t i) {
+  return random.next() % 50 == 0 ? within<255>(random, i) : within<9>(random, i);
+}
+int in_bursts(Random& random, size_t i) { return i / 200 % 3 == 0 ? 63 : within<3>(random, i); }
+
+// The sums of the byte product fit int16 for long, for a group or two, or never. Equal elements meet their bound.
+constexpr Spread kSpreads[] = {
+    {"noise", within<255>, within<128>},
+    {"small", within<8>, within<20>},
+    {"outliers", with_outliers, within<128>},
+    {"bursts", in_bursts, always<40>},
+    {"two groups just fit", always<30>, always<34>},
+    {"two groups just overflow", always<32>, always<32>},
+    {"one group just overflows", always<32>, always<64>},
+    {"the most negative", always<-64>, always<-128>},
+    {"the top of the window", always<127>, always<-128>},
+};
+
+void check_integer_gemm(size_t m, size_t k, size_t n, const Spread& spread, uint8_t zero, bool is_signed) {
+  Random random(m + k + zero);
+  const int flip = is_signed ? 128 : 0;
+  std::vector<uint8_t> a(m * k);
+  for (size_t i = 0; i < a.size(); ++i) {
+    a[i] = static_cast<uint8_t>(std::clamp(zero + spread.element(random, i), 0, 255) ^ flip);
   }
+  const std::vector<uint8_t> zeros = random_quants(random, n, 8);
+  Matrix b(random, k, n, 8, 8, true);
+  for (size_t i = 0; i < b.quants.size(); ++i) b.quants[i] = static_cast<uint8_t>(spread.weight(random, i));
+  pack_quants(b.quants.data(), b.layout, b.packed);
+  std::vector<uint32_t> starts(m);
+  for (size_t i = 0; i < m; ++i) starts[i] = static_cast<uint32_t>(i * k);
+  const uint32_t tap = 0;
+  std::vector<int32_t> c(m * n);
+  integer_gemm({a.data(), starts, {&tap, 1}, k, static_cast<uint8_t>(zero ^ flip), is_signed}, b.packed,
+               {{zeros.data(), 1}, true}, {.data = c.data(), .stride = n});
+  for (size_t i = 0; i < m * n; ++i) {
+    int32_t sum = 0;
+    for (size_t j = 0; j < k; ++j) {
+      const int weight = static_cast<int8_t>(b.quants[j * n + i % n]) - static_cast<int8_t>(zeros[i % n]);
+      sum += ((a[i / n * k + j] ^ flip) - zero) * weight;
+    }
+    ASSERT_EQ(c[i], sum) << spread.name << ", " << m << "x" << k << "x" << n << ", zero " << int{zero} << ", at " << i;
+  }
+}
+
+TEST(Quantized, IntegerGemmIsExact) {
+  on_each_processor([] {
+    for (const auto [m, k, n] :
+         {std::array<size_t, 3>{1, 1, 1}, {3, 40, 9}, {4, 8, 8}, {5, 3, 2}, {133, 27, 3}, {6, 331, 11}, {4, 33, 71}}) {
+      for (const Spread& spread : kSpreads) {
+        for (const uint8_t zero : {0, 7, 100, 255}) check_integer_gemm(m, k, n, spread, zero, zero % 2 == 1);
+      }
+    }
+  });
 }
 
 TEST(Quantized, DepthwiseIsExact) {

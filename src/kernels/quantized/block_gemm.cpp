@@ -147,9 +147,12 @@ WEFT_INLINE void add_half_group(const uint32_t*& tile, const uint32_t*& panel, u
     WEFT_UNROLL for (size_t step = 0; step < kMaxGroup / 8; ++step) {
       const u32x4 quants[2] = {load_in_order(panel + step * kPanelColumns),
                                load_in_order(panel + step * kPanelColumns + 4)};
-      WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) add_bytes(sums[row], load_splat(tile + row), quants);
-      pin(tile += kTileRows);
+      WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
+        add_bytes(sums[row], load_splat_at(tile + step * kTileRows + row), quants);
+      }
+      if (fence(panel, step)) return;
     }
+    pin(tile += kMaxGroup / 8 * kTileRows);
     pin(panel += kMaxGroup / 8 * kPanelColumns);
   } else {
     add_steps<kMaxGroup / 4>(tile, panel, sums);

@@ -109,4 +109,9 @@ void spread_panel(const uint32_t* words, size_t count, size_t bits, u32x4 left_z
   return bits == 8 ? spread<8>(words, count, zeros, steps) : spread<2>(words, count, zeros, steps);
 }
 
+void spread_centered(const PackedQuants& b, const ZeroPoints& zeros, size_t panel, uint32_t* steps) {
+  const auto quants = zeros.of_panel(panel * kPanelColumns, b.columns);
+  spread_panel(b.panel(panel), b.column_words(), 8, load(quants.data()), load(quants.data() + 4), steps);
+}
+
 }  // namespace weft::kernels

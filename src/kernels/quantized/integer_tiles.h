@@ -5,6 +5,7 @@
 
 #include "core/function_ref.h"
 #include "kernels/quantized/packed_quants.h"
+#include "kernels/quantized/zero_points.h"
 #include "kernels/simd/integer.h"
 
 // What the two quantised matrix products share. Both multiply pairs of int16, which is exact on every processor. A
@@ -71,6 +72,9 @@ void finish_tile(uint32_t* tile, size_t steps);
 void spread_panel(const uint32_t* words, size_t count, size_t bits, simd::u32x4 left_zeros, simd::u32x4 right_zeros,
                   uint32_t* steps);
 
+// The same for a whole panel of 8 bits.
+void spread_centered(const PackedQuants& b, const ZeroPoints& zeros, size_t panel, uint32_t* steps);
+
 // Starts the sums of a finished tile and a spread panel, from the terms that follow their `steps`.
 WEFT_INLINE void start_sums(const uint32_t* tile, const uint32_t* panel, size_t steps,
                             simd::u32x4 (&sums)[kTileRows][2]) {
@@ -94,19 +98,17 @@ WEFT_INLINE void add_steps(const uint32_t*& tile, const uint32_t*& panel, simd::
     const uint32_t* b = panel + step * kPanelColumns;
     const u32x4 left[2] = {load_in_order(b), load_in_order(b + kPanelColumns)};
     const u32x4 to_right[2] = {load_in_order(b + 4), load_in_order(b + kPanelColumns + 4)};
-    // V8 spends an instruction or a register on each offset that a splat has, so all steps use the same four.
-    const uint32_t* second = tile + kTileRows;
-    pin(second);
     WEFT_UNROLL for (size_t row = 0; row < kTileRows; ++row) {
-      u32x4 x = add_halves(load_splat(tile + row), left[1]);
-      u32x4 y = add_halves(load_splat(second + row), left[0]);
+      u32x4 x = add_halves(load_splat_at(tile + step * kTileRows + row), left[1]);
+      u32x4 y = add_halves(load_splat_at(tile + (step + 1) * kTileRows + row), left[0]);
       pin(x);
       pin(y);
       pin(sums[row][0] += dot_pairs(x, y));
       pin(sums[row][1] += dot_pairs(add_halves(x, to_right[1]), add_halves(y, to_right[0])));
+      if (fence(panel, step * kTileRows + row)) return;
     }
-    pin(tile = second + kTileRows);
   }
+  pin(tile += kSteps * kTileRows);
   pin(panel += kSteps * kPanelColumns);
 }
 

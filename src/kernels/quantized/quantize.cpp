@@ -69,15 +69,18 @@ void dequantize(const uint8_t* x, bool is_signed, float* y, size_t count, const 
   const bool per_element = affine.per_element;
   f32x4 scale = splat(*scales);
   f32x4 zero = splat(*zeros + shift);
+  const u16x8 flips = splat(flip);
   size_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    if (per_element) {
-      scale = load(scales + i);
-      zero = load(zeros + i) + shift;
+  for (; i + 8 <= count; i += 8) {
+    const auto quants = as<i16x8>(load_widened(x + i) ^ flips);
+    const i32x4 halves[2] = {widen_low(quants), widen_high(quants)};
+    WEFT_UNROLL for (size_t half = 0; half < 2; ++half) {
+      if (per_element) {
+        scale = load(scales + i + 4 * half);
+        zero = load(zeros + i + 4 * half) + shift;
+      }
+      store(y + i + 4 * half, (to_float(halves[half]) - zero) * scale);
     }
-    Vector<uint8_t, 4> bytes;
-    std::memcpy(&bytes, x + i, sizeof bytes);
-    store(y + i, (to_float(__builtin_convertvector(bytes, i32x4) ^ int32_t{flip}) - zero) * scale);
   }
   for (; i < count; ++i) {
     const size_t parameter = per_element ? i : 0;

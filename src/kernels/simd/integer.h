@@ -31,6 +31,13 @@ WEFT_INLINE u16x8 load_widened(const uint8_t* p) {
   return __builtin_convertvector(v, u16x8);
 }
 
+WEFT_INLINE i32x4 widen_low(i16x8 v) {
+  return __builtin_convertvector(__builtin_shufflevector(v, v, 0, 1, 2, 3), i32x4);
+}
+WEFT_INLINE i32x4 widen_high(i16x8 v) {
+  return __builtin_convertvector(__builtin_shufflevector(v, v, 4, 5, 6, 7), i32x4);
+}
+
 // Each lane holds two int16. Gives the sum of their two products, unsigned so that sums of these may wrap.
 WEFT_INLINE u32x4 dot_pairs(u32x4 a, u32x4 b) {
 #ifdef __wasm_simd128__
@@ -57,6 +64,35 @@ WEFT_INLINE i32x4 add_pairs(u32x4 v) {
   return as<i32x4>(wasm_i32x4_extadd_pairwise_i16x8(as<v128_t>(v)));
 #else
   return (as<i32x4>(v << 16) >> 16) + (as<i32x4>(v) >> 16);
+#endif
+}
+
+// Adds the four products of int8 in each lane to `sums`. The bytes of `b` must be in 0..127. One instruction on ARM.
+WEFT_INLINE u32x4 add_byte_quads(u32x4 a, u32x4 b, u32x4 sums) {
+#ifdef __wasm_relaxed_simd__
+  return as<u32x4>(wasm_i32x4_relaxed_dot_i8x16_i7x16_add(as<v128_t>(a), as<v128_t>(b), as<v128_t>(sums)));
+#else
+  return sums + as<u32x4>(add_pairs(as<u32x4>(dot_byte_pairs(a, b))));
+#endif
+}
+
+// Half of each magnitude, rounded up.
+WEFT_INLINE u8x16 half_magnitudes(i8x16 v) {
+#ifdef __wasm_simd128__
+  return as<u8x16>(wasm_u8x16_avgr(wasm_i8x16_abs(as<v128_t>(v)), v128_t{}));
+#else
+  return (select(v < 0, u8x16{} - as<u8x16>(v), as<u8x16>(v)) + 1) >> 1;
+#endif
+}
+
+// Bit i is set if byte i is negative.
+WEFT_INLINE uint32_t sign_bits(i8x16 v) {
+#ifdef __wasm_simd128__
+  return wasm_i8x16_bitmask(as<v128_t>(v));
+#else
+  uint32_t bits = 0;
+  for (size_t i = 0; i < sizeof v; ++i) bits |= (v[i] < 0 ? 1U : 0U) << i;
+  return bits;
 #endif
 }
 

@@ -1,4 +1,4 @@
-// Convolutions of 8-bit integers. They work on a padded, channels-last copy of the image with its zero point taken off.
+// Convolutions of 8-bit integers. They work on a padded, channels-last image.
 #include <cstring>
 
 #include "core/parallel.h"
@@ -65,18 +65,19 @@ void pack_conv(PackContext& ctx, const Roles& roles) {
   if (w != nullptr && w->count() > 0) ctx.set_packed(pack_filters(ctx, *w), {roles.b});
 }
 
-// int16 [N, padded..., C], with room to overrun.
-Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool channels_last) {
+// [N, padded..., C]. A `centered` image is int16 less the zero point, with room to overrun.
+Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool channels_last, bool centered) {
   const Tensor source = channels_last ? x : to_channels_last(x);
   Shape shape = source.shape();
   const size_t axes = window.input.rank();
   for (size_t i = 0; i < axes; ++i) {
     shape[i + 1] = checked_add(shape[i + 1], checked_add(window.pads_begin[i], window.pads_end[i]));
   }
-  const Tensor storage(DType::kInt16, {checked_add(shape.product(), kernels::kOverrun)});
+  const bool padded = shape != source.shape();
+  if (!padded && !centered) return source;
+  const Tensor storage(centered ? DType::kInt16 : x.dtype(), {checked_add(shape.product(), kernels::kOverrun)});
   Tensor image = storage.view(shape);
-  const bool padded = image.count() != x.count();
-  if (padded) std::memset(image.data(), 0, image.bytes());
+  if (padded) std::memset(image.data(), centered ? 0 : zero, image.bytes());
   if (x.count() == 0) return image;
 
   // A line is the pixels along the last spatial axis.
@@ -90,25 +91,16 @@ Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool ch
       for (size_t axis = axes - 1; axis > 0; rest /= source.size(static_cast<int64_t>(axis--))) {
         offset += (rest % source.size(static_cast<int64_t>(axis)) + window.pads_begin[axis - 1]) * strides[axis];
       }
-      kernels::center(source.data<uint8_t>() + i * line, is_signed, zero,
-                      image.data<int16_t>() + offset + rest * strides[0], line);
+      offset += rest * strides[0];
+      const uint8_t* bytes = source.data<uint8_t>() + i * line;
+      if (centered) {
+        kernels::center(bytes, is_signed, zero, image.data<int16_t>() + offset, line);
+      } else {
+        std::memcpy(image.data() + offset, bytes, line);
+      }
     }
   });
   return image;
-}
-
-// The offset of each point of a grid, in row-major order, whose axes have these strides times these steps.
-Tensor grid_offsets(const Shape& sizes, const Shape& steps, const Shape& strides) {
-  Tensor offsets(DType::kUint32, sizes);
-  auto* data = offsets.data<uint32_t>();
-  if (offsets.count() > 0) data[0] = 0;
-  size_t done = 1;
-  for (size_t axis = sizes.rank(); axis-- > 0 && offsets.count() > 0; done *= static_cast<size_t>(sizes[axis])) {
-    const uint32_t stride = static_cast<uint32_t>(steps[axis]) * static_cast<uint32_t>(strides[axis]);
-    for (size_t i = done, end = done * static_cast<size_t>(sizes[axis]); i < end; ++i)
-      data[i] = data[i - done] + stride;
-  }
-  return offsets;
 }
 
 template <class T>
@@ -127,20 +119,26 @@ void run_conv(RunContext& ctx, const Roles& roles) {
 
   const bool channels_last = is_channels_last(ctx);
   const Window window = resolve_window(ctx, spatial_dims(x.shape(), channels_last), w.shape().slice(2));
-  const Tensor image = padded_image(x, per_filter<uint8_t>(ctx, roles.a_zero, 0).at(0), window, channels_last);
+  const uint8_t zero = per_filter<uint8_t>(ctx, roles.a_zero, 0).at(0);
+  const Tensor image = padded_image(x, zero, window, channels_last, filters->depthwise);
   const Shape strides = image.shape().strides();
   Shape positions = window.output;
   Shape steps = window.strides;
   positions.insert(0, x.shape()[0]);
   steps.insert(0, 1);
   const Tensor pixels = grid_offsets(positions, steps, strides);
-  const Tensor taps = grid_offsets(window.kernel, window.dilations, strides.slice(1));
+  // The taps along the last axis are one piece if they lie side by side.
+  const size_t channels = w.size(1);
+  Shape pieces = window.kernel;
+  const bool joins_taps = channels == image.size(-1) && window.dilations.dim(-1) == 1;
+  const size_t piece_length = joins_taps ? channels * pieces.size(-1) : channels;
+  if (joins_taps) pieces[pieces.rank() - 1] = 1;
+  const Tensor taps = grid_offsets(pieces, window.dilations, strides.slice(1));
 
   Tensor y(ctx.output_type(0).dtype, image_shape(x.shape()[0], w.shape()[0], window.output, true));
   kernels::IntegerOutput output = integer_output(ctx, roles, y);
   output.stride = w.size(0);
   output.scale = per_filter<float>(ctx, roles.a_scale, 0).at(0, 1);
-  const size_t channels = w.size(1);
   const size_t columns = filters->matrix(0).columns;
   for (size_t group = 0, first = 0; first < w.size(0); ++group, first += columns) {
     output.data = y.data() + first * width_of(y.dtype());
@@ -151,13 +149,17 @@ void run_conv(RunContext& ctx, const Roles& roles) {
       output.bias = per_filter<float>(ctx, roles.bias, first);
     }
     const kernels::ZeroPoints zeros = {per_filter<uint8_t>(ctx, roles.b_zero, first), has_sign(w.dtype())};
-    const kernels::Patches patches = {image.data<int16_t>() + group * channels, pixels.span<uint32_t>(),
-                                      taps.span<uint32_t>()};
-    const auto read_row = [&](size_t row, int16_t* target) { kernels::gather_patch(patches, row, channels, target); };
     if (filters->depthwise) {
-      kernels::integer_depthwise(patches, filters->matrix(0), zeros, output);
+      kernels::integer_depthwise({image.data<int16_t>(), pixels.span<uint32_t>(), taps.span<uint32_t>()},
+                                 filters->matrix(0), zeros, output);
     } else {
-      kernels::integer_gemm(pixels.count(), taps.count() * channels, read_row, filters->matrix(group), zeros, output);
+      const kernels::Patches patches = {.data = image.data<uint8_t>() + group * channels,
+                                        .pixels = pixels.span<uint32_t>(),
+                                        .taps = taps.span<uint32_t>(),
+                                        .length = piece_length,
+                                        .zero = zero,
+                                        .is_signed = has_sign(x.dtype())};
+      kernels::integer_gemm(patches, filters->matrix(group), zeros, output);
     }
   }
   ctx.set_output(0, channels_last ? y : to_channels_first(y));

@@ -127,10 +127,11 @@ void run_matmul(RunContext& ctx, const Roles& roles) {
   if (own) packed = own.get();
 
   const size_t k = stacks.a.size(-1);
-  const bool a_signed = has_sign(a.dtype());
   kernels::IntegerOutput output = integer_output(ctx, roles, ctx.output(0));
   output.stride = stacks.y.size(-1);
   Walk walk(ctx, roles, stacks);
+  static constexpr uint32_t kWholeRow[] = {0};
+  const Tensor row_starts = grid_offsets({static_cast<Dim>(walk.rows())}, {1}, {static_cast<Dim>(k)});
   do {
     const uint8_t zero =
         roles.quantizes_a ? *dynamic.zero.data<uint8_t>() : walk.parameter<uint8_t>(roles.a_zero, true).at(0);
@@ -143,13 +144,15 @@ void run_matmul(RunContext& ctx, const Roles& roles) {
     } else {
       output.bias = walk.parameter<float>(roles.bias);
     }
-    const uint8_t* rows = a.data<uint8_t>() + walk.offset(stacks.a);
-    const auto read_row = [&](size_t row, int16_t* target) {
-      kernels::center(rows + row * k, a_signed, zero, target, k);
-    };
+    const kernels::Patches rows = {.data = a.data<uint8_t>() + walk.offset(stacks.a),
+                                   .pixels = row_starts.span<uint32_t>(),
+                                   .taps = kWholeRow,
+                                   .length = k,
+                                   .zero = zero,
+                                   .is_signed = has_sign(a.dtype())};
     Shape matrices = stacks.b;
     matrices[matrices.rank() - 2] = matrices[matrices.rank() - 1] = 1;
-    kernels::integer_gemm(walk.rows(), k, read_row, packed->matrix(walk.offset(matrices)),
+    kernels::integer_gemm(rows, packed->matrix(walk.offset(matrices)),
                           {walk.parameter<uint8_t>(roles.b_zero), has_sign(b.dtype())}, output);
     output.data =
         static_cast<std::byte*>(output.data) + walk.rows() * output.stride * width_of(ctx.output_type(0).dtype);

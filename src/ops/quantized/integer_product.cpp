@@ -38,4 +38,17 @@ kernels::IntegerOutput integer_output(const RunContext& ctx, const Roles& roles,
   return output;
 }
 
+Tensor grid_offsets(const Shape& sizes, const Shape& steps, const Shape& strides) {
+  Tensor offsets(DType::kUint32, sizes);
+  auto* data = offsets.data<uint32_t>();
+  if (offsets.count() > 0) data[0] = 0;
+  size_t done = 1;
+  for (size_t axis = sizes.rank(); axis-- > 0 && offsets.count() > 0; done *= static_cast<size_t>(sizes[axis])) {
+    const uint32_t stride = static_cast<uint32_t>(steps[axis]) * static_cast<uint32_t>(strides[axis]);
+    for (size_t i = done, end = done * static_cast<size_t>(sizes[axis]); i < end; ++i)
+      data[i] = data[i - done] + stride;
+  }
+  return offsets;
+}
+
 }  // namespace weft

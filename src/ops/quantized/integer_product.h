@@ -33,4 +33,7 @@ DType check_roles(const InferContext& ctx, const Roles& roles);
 // Describes `y`, but for its stride and what may vary by row or column: A's scale, B's scale and the bias.
 kernels::IntegerOutput integer_output(const RunContext& ctx, const Roles& roles, Tensor& y);
 
+// The offset of each point of a grid, in row-major order, whose axes have these strides times these steps.
+Tensor grid_offsets(const Shape& sizes, const Shape& steps, const Shape& strides);
+
 }  // namespace weft
