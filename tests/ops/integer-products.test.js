@@ -1,3 +1,4 @@
+import { activations, SPREADS } from '../support/activations.js';
 import { float, operatorModel, tensorOf } from '../support/onnx.js';
 import { checkOp, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
@@ -144,6 +145,22 @@ describe.each(TYPES)('scaled products of %s and %s', (aType, bType) => {
     await checkOp('ConvInteger', [x, w, xZero, wZero], attrs);
     const inputs = [x, xScale, xZero, w, wScale, wZero, ...y, random.tensor([wShape[0]], 'int32')];
     await checkOp('QLinearConv', inputs.with(4, scales([wShape[0]])), attrs, { constants: [3, 4, 5, 8] });
+  });
+});
+
+// onnxruntime's products of two uint8 are exact on every processor.
+describe.each(Object.keys(SPREADS))('activations that are %s', (spread) => {
+  test.each([0, 9, 131, 255])('around a zero point of %d', async (zero) => {
+    const zeros = [tensorOf([zero], [], 'uint8'), tensorOf([117], [], 'uint8')];
+    for (const range of [{ min: 100, max: 150 }, {}]) {
+      const check = (op, xShape, wShape, attrs) => {
+        const inputs = [activations(random, xShape, spread, zero), random.tensor(wShape, 'uint8', range), ...zeros];
+        return checkOp(op, inputs, attrs, { constants: [1] });
+      };
+      await check('MatMulInteger', [134, 421], [421, 75]);
+      await check('ConvInteger', [1, 3, 9, 8], [10, 3, 3, 3], { pads: [1, 0, 2, 1] });
+      await check('ConvInteger', [2, 40, 6, 5], [18, 20, 3, 2], { group: 2, dilations: [1, 2] });
+    }
   });
 });
 
