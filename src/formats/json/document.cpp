@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <iterator>
 #include <limits>
+#include <map>
 #include <utility>
 
 #define JSON_NO_IO
@@ -171,12 +172,10 @@ Json unquoted(const Json& json) {
           .integer = static_cast<int64_t>(sign == 1 ? 0 - magnitude : magnitude)};
 }
 
-// The library's public way to print a number is dump(), which needs its whole tree and serialiser, once for float and
-// once for double. std::to_chars brings large tables and picks other digits, which would change saved files.
+// Few digits that read back as the same T. std::to_chars would bring 50 KB of tables, even gzipped.
 template <class T>
 void append_digits(std::string& out, T value) {
-  char digits[40];
-  out.append(digits, nlohmann::detail::to_chars(digits, digits + sizeof digits, value));
+  out += nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, T>(value).dump();
 }
 
 }  // namespace

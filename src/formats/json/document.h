@@ -8,8 +8,8 @@
 
 #include "core/error.h"
 
-// JSON text. document.cpp is the one file that instantiates nlohmann/json, and only its parser and number printer: its
-// own tree would add tens of kilobytes, and knows no line numbers.
+// JSON text. document.cpp is the one file that instantiates nlohmann/json, to parse and to print numbers. The
+// library's own tree is not used for documents, since it knows no line numbers.
 namespace weft {
 
 // A parsed value. Each accessor throws kInvalidModel, with the line and the key, for a value of another kind.
