@@ -1,5 +1,5 @@
 // Downloads models from the Hugging Face hub into the cache, with a progress bar.
-// The hub's own client needs an ETag on the answer to a range request, which some mirrors leave out.
+// Each download of the hub's own client needs an ETag or the hub's API, and a plain mirror of files has neither.
 import { createWriteStream, mkdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
