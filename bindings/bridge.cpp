@@ -1,11 +1,12 @@
 #include "bridge.h"
 
 #include <new>
-#include <stdexcept>
 #include <unordered_map>
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "formats/json/graph_json.h"
+#include "session/names.h"
 
 namespace weft::bindings {
 namespace {
@@ -26,14 +27,7 @@ Error& last_error() {
   return error;
 }
 
-val last_failure() {
-  const Error& error = last_error();
-  return Record()
-      .set("code", text_to_js(error_code_name(error.code)))
-      .set("message", text_to_js(error.message))
-      .set("node", text_to_js(error.node));
-}
-
+val last_failure() { return describe_error(last_error()); }
 double mailbox_address() { return address_of(&mailbox); }
 double abort_flag_address() { return address_of(&abort_flag()); }
 double live_bytes() { return static_cast<double>(memory_stats().live_bytes); }
@@ -73,19 +67,12 @@ void release_object(Handle handle) { objects().erase(handle); }
 void record_failure() noexcept {
   mailbox.failed = 1;
   value_stack().clear();
-  try {
-    throw;
-  } catch (Error& error) {
-    last_error() = std::move(error);
-  } catch (const std::bad_alloc&) {
-    drain_pool();
-    last_error() = Error(ErrorCode::kOutOfMemory, {});  // JavaScript words it.
-  } catch (const std::length_error&) {
-    last_error() = Error(ErrorCode::kLimit, "too large");
-  } catch (const std::exception& error) {
-    last_error() = Error(ErrorCode::kEngineFailed, error.what());
-  }
+  last_error() = error_in_flight();
+  if (last_error().code == ErrorCode::kOutOfMemory) drain_pool();
 }
+
+val to_js(std::string_view name) { return text_to_js(readable_name(name)); }
+val to_js(const ValueType& type) { return json_to_js(type_to_json(type)); }
 
 EMSCRIPTEN_BINDINGS(bridge) {
   bind<last_failure>("lastFailure");

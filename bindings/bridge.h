@@ -1,14 +1,12 @@
 #pragma once
 
-#include <emscripten/bind.h>
-
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "convert.h"
 #include "core/value.h"
+#include "guard.h"
 
 // What all bound functions share; web/engine/native.ts is the other side. JavaScript holds objects by number, passes
 // tensors through a stack, and everything else as arguments and named fields.
@@ -29,8 +27,6 @@ struct Mailbox {
 };
 
 extern Mailbox mailbox;
-
-inline double address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 // Values on their way in or out, the next one last.
 std::vector<Value>& value_stack();
@@ -61,45 +57,6 @@ T& get(Handle handle) {
 template <class T>
 std::shared_ptr<T> share(Handle handle) {
   return std::static_pointer_cast<T>(find_object(handle, &type_tag<T>));
-}
-
-// Records the exception in flight, and empties the stack.
-void record_failure() noexcept;
-
-// Numbers cross as they are, and all else as a `val`; convert.h says why.
-template <class T>
-using Crossing = std::conditional_t<std::is_arithmetic_v<T> || std::is_void_v<T>, T, val>;
-
-template <class T>
-T argument(const Crossing<T>& given) {
-  if constexpr (std::is_arithmetic_v<T>) {
-    return given;
-  } else {
-    return from_js<T>(given);
-  }
-}
-
-// No exception may leave for JavaScript: that would skip the restoring of the stack pointer.
-template <auto Function>
-struct Guarded;
-
-template <class Result, class... Args, Result (*Function)(Args...)>
-struct Guarded<Function> {
-  static_assert(std::is_same_v<Result, Crossing<Result>>, "convert the result inside the guard, with to_js");
-
-  static Result call(Crossing<std::remove_cvref_t<Args>>... args) noexcept {
-    try {
-      return Function(argument<std::remove_cvref_t<Args>>(args)...);
-    } catch (...) {
-      record_failure();
-      return Result();
-    }
-  }
-};
-
-template <auto Function>
-void bind(const char* name) {
-  emscripten::function(name, &Guarded<Function>::call);
 }
 
 }  // namespace weft::bindings

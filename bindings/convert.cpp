@@ -2,10 +2,8 @@
 
 #include <new>
 
-#include "bridge.h"
 #include "core/error.h"
-#include "formats/json/graph_json.h"
-#include "session/names.h"
+#include "guard.h"
 
 namespace weft::bindings {
 namespace {
@@ -53,9 +51,6 @@ val text_to_js(std::string_view text) {
 }
 
 val json_to_js(std::string_view json) { return val::global("JSON").call<val>("parse", text_to_js(json)); }
-
-val to_js(std::string_view name) { return text_to_js(readable_name(name)); }
-val to_js(const ValueType& type) { return json_to_js(type_to_json(type)); }
 
 Record& Record::set_field(const char* name, const val& value) {
   object_.set(name, value);

@@ -20,6 +20,8 @@ namespace weft::bindings {
 
 using emscripten::val;
 
+inline double address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
 // These two throw kInvalidInput for a value of another type. A Uint8Array counts as a string of its bytes.
 double number_from_js(const val& number);
 std::string text_from_js(const val& text);
@@ -82,6 +84,7 @@ val text_to_js(std::string_view text);
 val json_to_js(std::string_view json);
 
 inline val to_js(val value) { return value; }
+// Only the engine has names and types: bridge.cpp defines these.
 val to_js(std::string_view name);
 inline val to_js(const char* name) { return to_js(std::string_view(name)); }
 val to_js(const ValueType& type);

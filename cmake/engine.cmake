@@ -33,19 +33,24 @@ add_library(pool_single OBJECT src/core/parallel.cpp)
 add_library(pool_threads OBJECT src/core/parallel.cpp)
 target_compile_definitions(pool_threads PRIVATE WEFT_THREADS)
 
-# Links `host`/`name`.js and .wasm. At -O1 Emscripten leaves the module to scripts/build.mjs, which runs wasm-opt, and
-# does not rename imports, so one script of each host serves both the relaxed and the plain binary.
+# The planner's too. At -O1 Emscripten leaves the module to scripts/build.mjs, which runs wasm-opt, and does not rename
+# imports, so one script of each host serves both the relaxed and the plain binary.
+set(embind_link_options
+  -O1 -msimd128 -fwasm-exceptions --no-entry --profiling-funcs
+  -sMODULARIZE -sEXPORT_ES6 -sEMBIND_AOT -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0 -sASSERTIONS=0
+  -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH)
+
+# Links `host`/`name`.js and .wasm.
 function(weft_add_engine host name)
   string(REGEX MATCH "relaxed|plain" simd ${name})
   set(target ${host}-${name})
   add_executable(${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${host})
-  target_link_libraries(${target} PRIVATE ${common} bindings kernels_${simd} embind)
+  # The bindings come first, so that they get the first slots of the function table. Embind looks each call up in an
+  # array by that slot, and V8 makes a slow dictionary of an array whose first entry is past 1024.
+  target_link_libraries(${target} PRIVATE bindings ${common} kernels_${simd} embind)
   target_link_options(${target} PRIVATE
-    -O1 -msimd128 -fwasm-exceptions --no-entry --profiling-funcs
-    -sMODULARIZE -sEXPORT_ES6 -sEMBIND_AOT -sDYNAMIC_EXECUTION=0 -sFILESYSTEM=0 -sASSERTIONS=0
-    -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB
-    -sSTACK_SIZE=1MB
+    ${embind_link_options} -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB
     "-sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,mainScriptUrlOrBlob,printErr")
   if(host STREQUAL "node")
     target_link_options(${target} PRIVATE -sENVIRONMENT=node)

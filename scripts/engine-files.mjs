@@ -1,5 +1,5 @@
 // Turns what Emscripten linked into dist/engine: four binaries, a script for each host with and without threads,
-// and the planner.
+// and the planner with its script.
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -71,25 +71,24 @@ async function writeScript(name, text) {
 }
 
 /**
- * Emscripten has no setting for any of the three patches here.
  * @param {string} folder
  * @param {'node' | 'web'} host
  * @param {string} binary
  */
 async function installScript(folder, host, binary) {
   const threads = binary.endsWith('threads');
-  const name = threads ? `${host}-threads.js` : `${host}.js`;
+  // Node's threaded script starts its pool from itself, so it keeps the name under which it was linked.
+  const name = !threads ? `${host}.js` : host === 'node' ? `${binary}.js` : 'web-threads.js';
   let text = readFileSync(join(folder, host, `${binary}.js`), 'utf8');
   if (threads && host === 'web') {
-    // Emscripten's script starts each pool thread from itself, a cycle on which Turbopack hangs. So the threads, which
-    // start no others, get a copy without that reference.
+    // Emscripten's script starts each pool thread from itself, a cycle on which Turbopack hangs, and no setting removes
+    // that reference. So the threads, which start no others, get a copy without it.
     const self = `new URL("${binary}.js", import.meta.url)`;
     await writeScript('web-pool.js', replaceAll(text, self, 'null'));
     text = replaceAll(text, self, 'new URL("./web-pool.js", import.meta.url)');
   }
-  // Linking under the script's own name would also rename the binary that it refers to, which bundlers look for.
-  if (threads && host === 'node') text = replaceAll(text, `${binary}.js`, name);
   // A pool thread must not inherit flags such as --input-type or --import, which would stop it or run user code in it.
+  // No setting of Emscripten's adds to a worker's options.
   if (threads && host === 'node')
     text = replaceAll(text, '"workerData": "em-pthread"', `workerData: 'em-pthread', execArgv: []`);
   await writeScript(name, text);
@@ -106,6 +105,7 @@ export async function installEngines(toolchain, folder, binaries, dev) {
   for (const binary of [...binaries, PLANNER]) {
     const file = dev ? join(folder, 'node', `${binary}.wasm`) : await optimise(toolchain, folder, binary);
     copyFileSync(file, join(target, `${binary}.wasm`));
+    if (binary === PLANNER) await writeScript('planner.js', readFileSync(join(folder, 'node', 'planner.js'), 'utf8'));
     if (!binary.startsWith('relaxed')) continue;
     await installScript(folder, 'node', binary);
     if (!dev) await installScript(folder, 'web', binary);

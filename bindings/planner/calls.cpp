@@ -1,191 +1,159 @@
-// The exports of planner.wasm, whose other side is web/pipeline/planner.ts. An instance answers one request, so it
-// needs no handles, and none of Emscripten's script.
-#include <emscripten/emscripten.h>
+// The functions of planner.wasm, whose other side is web/pipeline/planner.ts. An instance answers one call, so it needs
+// no handles.
+#include <algorithm>
+#include <optional>
 
-#include <new>
-
-#include "core/error.h"
+#include "../guard.h"
 #include "partition/analysis.h"
 #include "partition/isomorphism.h"
 #include "partition/profile_text.h"
 #include "partition/transforms.h"
-#include "wire.h"
+#include "records.h"
 
 namespace weft::bindings {
 namespace {
 
 using namespace partition;
 
-std::string buffer;  // The request, a line of JSON and then any file's bytes; afterwards the answer.
+std::optional<Error> failure;
+
+val last_failure() { return failure ? describe_error(*failure) : val::undefined(); }
 
 // A graph without a cycle.
 struct Subject {
-  explicit Subject(const Json& json) : graph(read_graph(json)), links(graph), order(topological_order(graph, links)) {}
+  explicit Subject(const Fields& given)
+      : graph(read_graph(given)), ids(graph), links(graph), order(topological_order(graph, links)) {}
 
   template <class Test>
-  Json ids_where(Test test) const {
+  val ids_where(Test test) const {
     NodeList nodes = order;
     std::erase_if(nodes, [&](uint32_t node) { return !test(node); });
-    return to_json(graph, nodes);
+    return ids.of(nodes);
   }
 
-  Json by_id(const std::vector<uint32_t>& values) const {
-    Json result = Json::object();
-    for (const uint32_t node : order) result[graph.nodes[node].id] = values[node];
-    return result;
+  val in_order(const std::vector<uint32_t>& values) const {
+    return list_to_js(order, [&](uint32_t node) { return values[node]; });
   }
 
   CostGraph graph;
+  NodeIds ids;
   Adjacency links;
   NodeList order;
 };
 
-Json structure(const Json& request) {
-  const Subject s(request.at("graph"));
-  return {{"order", to_json(s.graph, s.order)},
-          {"sources", s.ids_where([&](uint32_t node) { return s.links.producers[node].empty(); })},
-          {"sinks", s.ids_where([&](uint32_t node) { return s.links.consumers[node].empty(); })},
-          {"depths", s.by_id(depths(s.links, s.order))},
-          {"heights", s.by_id(heights(s.links, s.order))},
-          {"seriesParallel", is_series_parallel(s.links)}};
+val parse(const std::string& text) { return describe_graph(parse_profile(text)); }
+val format_profile(const Fields& graph) { return text_to_js(write_profile(read_graph(graph))); }
+val flatten_graph(const Fields& graph) { return describe_graph(flatten(read_graph(graph))); }
+val compress(const Fields& graph) { return describe_graph(compress_branches(read_graph(graph))); }
+
+val structure(const Fields& graph) {
+  const Subject s(graph);
+  return Record()
+      .set("order", s.ids.of(s.order))
+      .set("sources", s.ids_where([&](uint32_t node) { return s.links.producers[node].empty(); }))
+      .set("sinks", s.ids_where([&](uint32_t node) { return s.links.consumers[node].empty(); }))
+      .set("depths", s.in_order(depths(s.links, s.order)))
+      .set("heights", s.in_order(heights(s.links, s.order)))
+      .set("seriesParallel", is_series_parallel(s.links));
 }
 
-Json relatives(const Json& request) {
-  const Subject s(request.at("graph"));
-  const std::vector<NodeList>& neighbours = request.at("upstream").get<bool>() ? s.links.producers : s.links.consumers;
-  const NodeList& nearest = neighbours[request.at("node").get<uint32_t>()];
-  if (request.at("direct").get<bool>())
+val relatives(const Fields& graph, const Fields& request) {
+  const Subject s(graph);
+  const std::vector<NodeList>& neighbours = request.get<bool>("upstream") ? s.links.producers : s.links.consumers;
+  const NodeList& nearest = neighbours[request.get<uint32_t>("node")];
+  if (request.get<bool>("direct"))
     return s.ids_where([&](uint32_t node) { return std::binary_search(nearest.begin(), nearest.end(), node); });
   const std::vector<bool> reached = reachable(neighbours, nearest);
   return s.ids_where([&](uint32_t node) { return reached[node]; });
 }
 
-Json total_costs(const Json& request) {
-  const Totals sum = totals(read_graph(request.at("graph")));
-  return {{"forwardMs", sum.forward_ms},
-          {"backwardMs", sum.backward_ms},
-          {"activationBytes", sum.activation_bytes},
-          {"parameterBytes", sum.parameter_bytes}};
+val total_costs(const Fields& graph) {
+  const Totals sum = totals(read_graph(graph));
+  return Record()
+      .set("forwardMs", sum.forward_ms)
+      .set("backwardMs", sum.backward_ms)
+      .set("activationBytes", sum.activation_bytes)
+      .set("parameterBytes", sum.parameter_bytes);
 }
 
-Json compare_totals(const Json& request) {
-  check_totals(read_graph(request.at("graph")), read_graph(request.at("other")));
-  return {};
+void compare_totals(const Fields& before, const Fields& after) { check_totals(read_graph(before), read_graph(after)); }
+
+bool isomorphic(const Fields& a, const Fields& b, Likeness likeness) {
+  return is_isomorphic(read_graph(a), read_graph(b), likeness);
 }
 
-Json isomorphic(const Json& request) {
-  return is_isomorphic(read_graph(request.at("graph")), read_graph(request.at("other")),
-                       static_cast<Likeness>(request.at("likeness").get<int>()));
-}
-
-Json list_cuts(const Json& request) {
-  const CostGraph graph = read_graph(request.at("graph"));
-  const PartitionOptions options = read_options(request.at("options"));
+val list_cuts(const Fields& given, const Fields& settings) {
+  const CostGraph graph = read_graph(given);
+  const PartitionOptions options = read_options(settings);
   const Workload work(graph, options.model);
   const std::optional<Lattice> lattice = all_cuts(work, options.max_cuts);
   if (!lattice) fail(ErrorCode::kLimit, "the graph has too many cuts to list: maxCuts is {}", options.max_cuts);
+  const NodeIds ids(graph);
   std::vector<NodeList> members = antichains(work, *lattice);
   std::vector<double> parameter_bytes(members.size());
-  Json result = Json::array();
+  val cuts = val::array();
   for (uint32_t at = 0; at < members.size(); ++at) {
     const Lattice::Cut& cut = lattice->cuts[at];
     if (at > 0) parameter_bytes[at] = parameter_bytes[cut.parent] + work.nodes[cut.added].load.fixed_bytes;
     for (uint32_t& node : members[at]) node = work.nodes[node].original;
-    Json next = Json::array();
-    for (const Lattice::Step& step : lattice->steps_from(at)) next.push_back(step.to);
-    result.push_back({{"antichain", to_json(graph, members[at])},
-                      {"ms", cut.ms},
-                      {"parameterBytes", parameter_bytes[at]},
-                      {"crossingBytes", cut.crossing_bytes},
-                      {"next", std::move(next)}});
+    const auto target = [](const Lattice::Step& step) { return step.to; };
+    append(cuts, Record()
+                     .set("antichain", ids.of(members[at]))
+                     .set("ms", cut.ms)
+                     .set("parameterBytes", parameter_bytes[at])
+                     .set("crossingBytes", cut.crossing_bytes)
+                     .set("next", list_to_js(lattice->steps_from(at), target)));
   }
-  return result;
+  return cuts;
 }
 
-Json between(const Json& request) {
-  return to_json(cost_between(read_graph(request.at("graph")), read_model(request.at("options")),
-                              request.at("from").get<NodeList>(), request.at("to").get<NodeList>()));
+val between(const Fields& graph, const NodeList& from, const NodeList& to, const Fields& options) {
+  return describe_cost(cost_between(read_graph(graph), read_model(options), from, to));
 }
 
 // What each node adds to a plan's figures, for charts.
-Json node_costs(const Json& request) {
-  const CostGraph graph = read_graph(request.at("graph"));
-  Json result = Json::object();
-  for (const Workload::Node& node : Workload(graph, read_model(request.at("options"))).nodes)
-    result[graph.nodes[node.original].id] = {node.load.ms, node.activation_bytes, node.load.fixed_bytes};
-  return result;
+val node_costs(const Fields& given, const Fields& options) {
+  const CostGraph graph = read_graph(given);
+  return list_to_js(Workload(graph, read_model(options)).nodes, [&](const Workload::Node& node) -> val {
+    return Record()
+        .set("id", text_to_js(graph.nodes[node.original].id))
+        .set("ms", node.load.ms)
+        .set("activationBytes", node.activation_bytes)
+        .set("parameterBytes", node.load.fixed_bytes);
+  });
 }
 
-Json make_plan(const Json& request) {
-  const CostGraph graph = read_graph(request.at("graph"));
-  return to_json(graph, plan_stages(graph, read_options(request.at("options"))));
+val make_plan(const Fields& given, const Fields& options) {
+  const CostGraph graph = read_graph(given);
+  return describe_plan(graph, plan_stages(graph, read_options(options)));
 }
 
-Json play(const Json& request) {
-  const std::vector<StageCost> stages = read_stages(request.at("stages"));
-  const CostModel model = read_model(request.at("options"));
-  return to_json(stages, model.batches, simulate(stages, model));
-}
-
-struct Call {
-  std::string_view name;
-  Json (*answer)(const Json& request);
-};
-
-constexpr Call kCalls[] = {
-    {"parse",
-     [](const Json&) { return to_json(parse_profile(std::string_view(buffer).substr(buffer.find('\n') + 1))); }},
-    {"write", [](const Json& request) { return Json(write_profile(read_graph(request.at("graph")))); }},
-    {"flatten", [](const Json& request) { return to_json(flatten(read_graph(request.at("graph")))); }},
-    {"compress", [](const Json& request) { return to_json(compress_branches(read_graph(request.at("graph")))); }},
-    {"structure", structure},
-    {"relatives", relatives},
-    {"totals", total_costs},
-    {"checkTotals", compare_totals},
-    {"isomorphic", isomorphic},
-    {"cuts", list_cuts},
-    {"between", between},
-    {"nodeCosts", node_costs},
-    {"partition", make_plan},
-    {"simulate", play},
-};
-
-std::string failure(const Error& error) {
-  return dump({{"error", {{"code", error_code_name(error.code)}, {"message", error.message}, {"node", error.node}}}});
-}
-
-std::string respond() {
-  try {
-    const Json request = Json::parse(std::string_view(buffer).substr(0, buffer.find('\n')));
-    const std::string name = request.at("call");
-    for (const Call& call : kCalls) {
-      if (call.name == name) return "{\"result\":" + dump(call.answer(request)) + "}";
-    }
-    fail(ErrorCode::kEngineFailed, "planner.wasm has no call \"{}\": it is of another release", name);
-  } catch (const Error& error) {
-    return failure(error);
-  } catch (const std::bad_alloc&) {
-    return failure({ErrorCode::kOutOfMemory, "the planner ran out of memory"});
-  } catch (const std::exception& error) {
-    return failure({ErrorCode::kEngineFailed, error.what()});
-  }
+val play(const std::vector<Fields>& given, const Fields& options) {
+  const std::vector<StageCost> stages = read_stages(given);
+  const CostModel model = read_model(options);
+  return describe_simulation(stages, model.batches, simulate(stages, model));
 }
 
 }  // namespace
 
-extern "C" {
+void record_failure() noexcept { failure = error_in_flight(); }
 
-EMSCRIPTEN_KEEPALIVE char* reserve(size_t bytes) {
-  buffer.resize(bytes);
-  return buffer.data();
-}
-
-EMSCRIPTEN_KEEPALIVE const char* answer() {
-  buffer = respond();
-  return buffer.data();
-}
-
-EMSCRIPTEN_KEEPALIVE size_t answer_bytes() { return buffer.size(); }
+EMSCRIPTEN_BINDINGS(planner) {
+  bind<last_failure>("lastFailure");
+  bind<parse>("parseProfile");
+  bind<format_profile>("formatProfile");
+  bind<flatten_graph>("flatten");
+  bind<compress>("compressBranches");
+  bind<structure>("structure");
+  bind<relatives>("relatives");
+  bind<total_costs>("totals");
+  bind<compare_totals>("checkTotals");
+  bind<isomorphic>("isIsomorphic");
+  bind<list_cuts>("cuts");
+  bind<between>("costBetween");
+  bind<node_costs>("nodeCosts");
+  bind<make_plan>("partition");
+  bind<play>("simulate");
 }
 
 }  // namespace weft::bindings

@@ -4,11 +4,11 @@ import { checkChoice } from '../base/options.js';
 import type { Binary, MemoryUsage } from '../base/types.js';
 import { Engine } from './engine.js';
 import type { Host } from './host.js';
+import { instantiate, PAGES_PER_MIB } from './instantiate.js';
 import { MAX_THREADS } from './native.js';
 
 export const BINARIES: readonly Binary[] = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
 
-const PAGES_PER_MIB = 16;
 // As the binaries were linked.
 const INITIAL_PAGES = 4 * PAGES_PER_MIB;
 // A shared memory reserves its maximum at once, which phones may refuse.
@@ -50,17 +50,8 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
   if (!heap) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
   const { memory, mostBytes } = heap;
   const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
-  return new Promise((resolve, reject) => {
-    factory({
-      wasmMemory: memory,
-      mainScriptUrlOrBlob: shared && host.workerScript?.(),
-      instantiateWasm(imports, done) {
-        WebAssembly.instantiate(module, imports)
-          .then((instance) => done(instance, module))
-          .catch(reject);
-      },
-    }).then((native) => resolve(new Engine(binary, native, memory, mostBytes)), reject);
-  });
+  const settings = { wasmMemory: memory, mainScriptUrlOrBlob: shared && host.workerScript?.() };
+  return new Engine(binary, await instantiate(factory, module, settings), memory, mostBytes);
 }
 
 function chooseBinary(host: Host, wanted: Binary | undefined): Binary {

@@ -1,4 +1,5 @@
 import type { NarrowedWeight, PlanStep } from '../base/types.js';
+import type { Factory } from './instantiate.js';
 import type * as records from './records.js';
 import type { Handle, Ref } from './records.js';
 import type { TextCodec } from './text.js';
@@ -133,11 +134,4 @@ export const MAX_RANK = 12;
 export const MAX_THREADS = 32;
 
 /** @internal */
-export type EngineFactory = (settings: {
-  wasmMemory: WebAssembly.Memory;
-  mainScriptUrlOrBlob?: string;
-  instantiateWasm(
-    imports: WebAssembly.Imports,
-    done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void,
-  ): void;
-}) => Promise<Native>;
+export type EngineFactory = Factory<Native>;

@@ -27,7 +27,8 @@ export const nodeHost: Host = {
   cores: availableParallelism,
 
   async importScript(threads) {
-    return (await (threads ? import('./node-threads.js') : import('./node.js'))).default;
+    // Each script serves the plain binary as well as the relaxed one.
+    return (await (threads ? import('./relaxed-threads.js') : import('./node.js'))).default;
   },
 
   async compile(binary) {

@@ -59,7 +59,8 @@ export function flatten<L = Leaf>(
   const visit = (item: unknown): Structure => {
     if (accepts(item)) return leaves.push(item as L) - 1;
     if (item === null || item === undefined || typeof item === 'boolean' || typeof item === 'string') return item;
-    if (Array.isArray(item)) return Array.from(item, child);
+    // Spreading fills an array's holes, and is much faster than Array.from.
+    if (Array.isArray(item)) return [...item].map(child);
     if (!isBranch(item)) {
       const given = classOf(item) === 'Object' ? 'an instance of a class' : describe(item);
       throw invalid(`${describePath(what, path)} is ${given}: expected a tensor, an array or a plain object`);

@@ -30,7 +30,8 @@ export function checkFigure(value: unknown, name: string, least = 0, most = LARG
     const limit = most < 1e12 ? most : most.toExponential();
     throw invalid(`${name} is ${describe(value)}: expected a number from ${least} to ${limit}`);
   }
-  return value;
+  // A profile would spell -0 with its sign.
+  return Math.abs(value);
 }
 
 export function checkCount(value: unknown, name: string, least = 1, most = MAX_WORKERS): number {

@@ -20,7 +20,7 @@ export async function partition(source: Awaitable<CostSource>, options: Partitio
   const checked = checkOptions(options);
   if (checked.stages === undefined && checked.workers === undefined)
     throw invalid('expected the option stages or workers');
-  return { ...(await ask<Plan>('partition', { graph, options: withSchedule(checked) })), options: checked };
+  return { ...(await ask((planner) => planner.partition(graph, withSchedule(checked)))), options: checked };
 }
 
 /** A copy of the graph with each node's `stage` set. */
@@ -50,11 +50,13 @@ export async function simulate(source: Awaitable<Plan>, options: SimulationOptio
   const plan = checkRecord(await source, 'the plan');
   const stages = checkList(plan.stages, "the plan's stages").map((stage, index) => {
     checkRecord(stage, `stage ${index}`);
-    const times = ['forwardMs', 'backwardMs', 'transferMs', 'syncMs'] as const;
+    const time = (name: 'forwardMs' | 'backwardMs' | 'transferMs' | 'syncMs'): number =>
+      checkFigure(stage[name], `${name} of stage ${index}`, 0, 1e100);
     return {
-      ...Object.fromEntries(
-        times.map((name) => [name, checkFigure(stage[name], `${name} of stage ${index}`, 0, 1e100)]),
-      ),
+      forwardMs: time('forwardMs'),
+      backwardMs: time('backwardMs'),
+      transferMs: time('transferMs'),
+      syncMs: time('syncMs'),
       replicas: checkCount(stage.replicas, `replicas of stage ${index}`),
     };
   });
@@ -64,5 +66,5 @@ export async function simulate(source: Awaitable<Plan>, options: SimulationOptio
     ...checkOptions(options, ['schedule', 'batches']),
   });
   const { schedule, batches } = settings;
-  return { schedule, batches, ...(await ask<object>('simulate', { stages, options: settings })) } as Simulation;
+  return { schedule, batches, ...(await ask((planner) => planner.simulate(stages, settings))) };
 }

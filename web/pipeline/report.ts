@@ -2,7 +2,7 @@
 import { escapeHtml, nodeChart, stageChart, timeline } from './charts.js';
 import { type Awaitable, checkAssignment, checkGraph, checkOptions, withSchedule } from './check.js';
 import { simulate } from './partition.js';
-import { ask } from './planner.js';
+import { ask, type NodeCost } from './planner.js';
 import { describePlan, describeSimulation, formatMs, formatSize, predictionRows, stageRows } from './summary.js';
 import type { CostSource, Plan } from './types.js';
 
@@ -33,8 +33,6 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.5; }
 `;
 
 /** By id: a node's time, activations and parameters, unless plans leave it out. */
-type NodeCosts = Record<string, number[]>;
-
 function table([head, ...body]: string[][]): string {
   const row = (cells: string[], tag: string): string =>
     `<tr>${cells.map((cell) => `<${tag}>${escapeHtml(cell)}</${tag}>`).join('')}</tr>`;
@@ -52,14 +50,15 @@ export async function toHtml(
   const settings = withSchedule(checkOptions(plan.options));
   const batches = Math.min(settings.batches, Math.ceil(MOST_PASSES_DRAWN / plan.stages.length));
   const simulation = await simulate(plan, { batches });
-  const costs = await ask<NodeCosts>('nodeCosts', { graph, options: settings });
+  const nodeCosts = await ask((planner) => planner.nodeCosts(graph, settings));
+  const costs = new Map(nodeCosts.map((cost) => [cost.id, cost]));
   const names = new Map(graph.nodes.map(({ id, description }) => [id, `${id} (${description})`]));
   const nameOf = (id: string): string => names.get(id) as string;
-  const byNode = (title: string, field: number, format: (value: number) => string): string => {
+  const byNode = (title: string, field: Exclude<keyof NodeCost, 'id'>, format: (value: number) => string): string => {
     const bars = plan.stages.flatMap(({ nodes }, stage) =>
       nodes
-        .filter((id) => Object.hasOwn(costs, id))
-        .map((id) => ({ name: nameOf(id), stage, value: costs[id][field] })),
+        .filter((id) => costs.has(id))
+        .map((id) => ({ name: nameOf(id), stage, value: (costs.get(id) as NodeCost)[field] })),
     );
     return nodeChart(title, bars, format);
   };
@@ -85,9 +84,9 @@ export async function toHtml(
     byStage('Time', 'ms', formatMs),
     byStage('Memory', 'memoryBytes', formatSize),
     '<h2>Nodes</h2><p>In the order in which they run, coloured by stage. The curve is the running total.</p>',
-    byNode('Time', 0, formatMs),
-    byNode('Activations', 1, formatSize),
-    byNode('Parameters', 2, formatSize),
+    byNode('Time', 'ms', formatMs),
+    byNode('Activations', 'activationBytes', formatSize),
+    byNode('Parameters', 'parameterBytes', formatSize),
     `<h2>Schedule</h2><p>${describeSimulation(simulation)} Anything grey is on its way backward.</p>`,
     timeline(plan, simulation),
     '<h2>The nodes of each stage</h2>',
