@@ -7,8 +7,9 @@
 namespace weft::bindings {
 namespace {
 
-std::string describe_gradient(const train::GradientRule* rule) {
-  if (rule == nullptr) return {};
+std::string describe_gradient(const OpDef& op) {
+  const train::GradientRule* rule = train::find_rule(op.name);
+  if (rule == nullptr) return op.expand != nullptr ? "yes" : "";
   if (rule->zero != nullptr) return format("zero: {}", rule->zero);
   return rule->refused != nullptr ? format("error: {}", rule->refused) : "yes";
 }
@@ -36,9 +37,8 @@ std::string describe_input_types(const OpDef& op) {
 val list_operators() {
   std::string text;
   for (const OpDef* op : all_ops()) {
-    text +=
-        format("{} {} {} {} {} {}|{}|{}\n", op->name, op->inputs.min, op->inputs.max, op->outputs.min, op->outputs.max,
-               op->attributes, describe_gradient(train::find_rule(op->name)), describe_input_types(*op));
+    text += format("{} {} {} {} {} {}|{}|{}\n", op->name, op->inputs.min, op->inputs.max, op->outputs.min,
+                   op->outputs.max, op->attributes, describe_gradient(*op), describe_input_types(*op));
   }
   return to_js(text);
 }

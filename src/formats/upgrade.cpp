@@ -9,27 +9,45 @@
 
 #include "core/error.h"
 #include "core/limits.h"
-#include "formats/upgrade_builder.h"
-#include "ops/op.h"
+#include "formats/upgraded_node.h"
+#include "ops/expr/idioms.h"
 
 namespace weft {
 namespace {
 
+using namespace expr;
+
+Var to_int64(Var x) { return cast(x, DType::kInt64); }
+Var typed_scalar(DType dtype, double value) { return constant(Tensor::scalar(dtype, value)); }
+
+// Runs the node on its first input as a matrix that is split at `axis`.
+void as_matrix(Upgrade& u, int64_t axis) {
+  u.follow(0, "Reshape", shape_of(u.input(0)), Attributes().set_int("allowzero", 1));
+  u.set_input(0, op("Flatten", {u.input(0)}, {{"axis", axis}}));
+}
+
+// Appends ones to the shape of input 1, so that its first axis meets `axis` of input 0.
+void align_operand(Upgrade& u, int64_t axis) {
+  const Var operand = u.input(1), ones = ints(Shape::filled(kMaxRank, 1).dims());
+  const Var padded = concat({shape_of(operand), op("Slice", ones, rank_of(operand), ints({kMaxRank}))});
+  u.set_input(1, reshape(operand, op("Slice", padded, ints({0}), shape_of(shape_of(u.input(0), axis)))));
+}
+
 void legacy_broadcast(Upgrade& u) {
   const bool broadcast = u.take_int("broadcast", 0) != 0;
-  if (broadcast && u.attributes.has("axis")) u.align_operand(u.take("axis").as_int());
+  if (broadcast && u.attributes.has("axis")) align_operand(u, u.take("axis").as_int());
   u.attributes.erase("axis");
 }
 
 // A vector of slopes had one per channel.
 void prelu_6(Upgrade& u) {
-  const Tensor* slope = u.graph.constant(u.input(1));
-  if (slope == nullptr || (slope->rank() == 1 && slope->count() > 1)) u.align_operand(1);
+  const Tensor* slope = u.input(1).constant();
+  if (slope == nullptr || (slope->rank() == 1 && slope->count() > 1)) align_operand(u, 1);
 }
 
 void softmax_11(Upgrade& u) {
   const int64_t axis = u.take_int("axis", 1);
-  if (axis != -1) u.as_matrix(axis);
+  if (axis != -1) as_matrix(u, axis);
 }
 
 void cast_1(Upgrade& u) {
@@ -41,8 +59,8 @@ void cast_1(Upgrade& u) {
 }
 
 void clip_6(Upgrade& u) {
-  if (u.attributes.has("min")) u.set_input(1, u.number(u.take("min").as_float()));
-  if (u.attributes.has("max")) u.set_input(2, u.number(u.take("max").as_float()));
+  if (u.attributes.has("min")) u.set_input(1, scalar(u.input(0), u.take("min").as_float()));
+  if (u.attributes.has("max")) u.set_input(2, scalar(u.input(0), u.take("max").as_float()));
 }
 
 void lp_pool_1(Upgrade& u) {
@@ -54,7 +72,7 @@ void lp_pool_1(Upgrade& u) {
 
 void pad_2(Upgrade& u) {
   u.set_input(1, u.take_ints(u.attributes.has("paddings") ? "paddings" : "pads"));
-  if (const float value = u.take_float("value", 0); value != 0) u.set_input(2, u.number(value));
+  if (const float value = u.take_float("value", 0); value != 0) u.set_input(2, scalar(u.input(0), value));
 }
 
 void slice_1(Upgrade& u) {
@@ -64,46 +82,45 @@ void slice_1(Upgrade& u) {
 }
 
 void split_13(Upgrade& u) {
-  if (u.opset == 1 && u.node.input(1) != kNoId) u.set_input(1, u.to_int64(u.input(1)));
+  if (u.opset == 1 && u.has_input(1)) u.set_input(1, to_int64(u.input(1)));
   if (u.opset < 13) u.ints_to_input("split", 1);
-  if (u.node.input(1) == kNoId) u.attributes.set_int("num_outputs", static_cast<int64_t>(u.node.outputs.size()));
+  if (!u.has_input(1)) u.attributes.set_int("num_outputs", static_cast<int64_t>(u.node.outputs.size()));
 }
 
 // One count and one axis, where later there is a count for each axis.
 void tile_1(Upgrade& u) {
   if (u.node.inputs.size() != 3) return;
-  const ValueId ones = u.emit("Expand", {u.ints({1}), u.rank(u.input(0))});
-  const ValueId repeats =
-      u.emit("ScatterElements", {ones, u.flat(u.to_int64(u.input(2))), u.flat(u.to_int64(u.input(1)))});
+  const Var ones = op("Expand", ints({1}), rank_of(u.input(0)));
+  const Var repeats = op("ScatterElements", {ones, flatten(to_int64(u.input(2))), flatten(to_int64(u.input(1)))});
   u.become("Tile", {u.input(0), repeats});
 }
 
 // A negative index was out of range, and did not count from the end.
 void one_hot_9(Upgrade& u) {
-  const ValueId indices = u.to_int64(u.input(0));
-  const ValueId negative = u.emit("Less", {indices, u.scalar(DType::kInt64, 0)});
-  u.set_input(0, u.emit("Where", {negative, u.scalar(DType::kInt64, std::numeric_limits<int32_t>::max()), indices}));
+  const Var indices = to_int64(u.input(0));
+  const Var negative = indices < integer(0);
+  u.set_input(0, where(negative, integer(std::numeric_limits<int32_t>::max()), indices));
 }
 
 void dropout_10(Upgrade& u) {
   const float ratio = u.take_float("ratio", 0.5F);
   if (u.opset < 7 && u.take_int("is_test", 0) == 0) {
-    u.set_input(1, u.scalar(DType::kFloat32, ratio));
-    u.set_input(2, u.scalar(DType::kBool, 1));
+    u.set_input(1, typed_scalar(DType::kFloat32, ratio));
+    u.set_input(2, typed_scalar(DType::kBool, 1));
   }
-  if (u.opset < 10) u.follow(1, "CastLike", {u.input(0)});
+  if (u.opset < 10) u.follow(1, "CastLike", u.input(0));
 }
 
 // Statistics among the outputs asked for training.
 void batch_normalization_9(Upgrade& u) {
   Node& node = u.node;
   const bool is_test = u.take_int("is_test", 0) != 0;
-  const Tensor* scale = u.graph.constant(u.input(1));
+  const Tensor* scale = u.input(1).constant();
   // Without `spatial`, each position has parameters of its own. MXNet writes it with one per channel all the same.
   if (u.take_int("spatial", 1) == 0 && (scale == nullptr || scale->rank() > 1)) {
-    for (size_t i = 1; i < node.outputs.size(); ++i) u.follow(i, "Reshape", {u.emit("Shape", {u.input(1)})});
-    for (size_t i = 1; i < node.inputs.size(); ++i) u.set_input(i, u.flat(u.input(i)));
-    u.as_matrix(1);
+    for (size_t i = 1; i < node.outputs.size(); ++i) u.follow(i, "Reshape", shape_of(u.input(1)));
+    for (size_t i = 1; i < node.inputs.size(); ++i) u.set_input(i, flatten(u.input(i)));
+    as_matrix(u, 1);
   }
   if (is_test && node.outputs.size() > 1) node.outputs.resize(1);
   if (node.outputs.size() <= 1) return;
@@ -113,22 +130,22 @@ void batch_normalization_9(Upgrade& u) {
     Node batch = node;
     batch.name.clear();
     batch.attributes.set_float("momentum", 0);
-    batch.outputs = {u.graph.add_value(), node.output(3), node.output(4)};
-    u.graph.add_node(std::move(batch));
+    batch.outputs = {u.scope.graph.add_value(), node.output(3), node.output(4)};
+    u.scope.graph.add_node(std::move(batch));
   }
   node.outputs.resize(3, kNoId);
 }
 
 // Scale and bias had one element per group.
 void group_normalization_18(Upgrade& u) {
-  const ValueId size = u.emit("Div", {u.shape(u.input(0), 1, 2), u.ints({u.attributes.get_int("num_groups", 1)})});
+  const Var size = size_of(u.input(0), 1) / ints({u.attributes.get_int("num_groups", 1)});
   for (const size_t i : {size_t{1}, size_t{2}}) {
-    u.set_input(i, u.flat(u.emit("Expand", {u.emit("Unsqueeze", {u.input(i), u.ints({1})}), size})));
+    u.set_input(i, flatten(op("Expand", unsqueeze(u.input(i), {1}), size)));
   }
 }
 
-void as_asymmetric_resize(Upgrade& u, ValueId scales) {
-  u.become("Resize", {u.input(0), kNoId, scales});
+void as_asymmetric_resize(Upgrade& u, Var scales) {
+  u.become("Resize", {u.input(0), Var(), scales});
   u.rename_mode("bilinear", "linear");
   u.attributes.set_string("coordinate_transformation_mode", "asymmetric").set_string("nearest_mode", "floor");
 }
@@ -136,32 +153,32 @@ void as_asymmetric_resize(Upgrade& u, ValueId scales) {
 void upsample(Upgrade& u) {
   if (u.attributes.has("height_scale")) {
     const float scales[] = {1, 1, u.take("height_scale").as_float(), u.take("width_scale").as_float()};
-    u.set_input(1, u.graph.add_constant(Tensor::from_floats(scales)));
+    u.set_input(1, constant(Tensor::from_floats(scales)));
   } else if (u.attributes.has("scales")) {
-    u.set_input(1, u.graph.add_constant(Tensor::from_floats(u.take("scales").as_floats())));
+    u.set_input(1, constant(Tensor::from_floats(u.take("scales").as_floats())));
   }
   as_asymmetric_resize(u, u.input(1));
 }
 
 // The nearest element is the one below on an axis that grows, and the one above on an axis that shrinks.
 void resize_10(Upgrade& u) {
-  const ValueId scales = u.input(1);
+  const Var scales = u.input(1);
   as_asymmetric_resize(u, scales);
-  const Tensor* known = u.graph.constant(scales);
+  const Tensor* known = scales.constant();
   bool may_shrink = known == nullptr;
   for (size_t i = 0; known != nullptr && i < known->count(); ++i) may_shrink |= known->real_at(i) < 1;
   if (!may_shrink || u.attributes.get_string("mode", "nearest") != "nearest") return;
-  const ValueId one = u.scalar(DType::kFloat32, 1);
-  const ValueId shrunk = u.graph.emit("Resize", {u.input(0), kNoId, u.emit("Min", {scales, one})},
-                                      Attributes(u.attributes).set_string("nearest_mode", "ceil"));
-  u.become("Resize", {shrunk, kNoId, u.emit("Max", {scales, one})});
+  const Var one = typed_scalar(DType::kFloat32, 1);
+  const Var inputs[] = {u.input(0), Var(), op("Min", scales, one)};
+  const Var shrunk = op_outputs("Resize", inputs, 1, {{"nearest_mode", "ceil"}}, &u.attributes)[0];
+  u.become("Resize", {shrunk, Var(), op("Max", scales, one)});
 }
 
 void resize_11(Upgrade& u) {
   // These inputs could not be omitted, and so were empty.
   for (const size_t i : {size_t{1}, size_t{2}}) {
-    const Tensor* tensor = u.graph.constant(u.node.input(i));
-    if (tensor != nullptr && tensor->count() == 0) u.set_input(i, kNoId);
+    const Tensor* tensor = u.has_input(i) ? u.input(i).constant() : nullptr;
+    if (tensor != nullptr && tensor->count() == 0) u.set_input(i, Var());
   }
   // This mode is half_pixel plus one half, which the rounding can add instead.
   Attributes& a = u.attributes;
@@ -183,7 +200,7 @@ void scan_8(Upgrade& u) {
   const size_t states = outer.inputs.size() - 1 - static_cast<size_t>(scanned);
   auto body = std::make_shared<Graph>();
   Node inner{"Scan", {}, {}, {}, {}, std::exchange(outer.attributes, {})};
-  Upgrade in{*body, inner, u.opset};
+  Upgrade in(*body, inner, u.opset);
   if (in.attributes.has("directions")) in.attributes.set(in.take("directions").renamed("scan_input_directions"));
   for (size_t i = 0; i < outer.captures.size(); ++i) inner.captures.push_back(body->add_value());
   body->set_captures(inner.captures);
@@ -197,14 +214,13 @@ void scan_8(Upgrade& u) {
   for (Port& port : ports) inner.outputs.push_back(port.value = body->add_value());
 
   if (has_lengths) {
-    const ValueId length = in.flat(inner.inputs[0]);
+    const Var length = flatten(in.input(0)), zero = ints({0});
     inner.inputs.erase(inner.inputs.begin());
-    const ValueId zero = in.ints({0});
-    const ValueId rest = in.emit("Sub", {in.shape(inner.inputs[states], 0, 1), length});
-    const ValueId pads = in.emit("Concat", {zero, rest}, "axis", 0);
-    for (size_t i = states; i < inner.inputs.size(); ++i)
-      in.set_input(i, in.emit("Slice", {in.input(i), zero, length}));
-    for (size_t i = states; i < ports.size(); ++i) ports[i].value = in.emit("Pad", {ports[i].value, pads, kNoId, zero});
+    const Var rest = size_of(in.input(states), 0) - length, pads = concat({zero, rest});
+    for (size_t i = states; i < inner.inputs.size(); ++i) in.set_input(i, op("Slice", in.input(i), zero, length));
+    for (size_t i = states; i < ports.size(); ++i) {
+      ports[i].value = in.scope.id(op("Pad", {in.scope.var(ports[i].value), pads, Var(), zero}));
+    }
   }
   in.finish();
   body->set_outputs(std::move(ports));
@@ -220,18 +236,6 @@ void label_encoder_1(Upgrade& u) {
   for (size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<int64_t>(i);
   u.node.op = "ai.onnx.ml.CategoryMapper";
   u.attributes.set(classes.renamed("cats_strings")).set_ints("cats_int64s", indices);
-}
-
-void image_scaler(Upgrade& u) {
-  const Tensor bias = Tensor::from_floats(u.take("bias").as_floats());
-  const ValueId offsets = u.graph.add_constant(bias.view({bias.shape()[0], 1, 1}));
-  const ValueId scaled = u.emit("Mul", {u.input(0), u.number(u.take_float("scale", 1))});
-  u.become("Add", {scaled, u.emit("CastLike", {offsets, u.input(0)})});
-}
-
-void affine(Upgrade& u) {
-  const ValueId scaled = u.emit("Mul", {u.input(0), u.number(u.take_float("alpha", 1))});
-  u.become("Add", {scaled, u.number(u.take_float("beta", 0))});
 }
 
 struct Row {
@@ -254,7 +258,7 @@ constexpr Row kUpgrades[] = {
     {"Unsqueeze", 13, [](Upgrade& u) { u.set_input(1, u.take_ints("axes")); }},
     {"Reshape", 5, [](Upgrade& u) { u.set_input(1, u.take_ints("shape")); }},
     {"Concat", 4, [](Upgrade& u) { u.attributes.set_int("axis", u.attributes.get_int("axis", 1)); }},
-    {"TopK", 10, [](Upgrade& u) { u.set_input(1, u.ints({u.take("k").as_int()})); }},
+    {"TopK", 10, [](Upgrade& u) { u.set_input(1, ints({u.take("k").as_int()})); }},
     {"Cast", 6, cast_1},
     {"Clip", 11, clip_6},
     {"Pad", 11, pad_2},
@@ -282,27 +286,24 @@ constexpr Row kUpgrades[] = {
      }},
     {"RoiAlign", 16,
      [](Upgrade& u) { u.attributes.set_string("coordinate_transformation_mode", "output_half_pixel"); }},
-    {"DFT", 20,
-     [](Upgrade& u) { u.set_input(2, u.scalar(DType::kInt64, static_cast<double>(u.take_int("axis", 1)))); }},
+    {"DFT", 20, [](Upgrade& u) { u.set_input(2, integer(u.take_int("axis", 1))); }},
     {"ai.onnx.ml.LabelEncoder", 2, label_encoder_1},
     {"Upsample", kRemoved, upsample},
     {"Scatter", kRemoved, [](Upgrade& u) { u.node.op = "ScatterElements"; }},
-    // Experimental operators of the first opsets that published models still hold.
-    {"ImageScaler", kRemoved, image_scaler},
-    {"Affine", kRemoved, affine},
+    // An experimental operator of the first opsets that published models still hold.
     {"DynamicSlice", kRemoved, [](Upgrade& u) { u.node.op = "Slice"; }},
-    {"com.microsoft.FusedConv", kRemoved, expand_fused_conv},
-    {"com.microsoft.FusedGemm", kRemoved, expand_fused_gemm},
-    {"com.microsoft.FusedMatMul", kRemoved, expand_fused_matmul},
-    {"com.microsoft.QAttention", kRemoved, expand_quantized_attention},
-    {"com.microsoft.DynamicQuantizeLSTM", kRemoved, expand_quantized_lstm},
 };
 
 }  // namespace
 
 void add_upgraded(Graph& graph, Node node, int64_t opset) {
-  Upgrade upgrade{graph, node, opset};
   if (opset < 6) node.attributes.erase("consumed_inputs");
+  if (const OpDef* imported = find_imported_op(node.op)) {
+    check_signature(*imported, node.attributes, node.inputs.size(), node.outputs.size());
+    const BuilderScope scope(graph);
+    return expand_node(graph.add_node(std::move(node)));
+  }
+  Upgrade upgrade(graph, node, opset);
   for (const Row& row : kUpgrades) {
     if (opset < row.before && find_word(row.ops, node.op) >= 0) {
       row.apply(upgrade);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/graph.h"
+#include "ops/expr/run_expansion.h"
 
 namespace weft {
 namespace {
@@ -70,7 +71,8 @@ void infer_op(const OpDef& op, const Attributes& attributes, std::span<const Ope
 
 void Invoker::invoke(const OpDef& op, const Attributes& attributes, std::span<Value> inputs, std::span<Value> outputs,
                      const Packed* packed, RunState& state) {
-  if (op.run == nullptr) fail(ErrorCode::kUnsupported, "{} can only run as part of a graph", op.name);
+  if (op.run == nullptr && op.expand == nullptr)
+    fail(ErrorCode::kUnsupported, "{} can only run as part of a graph", op.name);
   if (operands_.size() < inputs.size()) operands_.resize(inputs.size());
   if (types_.size() < outputs.size()) types_.resize(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -109,7 +111,11 @@ void Invoker::run(const OpDef& op, const Attributes& attributes, std::span<Value
   }
 
   RunContext ctx(op, attributes, inputs, outputs, types, packed, state);
-  op.run(ctx);
+  if (op.run != nullptr) {
+    op.run(ctx);
+  } else {
+    expr::run_expansion(ctx, state);
+  }
 
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i] && !has_trait(op, kAnyValues)) {

@@ -2,64 +2,19 @@
 
 #include <algorithm>
 
-#include "ops/invoke.h"
+#include "ops/expr/builder_scope.h"
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
-#include "train/builder_scope.h"
 #include "train/gradient_rule.h"
 
 namespace weft::train {
 namespace {
 
-// New nodes take the name of the one that they serve, so that a failure in a run leads back to it.
-void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build) {
-  BuilderScope& scope = BuilderScope::current();
-  const Node node = scope.graph.node(id);
-  scope.name = node_label(scope.graph, node);
-  scope.block = block;
-  try {
-    build();
-  } catch (Error& error) {
-    blame_node(error, scope.graph, node);
-    throw;
-  }
-  scope.block = 0;
-}
-
-// The operators of an expansion may broadcast or crop sizes that the whole one refuses. If it has open sizes, it stays
-// with outputs that nothing reads, so that a run checks its inputs without computing it. Returns one to wait for.
-ValueId detach_as_check(Graph& graph, NodeId id) {
-  Node node = graph.node(id);
-  const auto is_open = [&](ValueId input) { return input != kNoId && !type_of(graph, input).shape.is_static(); };
-  if (std::ranges::none_of(node.inputs, is_open)) {
-    graph.remove_node(id);
-    return kNoId;
-  }
-  ValueId awaited = kNoId;
-  for (ValueId& output : node.outputs) {
-    if (output != kNoId) awaited = output = graph.add_value({}, type_of(graph, output));
-  }
-  graph.replace_node(id, std::move(node));
-  return awaited;
-}
-
-// Returns whether the node was replaced.
-bool expand(Graph& graph, NodeId id, const GradientRule& rule) {
-  Expansion expansion(graph, id);
-  on_behalf_of(id, graph.node(id).block, [&] {
-    rule.expand(expansion);
-    const Vars& results = expansion.results();
-    if (results.empty()) return;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (!results[i] && expansion.wants(i)) expansion.refuse(format("a node whose output {} is used", i));
-    }
-    const std::vector<ValueId> outputs = graph.node(id).outputs;
-    const ValueId check = detach_as_check(graph, id);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i] && outputs[i] != kNoId) redefine(outputs[i], results[i], check);
-    }
-  });
-  return !expansion.results().empty();
+bool needs_expansion(Graph& graph, NodeId id) {
+  const std::string& op = graph.node(id).op;
+  if (require_op(op).expand == nullptr) return false;
+  const GradientRule* rule = find_rule(op);
+  return rule == nullptr || (rule->covers != nullptr && !rule->covers(NodeContext(graph, id)));
 }
 
 // Expands the active nodes from `first` on.
@@ -72,8 +27,9 @@ bool expand_active(Graph& graph, const Activity& activity, NodeId first) {
             node.outputs.begin(), node.outputs.end(), [&](ValueId output) { return activity.is_active(output); })) {
       continue;
     }
-    const GradientRule* rule = find_rule(node.op);
-    if (rule != nullptr && rule->expand != nullptr) changed |= expand(graph, id, *rule);
+    if (!needs_expansion(graph, id)) continue;
+    on_behalf_of(id, node.block, [&] { expand_node(id); });
+    changed = true;
   }
   return changed;
 }
@@ -128,17 +84,6 @@ class Sweep {
 };
 
 }  // namespace
-
-void redefine(ValueId id, Var value, ValueId after) {
-  BuilderScope& scope = BuilderScope::current();
-  Node identity = {
-      .op = "Identity", .name = scope.name, .inputs = {scope.id(value)}, .outputs = {id}, .block = scope.block};
-  if (after != kNoId) identity.after.push_back(after);
-  scope.graph.add_node(std::move(identity));
-  // The operator that was replaced may have known more of its shape than those that replace it.
-  const ValueType& known = scope.graph.value(id).type;
-  if (known.shape.has_rank() && !value.dims().is_static()) assume_type(value, known);
-}
 
 Vars backpropagate(std::span<const Var> sources, std::span<const Var> outputs, std::span<const Var> seeds) {
   BuilderScope& scope = BuilderScope::current();

@@ -8,11 +8,11 @@
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
 #include "passes/rewrite/rewrite.h"
+#include "passes/rewrite/typed_scope.h"
 #include "passes/simplify/empty_loops.h"
 #include "train/activity.h"
 #include "train/backpropagate.h"
 #include "train/block_chooser.h"
-#include "train/builder_scope.h"
 #include "train/recompute.h"
 #include "train/replay.h"
 
@@ -45,7 +45,7 @@ void separate_dropouts(Graph& graph, bool everywhere) {
     return graph.node(id).op != "Dropout" || (!everywhere && graph.node(id).block <= 0);
   });
   if (dropouts.empty()) return;
-  const BuilderScope scope(graph);
+  const TypedScope scope(graph);
   for (const NodeId id : dropouts) separate_dropout(id);
 }
 
@@ -105,7 +105,8 @@ Derivative::Derivative(Graph function, std::span<const int64_t> sources, Gradien
 
 // Seeds are inputs, even one that is always 1, so that it stays plain which values are gradients.
 void Derivative::add_backward_pass() {
-  BuilderScope scope(graph_);
+  TypedScope scope(graph_);
+  scope.purpose = "gradient";
   std::vector<Port> inputs = graph_.inputs(), outputs = graph_.outputs();
   Vars sources, results, seeds;
   for (const ValueId id : sources_) sources.push_back(scope.var(id));

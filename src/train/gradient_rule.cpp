@@ -1,43 +1,41 @@
 #include "train/gradient_rule.h"
 
-#include "passes/rewrite/rewrite.h"
-#include "train/builder_scope.h"
+#include "ops/expr/builder_scope.h"
 
 namespace weft::train {
 namespace {
 
 constinit const RuleRegistration* registrations = nullptr;
 
-const Attribute& required(const RuleContext& context, const char* name) {
-  const Attribute* attribute = context.attr(name);
-  if (attribute == nullptr) fail(ErrorCode::kInvalidModel, "the attribute \"{}\" is missing", name);
-  return *attribute;
+// For sizes or ranks that are known only in a run: sums wherever `like`, with ones put before its shape, has size 1.
+Var sum_to_at_run_time(Var x, Var like) {
+  const Var padded = concat({op("Expand", ints({1}), rank_of(x) - rank_of(like)), shape_of(like)});
+  const Var axes = reshape(op("NonZero", op("Equal", padded, integer(1))), ints({-1}));
+  return reshape(reduce_sum(x, axes, true), shape_of(like));
 }
 
 }  // namespace
 
-bool RuleContext::is(std::string_view op) const { return node().op == op; }
-
-Var RuleContext::input(size_t index) const { return BuilderScope::of(graph_).var(node().input(index)); }
-
-const Attribute* RuleContext::attr(const char* name) const {
-  return find_attribute(require_op(node().op), node().attributes, name);
-}
-
-int64_t RuleContext::int_attr(const char* name) const { return required(*this, name).as_int(); }
-
-float RuleContext::float_attr(const char* name) const { return required(*this, name).as_float(); }
-
-std::string_view RuleContext::string_attr(const char* name) const { return required(*this, name).as_string(); }
-
-std::span<const int64_t> RuleContext::ints_attr(const char* name) const { return node().attributes.get_ints(name); }
-
-void RuleContext::refuse(std::string_view variant) const {
-  fail(ErrorCode::kUnsupported, "there is no gradient for {}", variant);
+Var sum_to(Var x, Var like) {
+  if (same_shape(x, like)) return x;
+  const Shape from = x.dims(), to = like.dims();
+  if (!from.has_rank() || !to.has_rank()) return sum_to_at_run_time(x, like);
+  if (from.rank() < to.rank()) fail(ErrorCode::kEngineFailed, "{} is not a broadcast of {}", from, to);
+  const size_t added = from.rank() - to.rank();
+  Shape axes;
+  for (size_t axis = 0; axis < from.rank(); ++axis) {
+    const Dim size = axis < added ? 1 : to[axis - added];
+    if (size == 1) {
+      axes.push_back(static_cast<Dim>(axis));
+    } else if (!is_known(size) && !dims_equal(size, from[axis])) {
+      return sum_to_at_run_time(x, like);
+    }
+  }
+  return reshape_like(reduce_sum(x, ints(axes.dims()), added == 0), like);
 }
 
 Backward::Backward(Graph& graph, NodeId id, Vars output_gradients, std::vector<uint8_t> needed)
-    : RuleContext(graph, id),
+    : NodeContext(graph, id),
       output_gradients_(std::move(output_gradients)),
       input_gradients_(needed.size()),
       needed_(std::move(needed)),
@@ -93,15 +91,6 @@ void Backward::set_zero(size_t input) {
 Var Backward::result(size_t input) const {
   if (needs(input) && answered_[input] == 0) refuse(format("input {} of {}", input, node().op));
   return input_gradients_[input];
-}
-
-bool Expansion::wants(size_t output) const { return is_used(graph_, node().output(output)); }
-
-void Expansion::set(size_t output, Var value) {
-  results_.resize(output_count());
-  if (node().output(output) == kNoId) return;
-  const DType dtype = type_of(graph_, node().output(output)).dtype;
-  results_[output] = dtype == DType::kUnknown ? value : cast(value, dtype);
 }
 
 RuleRegistration::RuleRegistration(std::span<const GradientRule> rules) noexcept : rules_(rules), next_(registrations) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "train/gradient_builder.h"
+#include "ops/expr/expansion.h"
 
 // How each operator is differentiated. A file of src/train/rules holds some rules and a table of them:
 //
@@ -17,36 +17,10 @@
 //   const RuleRegistration kRegistered(kRules);
 namespace weft::train {
 
-// The node that a rule is applied to. An error thrown by a rule gets the node's name.
-class RuleContext {
- public:
-  RuleContext(Graph& graph, NodeId id) : graph_(graph), id_(id) {}
-
-  const Node& node() const { return graph_.node(id_); }
-  bool is(std::string_view op) const;
-  size_t input_count() const { return node().inputs.size(); }
-  size_t output_count() const { return node().outputs.size(); }
-  // `Var()` if it is omitted.
-  Var input(size_t index = 0) const;
-
-  // The attribute as given, or else the operator's default, or null.
-  const Attribute* attr(const char* name) const;
-  // These throw if there is neither.
-  int64_t int_attr(const char* name) const;
-  float float_attr(const char* name) const;
-  std::string_view string_attr(const char* name) const;
-  std::span<const int64_t> ints_attr(const char* name) const;  // Empty if absent.
-
-  // Throws kUnsupported: "there is no gradient for <variant>", as in `refuse("mode \"cubic\"")`.
-  [[noreturn]] void refuse(std::string_view variant) const;
-
- protected:
-  Graph& graph_;
-  NodeId id_;
-};
+using namespace expr;
 
 // What a `vjp` sees. It is called only if some input needs a gradient and some output has one.
-class Backward : public RuleContext {
+class Backward : public NodeContext {
  public:
   Backward(Graph& graph, NodeId id, Vars output_gradients, std::vector<uint8_t> needed);
 
@@ -80,29 +54,16 @@ class Backward : public RuleContext {
   std::vector<uint8_t> answered_;
 };
 
-// What an `expand` sees. It computes the node's outputs from its inputs with simpler operators, which take its place
-// in the forward pass and are differentiated, or expanded, in turn.
-class Expansion : public RuleContext {
- public:
-  using RuleContext::RuleContext;
+// Undoes broadcasting: sums over the axes along which `like` was repeated. Sizes and ranks may be unknown.
+Var sum_to(Var x, Var like);
 
-  // Whether anything reads the output. Each that is read must be set; setting another does nothing.
-  bool wants(size_t output) const;
-  // The value is cast to the output's type.
-  void set(size_t output, Var value);
-
-  const Vars& results() const { return results_; }
-
- private:
-  Vars results_;
-};
-
-// One row of the table. It has `vjp`, `expand` or both, or else one of the two reasons.
+// One row of the table. It has a `vjp` or one of the two reasons. An operator with an `expand` needs no row: where a
+// gradient passes through it, its expansion takes its place and is differentiated, or expanded, in turn.
 struct GradientRule {
   const char* ops;  // As Node::op, with spaces between several.
   void (*vjp)(Backward&) = nullptr;
-  // Tried first, and only on a node that a gradient passes through. If it sets no output, the node is left to `vjp`.
-  void (*expand)(Expansion&) = nullptr;
+  // The variants that `vjp` is for, if it is not for all. The others are expanded.
+  bool (*covers)(const NodeContext&) = nullptr;
   // Why the gradient is zero as a matter of mathematics. Gradients stop here without complaint.
   const char* zero = nullptr;
   // Why there is none here. A gradient that would pass through is an error, even if the outputs are integers.
@@ -119,7 +80,8 @@ class RuleRegistration {
   const RuleRegistration* next_;
 };
 
-// Null for an operator with no row: gradients stop at its integer and bool outputs, and are an error at the others.
+// Null for an operator with no row. Unless it is expanded, gradients stop at its integer and bool outputs, and are an
+// error at the others.
 const GradientRule* find_rule(std::string_view op);
 
 }  // namespace weft::train

@@ -1,11 +1,11 @@
 #include "train/replay.h"
 
 #include "graph/algorithms.h"
+#include "ops/expr/builder_scope.h"
 #include "ops/traits.h"
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
 #include "train/backpropagate.h"
-#include "train/builder_scope.h"
 #include "train/gradient_rule.h"
 
 namespace weft::train {

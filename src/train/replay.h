@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "train/gradient_builder.h"
+#include "train/gradient_rule.h"
 
 namespace weft::train {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "train/builder_scope.h"
+#include "ops/expr/builder_scope.h"
 #include "train/gradient_rule.h"
 #include "train/replay.h"
 

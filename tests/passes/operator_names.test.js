@@ -17,21 +17,7 @@ const NAME_PLACES = {
 };
 
 /** Operators with no row, which import rewrites or export only dates. */
-const WITHOUT_ROWS = [
-  'Affine',
-  'DynamicSlice',
-  'ImageDecoder',
-  'ImageScaler',
-  'ParametricSoftplus',
-  'ScaledTanh',
-  'Scatter',
-  'Upsample',
-  'com.microsoft.DynamicQuantizeLSTM',
-  'com.microsoft.FusedConv',
-  'com.microsoft.FusedGemm',
-  'com.microsoft.FusedMatMul',
-  'com.microsoft.QAttention',
-];
+const WITHOUT_ROWS = ['DynamicSlice', 'ImageDecoder', 'ParametricSoftplus', 'ScaledTanh', 'Scatter', 'Upsample'];
 /** Words that look like an operator's name: values of attributes, headings and the like. */
 const OTHER_WORDS = [
   'Any',

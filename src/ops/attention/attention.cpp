@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/parallel.h"
+#include "ops/attention/expansions.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/invoke.h"
@@ -169,7 +170,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenHalves,
      .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
      .input_types = {.int64 = {kKeyLengths}},
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expr::expand_attention},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/attention/expansions.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/attention/rotary.h"
@@ -185,7 +186,8 @@ constexpr OpDef kOps[] = {
      .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
      .infer_reads = {kTotalLength},
      .setting_inputs = {kCos, kSin, kBias},
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expr::expand_group_query},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The positions of the inputs of attention operators, for the operators and for their gradient rules.
+// The positions of the inputs of attention operators, for the operators and for their expansions.
 namespace weft {
 
 namespace attention_inputs {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ops/attention/expansions.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/movement/strided.h"
@@ -115,7 +116,8 @@ constexpr OpDef kOps[] = {
      .attributes = "chunk_size=64 kv_num_heads q_num_heads scale=0.0 update_rule=gated_delta",
      .widen = kWidenHalves,
      .traits = kGivesAllOutputs,
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expr::expand_linear_attention},
     {.name = "com.microsoft.LinearAttention",
      .infer = infer_linear_attention,
      .run = run_linear_attention,
@@ -124,7 +126,8 @@ constexpr OpDef kOps[] = {
      .attributes = "chunk_size=64 kv_num_heads q_num_heads scale=0.0 state_window=0 update_rule=gated_delta",
      .widen = kWidenHalves,
      .traits = kGivesAllOutputs,
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expr::expand_shared_linear_attention},
 };
 const OpRegistration kRegistered(kOps);
 

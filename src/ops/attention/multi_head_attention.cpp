@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "kernels/gemm/gemm.h"
+#include "ops/attention/expansions.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/linear/packed_matrices.h"
@@ -270,7 +271,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenHalves,
      .kv_cache_inputs = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue,
      .infer_reads = {multi_head_inputs::kPastLength},
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expr::expand_multi_head},
     {.name = "com.microsoft.Attention",
      .infer = infer_projecting,
      .run = run_projecting,
@@ -281,7 +283,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenHalves,
      .work = Work::kProjection,
      .weight_channel_axis = projection_channel_axis,
-     .pack = pack_projecting},
+     .pack = pack_projecting,
+     .expand = expr::expand_projecting},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -2,6 +2,7 @@
 #include "ops/attention/rotary.h"
 
 #include "kernels/attention/rotary.h"
+#include "ops/attention/expansions.h"
 
 namespace weft {
 
@@ -111,7 +112,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenHalves,
      .in_place = 1,
      .input_types = {.int64 = {3}},
-     .setting_inputs = InputSet::from(1)},
+     .setting_inputs = InputSet::from(1),
+     .expand = expr::expand_rotary},
     // is_packed_batching only lets a sequence be longer than the tables, which is always allowed here.
     {.name = "com.microsoft.RotaryEmbedding",
      .infer = infer_contrib_rotary,
@@ -121,7 +123,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenHalves,
      .in_place = 1,
      .input_types = {.int64 = {1}},
-     .setting_inputs = {2, 3}},
+     .setting_inputs = {2, 3},
+     .expand = expr::expand_rotary},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -2,9 +2,13 @@
 
 #include "core/parallel.h"
 #include "ops/conv/geometry.h"
+#include "ops/expr/idioms.h"
+#include "ops/image/point_sampler.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 enum Input : uint8_t { kX, kWeights, kOffsets, kBias, kMask };
 
@@ -83,6 +87,37 @@ void run_deform_conv(RunContext& ctx) {
   ctx.set_output(0, y.view(ctx.output_type(0).shape));
 }
 
+// Each tap of each window is sampled where its offset puts it, and one product applies the filters.
+void expand_deform_conv(Expansion& e) {
+  if (e.string_attr("auto_pad") != "NOTSET") e.refuse("auto_pad");
+  const Var x = widen(e.input(kX)), filters = widen(e.input(kWeights)), offsets = widen(e.input(kOffsets));
+  const Var sets = ints({e.int_attr("offset_group")}), groups = ints({e.int_attr("group")}), batch = size_of(x, 0);
+  const Var kernel = shape_of(filters, 2), sizes = shape_of(offsets, 2), pixels = op("ReduceProd", sizes);
+  const Var images = batch * sets, taps = op("ReduceProd", kernel), points = concat({images, taps * pixels});
+  const int64_t rank = x.rank() - 2;
+  const Var shifts = reshape(offsets, {images, taps, ints({rank}), pixels});
+  PointSampler sampler(reshape(x, {images, size_of(x, 1) / sets, shape_of(x, 2)}));
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const auto setting = [&](const char* name, int64_t fallback) {
+      return integer(e.ints_attr(name).empty() ? fallback : e.ints_attr(name)[static_cast<size_t>(axis)]);
+    };
+    const auto coordinates = [&](Var box) {
+      const Var inner = op("ReduceProd", slice(box, 0, ints({axis + 1})));
+      return op("Mod", iota(op("ReduceProd", box)) / inner, pick(box, axis));
+    };
+    const Var resting = unsqueeze(coordinates(kernel) * setting("dilations", 1), {1}) +
+                        (coordinates(sizes) * setting("strides", 1) - setting("pads", 0));
+    sampler.add_axis(reshape(cast_like(resting, x) + pick(shifts, axis, 2), points));
+  }
+  Var columns = sampler.read();
+  if (e.input(kMask)) columns = columns * unsqueeze(reshape(widen(e.input(kMask)), points), {1});
+  const Var depth = size_of(filters, 1) * taps, channels = size_of(filters, 0);
+  const Var y = reshape(
+      matmul(reshape(filters, {groups, channels / groups, depth}), reshape(columns, {batch, groups, depth, pixels})),
+      {batch, channels, sizes});
+  e.set(0, e.input(kBias) ? y + per_channel(widen(e.input(kBias)), y) : y);
+}
+
 constexpr OpDef kOps[] = {
     {.name = "DeformConv",
      .infer = infer_deform_conv,
@@ -90,7 +125,8 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 5},
      .attributes = "group=1 offset_group=1 " WEFT_WINDOW_ATTRIBUTES,
      .widen = kWidenHalves,
-     .work = Work::kConvolution},
+     .work = Work::kConvolution,
+     .expand = expand_deform_conv},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -5,10 +5,13 @@
 #include "core/parallel.h"
 #include "kernels/elementwise/binary.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expr/idioms.h"
 #include "ops/invoke.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 using Kernel = kernels::Unary::Kind;
 using Fused = kernels::Activation::Kind;
@@ -230,6 +233,11 @@ void run_with_bias(const Row& row, RunContext& ctx) {
   map_tensors(add_then_activate, inputs, ctx.output(0), 6, &activation);
 }
 
+void expand_biased_gelu(Expansion& e) {
+  const std::string_view form = e.is("com.microsoft.FastGelu") ? "tanh" : "none";
+  e.set(0, op("Gelu", {plus_any(widen(e.input()), widen(e.input(1)))}, {{"approximate", form}}));
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Gelu",
      .infer = infer_gelu,
@@ -243,13 +251,15 @@ constexpr OpDef kOps[] = {
      .run = [](RunContext& ctx) { run_with_bias(kExactGelu, ctx); },
      .inputs = {2},
      .widen = kWidenHalves,
-     .in_place = 1},
+     .in_place = 1,
+     .expand = expand_biased_gelu},
     {.name = "com.microsoft.FastGelu",
      .infer = infer_bias_gelu,
      .run = [](RunContext& ctx) { run_with_bias(kTanhGelu, ctx); },
      .inputs = {1, 2},
      .widen = kWidenHalves,
-     .in_place = 1},
+     .in_place = 1,
+     .expand = expand_biased_gelu},
 };
 const OpRegistration kRegistered(kOps);
 

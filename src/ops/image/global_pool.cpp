@@ -1,8 +1,11 @@
 // Pooling over all spatial axes is a reduction, and runs on the reductions' kernels.
+#include "ops/expr/idioms.h"
 #include "ops/window.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 bool is_channels_last(const OpContext& ctx) { return ctx.attributes().get_int("channels_last", 0) != 0; }
 
@@ -29,12 +32,13 @@ Tensor reduce_pixels(RunContext& ctx, const char* reduction, const Tensor& x) {
 void run_global_average(RunContext& ctx) { ctx.set_output(0, reduce_pixels(ctx, "ReduceMean", ctx.input(0))); }
 void run_global_max(RunContext& ctx) { ctx.set_output(0, reduce_pixels(ctx, "ReduceMax", ctx.input(0))); }
 
-void run_global_lp(RunContext& ctx) {
-  const double p = ctx.attr_float("p");
-  const Tensor& x = ctx.input(0);
-  if (p == 1 || p == 2) return ctx.set_output(0, reduce_pixels(ctx, p == 1 ? "ReduceL1" : "ReduceL2", x));
-  const Tensor powers = ctx.apply("Pow", {ctx.apply("Abs", {x}), Tensor::scalar(x.dtype(), p)});
-  ctx.set_output(0, ctx.apply("Pow", {reduce_pixels(ctx, "ReduceSum", powers), Tensor::scalar(x.dtype(), 1 / p)}));
+void expand_global_lp(Expansion& e) {
+  const double p = e.float_attr("p");
+  const Var x = widen(e.input()), planes = shape_of(x, 0, 2), axis = ints({2});
+  const Var pixels = reshape(x, {planes, op("ReduceProd", shape_of(x, 2))});
+  const Var norms = p == 1 || p == 2 ? op(p == 1 ? "ReduceL1" : "ReduceL2", pixels, axis)
+                                     : power(op("ReduceSum", power(op("Abs", pixels), p), axis), 1 / p);
+  e.set(0, reshape(norms, {planes, op("Expand", integer(1), rank_of(x) - 2)}));
 }
 
 constexpr OpDef global_pool(const char* name, void (*run)(RunContext&), const char* attributes,
@@ -51,7 +55,11 @@ constexpr OpDef global_pool(const char* name, void (*run)(RunContext&), const ch
 constexpr OpDef kOps[] = {
     global_pool("GlobalAveragePool", run_global_average, "", ChannelsLast::kPool),
     global_pool("GlobalMaxPool", run_global_max, "", ChannelsLast::kPool),
-    global_pool("GlobalLpPool", run_global_lp, "p=2"),
+    {.name = "GlobalLpPool",
+     .infer = infer_global_pool,
+     .attributes = "p=2",
+     .widen = kWidenHalves,
+     .expand = expand_global_lp},
     global_pool("weft.GlobalAveragePool", run_global_average, "channels_last=0"),
     global_pool("weft.GlobalMaxPool", run_global_max, "channels_last=0"),
 };

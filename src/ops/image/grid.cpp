@@ -5,14 +5,18 @@
 
 #include "core/parallel.h"
 #include "kernels/movement/copy.h"
+#include "ops/expr/idioms.h"
 #include "ops/image/interpolation.h"
+#include "ops/image/point_sampler.h"
 #include "ops/window.h"
 
 namespace weft {
 namespace {
 
+using namespace expr;
+
 enum Mode : uint8_t { kNearest, kLinear, kCubic };
-enum Padding : uint8_t { kZeros, kBorder, kReflection };
+using enum Padding;
 
 struct Tap {
   size_t position;
@@ -23,10 +27,13 @@ class Sampler {
  public:
   explicit Sampler(const OpContext& ctx)
       : mode_(ctx.attr_choice("mode", "nearest linear cubic")),
-        padding_(ctx.attr_choice("padding_mode", "zeros border reflection")),
+        padding_(static_cast<Padding>(ctx.attr_choice("padding_mode", "zeros border reflection"))),
         margin_(ctx.attr_flag("align_corners") ? 0 : 0.5) {}
 
   bool is_nearest() const { return mode_ == kNearest; }
+  bool is_cubic() const { return mode_ == kCubic; }
+  Padding padding() const { return padding_; }
+  double margin() const { return margin_; }
   // An axis has 1, 2 or 4 taps.
   size_t tap_bits() const { return static_cast<size_t>(mode_); }
 
@@ -64,7 +71,8 @@ class Sampler {
   }
 
  private:
-  int mode_, padding_;
+  int mode_;
+  Padding padding_;
   double margin_;  // How far the image reaches past the centres of its outer pixels.
 };
 
@@ -140,6 +148,19 @@ void run_grid_sample(RunContext& ctx) {
   ctx.set_output(0, copies ? y : from_interpolated_type(y, type.dtype));
 }
 
+void expand_grid_sample(Expansion& e) {
+  const Sampler options(e.op_context());
+  if (options.is_nearest()) e.refuse("mode \"nearest\"");
+  if (!is_in(e.input().dtype(), kFloatTypes)) e.refuse("an image that is not known to hold floats");
+  const Var image = widen(e.input()), grid = cast_like(e.input(1), image), sizes = shape_of(grid, 1, -1);
+  const Var points = reshape(grid, {size_of(grid, 0), op("ReduceProd", sizes), size_of(grid, -1)});
+  const double margin = options.margin();
+  PointSampler sampler(image, options.is_cubic(), options.padding(), margin);
+  for (int64_t coordinate = image.rank() - 2; coordinate-- > 0;)
+    sampler.add_axis((pick(points, coordinate, 2) + 1) * (sampler.length() + (2 * margin - 1)) / 2 - margin);
+  e.set(0, reshape(sampler.read(), {shape_of(image, 0, 2), sizes}));
+}
+
 void infer_affine_grid(InferContext& ctx) {
   ctx.require_type(0, kFloatTypes);
   ctx.require_type(1, kIndexTypes);
@@ -185,7 +206,8 @@ constexpr OpDef kOps[] = {
      .run = run_grid_sample,
      .inputs = {2},
      .attributes = "align_corners=0 mode=linear padding_mode=zeros",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .expand = expand_grid_sample},
     {.name = "AffineGrid",
      .infer = infer_affine_grid,
      .run = run_affine_grid,

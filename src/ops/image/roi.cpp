@@ -3,12 +3,16 @@
 #include <cmath>
 
 #include "core/parallel.h"
+#include "ops/expr/idioms.h"
 #include "ops/image/interpolation.h"
+#include "ops/image/point_sampler.h"
 #include "ops/invoke.h"
 #include "ops/window.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 // Of one region. With the automatic ratio that is about its area in pixels.
 constexpr double kMaxSamples = 1 << 24;
@@ -129,6 +133,41 @@ void run_roi_align(RunContext& ctx) {
   ctx.set_output(0, to_channels_first(convert_fast(y, type.dtype)));
 }
 
+// Every bin gets as many samples as the largest region needs, and those that a region lacks weigh nothing.
+void expand_roi_align(Expansion& e) {
+  if (takes_maximum(e.op_context())) e.refuse("mode \"max\"");
+  const bool half_pixel = is_half_pixel(e.op_context());
+  const int64_t bins[] = {e.int_attr("output_height"), e.int_attr("output_width")},
+                ratio = e.int_attr("sampling_ratio");
+  const Var x = widen(e.input()), corners = widen(e.input(1)) * e.float_attr("spatial_scale") - (half_pixel ? 0.5 : 0);
+  const Var regions = size_of(corners, 0);
+  Var positions[2], weights[2];  // [regions, bins, samples]
+  for (const int64_t axis : {0, 1}) {
+    const auto corner = [&](int64_t index) { return unsqueeze(pick(corners, index - axis, 1), {1, 2}); };
+    const Var start = corner(1), extent = corner(3) - start;
+    const Var size = (half_pixel ? extent : op("Max", extent, scalar(x, 1))) / static_cast<double>(bins[axis]);
+    const Var count = ratio > 0 ? scalar(x, static_cast<double>(ratio)) : op("Ceil", size);
+    const Var samples = cast_like(iota(op("Max", cast(op("ReduceMax", count), DType::kInt64), integer(1))), x);
+    const Var bin = unsqueeze(cast_like(iota(integer(bins[axis])), x), {1});
+    const Var at = start + size * (bin + (samples + 0.5) / one_if_zero(count));
+    const Var is_outside = op("Or", (at < -1), (at > cast_like(size_of(x, 2 + axis), x)));
+    const int64_t other = axis == 0 ? 2 : 1;
+    positions[axis] = unsqueeze(at, {other, other + 2});
+    weights[axis] = unsqueeze(where(both(samples < count, op("Not", is_outside)), 1 / count), {other, other + 2});
+  }
+  const Var weight = weights[0] * weights[1];
+  const auto as_points = [&](Var list) { return unsqueeze(flatten(expand_like(list, weight)), {0}); };
+  // The batch is one more axis of a single image.
+  PointSampler sampler(unsqueeze(move_axis(x, 1, 0), {0}), false, Padding::kBorder);
+  Var images = unsqueeze(cast(e.input(2), DType::kInt64), {1, 2, 3, 4});
+  images = provided(images, between(images, integer(0), size_of(x, 0) - 1), "batch_indices within the batch");
+  images = provided(images, op("Abs", corners) < INFINITY, "finite regions");
+  sampler.add_taps(unsqueeze(as_points(images), {2}), unsqueeze(as_points(weight), {2}));
+  for (const Var list : positions) sampler.add_axis(as_points(list));
+  const Var samples = reshape(sampler.read(), {size_of(x, 1), regions, shape_of(weight, 1)});
+  e.set(0, move_axis(reduce_sum(samples, ints({4, 5}), false), 0, 1));
+}
+
 void infer_max_roi_pool(InferContext& ctx) {
   infer_regions(ctx, kUnknownDim, 5, Shape(ctx.attr("pooled_shape").as_ints()));
 }
@@ -177,7 +216,8 @@ constexpr OpDef kOps[] = {
                    "sampling_ratio=0 spatial_scale=1.0",
      .widen = kWidenHalves,
      .input_types = {.int64 = {2}},
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expand_roi_align},
     {.name = "MaxRoiPool",
      .infer = infer_max_roi_pool,
      .run = run_max_roi_pool,

@@ -5,9 +5,12 @@
 #include "core/parallel.h"
 #include "kernels/gemm/matvec.h"
 #include "ops/context.h"
+#include "ops/expr/idioms.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 // The rows of B that stay in the cache while those of A pass by.
 constexpr size_t kBlockRows = 256;
@@ -51,6 +54,12 @@ void run_distances(RunContext& ctx) {
   ctx.set_output(0, takes_root(ctx) ? ctx.apply("Sqrt", {squares}) : squares);
 }
 
+void expand_distances(Expansion& e) {
+  const Var differences = unsqueeze(widen(e.input(0)), {1}) - widen(e.input(1));
+  const char* norm = takes_root(e.op_context()) ? "ReduceL2" : "ReduceSumSquare";
+  e.set(0, op(norm, {differences, ints({2})}, {{"keepdims", 0}}));
+}
+
 constexpr OpDef kOps[] = {
     {.name = "com.microsoft.CDist",
      .infer = infer_distances,
@@ -58,7 +67,8 @@ constexpr OpDef kOps[] = {
      .inputs = {2},
      .attributes = "metric=sqeuclidean",
      .widen = kWidenHalves,
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expand_distances},
 };
 const OpRegistration kRegistered(kOps);
 

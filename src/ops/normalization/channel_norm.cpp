@@ -6,12 +6,15 @@
 #include "kernels/elementwise/binary.h"
 #include "kernels/reduction/normalize.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expr/idioms.h"
 #include "ops/invoke.h"
 #include "ops/normalization/statistics.h"
 
 // Normalisation of [batch, channels, ...], and the rare kinds that are built from other operators.
 namespace weft {
 namespace {
+
+using namespace expr;
 
 void infer_like_input(InferContext& ctx) {
   ctx.require_type(0, kFloatTypes);
@@ -172,13 +175,10 @@ void infer_lp_norm(InferContext& ctx) {
   infer_like_input(ctx);
 }
 
-void run_lp_norm(RunContext& ctx) {
-  const Tensor& x = ctx.input(0);
-  const int64_t axis = ctx.attr_int("axis");
-  const Tensor norm = ctx.apply(ctx.attr_int("p") == 1 ? "ReduceL1" : "ReduceL2", {x, Tensor::from_ints({&axis, 1})});
-  // A line of zeros stays zero.
-  const Tensor is_zero = ctx.apply("Equal", {norm, Tensor::scalar(x.dtype(), 0)});
-  ctx.set_output(0, ctx.apply("Div", {x, ctx.apply("Where", {is_zero, Tensor::scalar(x.dtype(), 1), norm})}));
+// A line of zeros stays zero.
+void expand_lp_norm(Expansion& e) {
+  const Var x = widen(e.input());
+  e.set(0, x / one_if_zero(op(e.int_attr("p") == 1 ? "ReduceL1" : "ReduceL2", x, ints({e.int_attr("axis")}))));
 }
 
 std::span<const int64_t> mean_variance_axes(const OpContext& ctx) {
@@ -193,11 +193,10 @@ void infer_mean_variance_norm(InferContext& ctx) {
   infer_like_input(ctx);
 }
 
-void run_mean_variance_norm(RunContext& ctx) {
-  const Statistics statistics = statistics_over(ctx, ctx.input(0), mean_variance_axes(ctx));
-  const Tensor epsilon = Tensor::scalar(ctx.input(0).dtype(), 1e-9);
-  const Tensor deviation = ctx.apply("Add", {ctx.apply("Sqrt", {statistics.variance}), epsilon});
-  ctx.set_output(0, ctx.apply("Div", {statistics.deviations, deviation}));
+void expand_mean_variance_norm(Expansion& e) {
+  const Var x = widen(e.input()), axes = ints(mean_variance_axes(e.op_context()));
+  const Var deviations = x - op("ReduceMean", x, axes);
+  e.set(0, deviations / (op("Sqrt", op("ReduceMean", deviations * deviations, axes)) + 1e-9));
 }
 
 void infer_lrn(InferContext& ctx) {
@@ -207,28 +206,20 @@ void infer_lrn(InferContext& ctx) {
 }
 
 // The sum over neighbouring channels is a pooling along that axis.
-void run_lrn(RunContext& ctx) {
-  const Tensor& x = ctx.input(0);
-  const Shape& shape = x.shape();
-  const int64_t size = ctx.attr_int("size");
-  const int64_t before = std::min((size - 1) / 2, shape[1] - 1), after = std::min(size / 2, shape[1] - 1);
-  const int64_t window = before + 1 + after;
-  const Tensor means =
-      ctx.apply("AveragePool", {ctx.apply("Mul", {x, x}).view({shape[0], 1, shape[1], shape.product(2)})},
-                Attributes()
-                    .set_ints("kernel_shape", {window, 1})
-                    .set_ints("pads", {before, 0, after, 0})
-                    .set_int("count_include_pad", 1));
-  const auto with_scalar = [&](const char* op, const Tensor& a, double b) {
-    return ctx.apply(op, {a, Tensor::scalar(x.dtype(), b)});
-  };
-  const double gain = ctx.attr_float("alpha") * static_cast<double>(window) / static_cast<double>(size);
-  const Tensor base = with_scalar("Add", with_scalar("Mul", means.view(shape), gain), ctx.attr_float("bias"));
+void expand_lrn(Expansion& e) {
+  const Var x = widen(e.input());
+  const int64_t size = e.int_attr("size");
+  const Dim channels = x.dims().dim(1);
+  const int64_t reach = is_known(channels) ? std::max<Dim>(channels - 1, 0) : size;
+  const int64_t before = std::min((size - 1) / 2, reach), after = std::min(size / 2, reach);
+  const int64_t window = before + 1 + after, kernel[] = {window, 1}, pads[] = {before, 0, after, 0};
+  const Var squares = reshape(x * x, {size_of(x, 0), ints({1}), size_of(x, 1), op("ReduceProd", shape_of(x, 2))});
+  const Var means = op("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
+  const double gain = e.float_attr("alpha") * static_cast<double>(window) / static_cast<double>(size);
+  const Var base = reshape_like(means, x) * gain + e.float_attr("bias");
   // Nearly every model has beta 0.75, and roots are many times faster than pow.
-  const double beta = ctx.attr_float("beta");
-  const Tensor divisor = beta == 0.75 ? with_scalar("Pow", with_scalar("Pow", with_scalar("Pow", base, 0.5), 0.5), 3)
-                                      : with_scalar("Pow", base, beta);
-  ctx.set_output(0, ctx.apply("Div", {x, divisor}));
+  const double beta = e.float_attr("beta");
+  e.set(0, x / (beta == 0.75 ? power(power(power(base, 0.5), 0.5), 3) : power(base, beta)));
 }
 
 constexpr OpDef kOps[] = {
@@ -274,20 +265,20 @@ constexpr OpDef kOps[] = {
      .in_place = 1},
     {.name = "LpNormalization",
      .infer = infer_lp_norm,
-     .run = run_lp_norm,
      .attributes = "axis=-1 p=2",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .expand = expand_lp_norm},
     {.name = "MeanVarianceNormalization",
      .infer = infer_mean_variance_norm,
-     .run = run_mean_variance_norm,
      .attributes = "axes",
-     .widen = kWidenHalves},
+     .widen = kWidenHalves,
+     .expand = expand_mean_variance_norm},
     {.name = "LRN",
      .infer = infer_lrn,
-     .run = run_lrn,
      .attributes = "alpha=1e-4 beta=0.75 bias=1.0 size",
      .widen = kWidenHalves,
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expand_lrn},
 };
 const OpRegistration kRegistered(kOps);
 

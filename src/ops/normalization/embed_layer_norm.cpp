@@ -1,8 +1,10 @@
 // The first layer of BERT: word, position and segment embeddings, summed and normalised.
-#include "ops/invoke.h"
+#include "ops/expr/idioms.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
 
@@ -27,6 +29,27 @@ void check_quantization(const InferContext& ctx) {
   }
 }
 
+// The expansion refuses these ids too, but cannot say which one is wrong.
+void check_ids(const InferContext& ctx) {
+  if (ctx.constant(kIds) == nullptr) return;
+  const auto check = [&](Input table, int64_t id) {
+    const Dim rows = ctx.shape(table).dim(0);
+    if (is_known(rows) && (id < 0 || id >= rows))
+      reject("id {} is outside the {} rows of input {}", id, rows, static_cast<int>(table));
+  };
+  const auto check_all = [&](Input table, Input input) {
+    const Tensor* ids = ctx.constant(input);
+    for (size_t i = 0; ids != nullptr && i < ids->count(); ++i) check(table, ids->int_at(i));
+  };
+  check_all(kWords, kIds);
+  if (!is_quantized(ctx) && ctx.has_input(kPositionIds)) {
+    check_all(kPositions, kPositionIds);
+  } else if (ctx.constant(kIds)->count() > 0) {
+    for (Dim position = 0; position < ctx.shape(kIds)[1]; ++position) check(kPositions, position);
+  }
+  check_all(kSegments, kSegmentIds);
+}
+
 void infer_embed(InferContext& ctx) {
   for (const size_t i : {kWords, kPositions, kScale, kBias}) {
     if (!ctx.has_input(i)) reject("input {} may not be omitted", i);
@@ -49,70 +72,48 @@ void infer_embed(InferContext& ctx) {
     ctx.require_broadcasts_to(kPositionIds, {batch, length});
     dtype = ctx.require_same_type(kWords, kMask, kFloatTypes);
   }
+  check_ids(ctx);
   ctx.set_output(0, dtype, {batch, length, hidden});
   ctx.set_output(1, DType::kInt32, {batch});
   ctx.set_output(2, dtype, {batch, length, hidden});
 }
 
-// Elements of `input` as float32 or wider. The operator does not ask for widening, which would convert whole tables to
-// read a few rows.
-Tensor as_floats(RunContext& ctx, size_t input, const Tensor& elements) {
-  if (is_quantized(ctx)) {
-    return ctx.apply("DequantizeLinear",
-                     {elements, ctx.input(scale_of(input)).view({}), ctx.input(zero_of(input)).view({})});
-  }
-  return is_in(elements.dtype(), kHalfTypes) ? convert_fast(elements, DType::kFloat32) : elements;
-}
-
-Tensor look_up(RunContext& ctx, size_t table, const Tensor& ids) {
-  const Dim rows = ctx.input(table).shape()[0];
-  for (const int64_t id : ids.to_ints()) {
-    if (id < 0 || id >= rows) reject("id {} is outside the {} rows of input {}", id, rows, table);
-  }
-  return as_floats(ctx, table, ctx.apply("Gather", {ctx.input(table), ids}));
-}
-
-Tensor position_ids(const RunContext& ctx) {
-  if (!is_quantized(ctx) && ctx.has_input(kPositionIds)) return ctx.input(kPositionIds);
-  Tensor ids(DType::kInt64, {ctx.input(kIds).shape()[1]});
-  for (size_t i = 0; i < ids.count(); ++i) ids.data<int64_t>()[i] = static_cast<int64_t>(i);
-  return ids;
-}
-
-// How many tokens of each sequence the mask lets through.
-Tensor mask_lengths(const RunContext& ctx) {
-  Tensor lengths = Tensor::zeros(DType::kInt32, ctx.output_type(1).shape);
-  if (!ctx.has_input(kMask)) return lengths;
-  const Tensor& mask = ctx.input(kMask);
-  for (size_t i = 0; i < mask.count(); ++i) lengths.data<int32_t>()[i / mask.size(1)] += mask.int_at(i) == 1 ? 1 : 0;
-  return lengths;
-}
-
-void run_embed(RunContext& ctx) {
-  Tensor sum = ctx.apply("Add", {look_up(ctx, kWords, ctx.input(kIds)), look_up(ctx, kPositions, position_ids(ctx))});
-  if (ctx.has_input(kSegments)) sum = ctx.apply("Add", {sum, look_up(ctx, kSegments, ctx.input(kSegmentIds))});
-  const Tensor y = ctx.apply("LayerNormalization",
-                             {sum, as_floats(ctx, kScale, ctx.input(kScale)), as_floats(ctx, kBias, ctx.input(kBias))},
-                             Attributes().set_float("epsilon", ctx.attr_float("epsilon")));
-  const DType dtype = ctx.output_type(0).dtype;
-  ctx.set_output(0, convert_fast(y, dtype));
-  if (ctx.output_count() > 1) ctx.set_output(1, mask_lengths(ctx));
-  if (ctx.output_count() > 2) ctx.set_output(2, convert_fast(sum, dtype));
+// The operator does not ask for widening, which would convert whole tables to read a few rows.
+void expand_embed(Expansion& e) {
+  const bool quantized = is_quantized(e.op_context());
+  const auto as_floats = [&](Input input, Var elements) {
+    if (!quantized) return widen(elements);
+    const auto parameter = [&](size_t index) { return op("Squeeze", e.input(index)); };
+    return op("DequantizeLinear", elements, parameter(scale_of(input)), parameter(zero_of(input)));
+  };
+  const auto rows = [&](Input table, Var ids) { return as_floats(table, gather(e.input(table), ids)); };
+  const auto given = [&](Input ids) { return not_negative(e.input(ids), "id"); };
+  const Var ids = e.input(kIds), mask = e.input(kMask);
+  Var sum = rows(kWords, given(kIds));
+  sum = sum + rows(kPositions, !quantized && e.input(kPositionIds) ? given(kPositionIds) : iota(size_of(ids, 1)));
+  if (e.input(kSegments)) sum = sum + rows(kSegments, given(kSegmentIds));
+  e.set(0, op("LayerNormalization", {sum, as_floats(kScale, e.input(kScale)), as_floats(kBias, e.input(kBias))},
+              {{"epsilon", e.float_attr("epsilon")}}));
+  // How many tokens of each sequence the mask lets through.
+  if (e.wants(1)) e.set(1, reduce_sum(cast(mask ? equal(mask, 1) : zeros_like(ids), DType::kInt32), ints({1}), false));
+  e.set(2, sum);
 }
 
 constexpr OpDef kOps[] = {
     {.name = "com.microsoft.EmbedLayerNormalization",
      .infer = infer_embed,
-     .run = run_embed,
      .inputs = {1, 9},
      .outputs = {1, 3},
-     .attributes = "epsilon=1e-12 mask_index_type"},
+     .attributes = "epsilon=1e-12 mask_index_type",
+     .infer_reads = {kIds, kSegmentIds, kPositionIds},
+     .expand = expand_embed},
     {.name = "com.microsoft.QEmbedLayerNormalization",
      .infer = infer_embed,
-     .run = run_embed,
      .inputs = {1, 18},
      .outputs = {1, 2},
-     .attributes = "epsilon=1e-12"},
+     .attributes = "epsilon=1e-12",
+     .infer_reads = {kIds, kSegmentIds},
+     .expand = expand_embed},
 };
 const OpRegistration kRegistered(kOps);
 

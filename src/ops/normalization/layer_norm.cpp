@@ -3,12 +3,15 @@
 #include "core/parallel.h"
 #include "kernels/elementwise/binary.h"
 #include "kernels/reduction/normalize.h"
+#include "ops/expr/idioms.h"
 #include "ops/invoke.h"
 #include "ops/normalization/statistics.h"
 
 // Normalisation over the last axes. Outputs 1 and 2 are the mean and the inverse deviation, where both exist.
 namespace weft {
 namespace {
+
+using namespace expr;
 
 // Where an operator has each optional input and output. kAbsent is past the end of any node's list.
 constexpr size_t kAbsent = 9;
@@ -143,6 +146,20 @@ void run_norm(RunContext& ctx, const Layout& layout) {
   run_from_parts(ctx, layout, first);
 }
 
+void expand_skip_norm(Expansion& e) {
+  const bool centered = e.is("com.microsoft.SkipLayerNormalization");
+  const Layout& layout = centered ? kSkipLayer : kSkipRms;
+  const auto input = [&](size_t index) { return widen(e.input(index)); };
+  const Var sum = plus_any(input(0) + input(layout.skip), input(layout.skip_bias));
+  const Var inputs[] = {sum, input(layout.scale), input(layout.bias)};
+  const Vars results = op_outputs(centered ? "LayerNormalization" : "SimplifiedLayerNormalization", inputs,
+                                  centered ? 3 : 2, {{"epsilon", e.float_attr("epsilon")}});
+  e.set(0, results[0]);
+  e.set(layout.mean, centered ? results[1] : zeros_like(results[1]));
+  e.set(layout.inverse, results.back());
+  e.set(kSumOutput, sum);
+}
+
 template <const Layout& L>
 constexpr OpDef define_norm(const char* name, Arity inputs, uint16_t outputs) {
   constexpr bool kSkips = L.skip != kAbsent;
@@ -154,7 +171,8 @@ constexpr OpDef define_norm(const char* name, Arity inputs, uint16_t outputs) {
           .attributes = kSkips ? "epsilon=1e-12" : "axis=-1 epsilon=1e-5 stash_type=1",
           .widen = kWidenHalves,
           .traits = kExtraOutputs,
-          .in_place = kSkips ? 0b11 : 1};
+          .in_place = kSkips ? 0b11 : 1,
+          .expand = kSkips ? expand_skip_norm : nullptr};
 }
 
 constexpr OpDef kOps[] = {

@@ -1,9 +1,12 @@
 // A depthwise convolution over time that carries the last inputs from one call to the next. onnxruntime's form adds a
 // dilation, and a layout of [batch, time, channels...] in place of [batch, channels, time].
 #include "ops/context.h"
+#include "ops/expr/idioms.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 enum Input : uint8_t { kX, kWeight, kBias, kPast };
 
@@ -45,6 +48,7 @@ void infer_causal_conv(InferContext& ctx) {
   ctx.set_output(1, dtype, state);
 }
 
+// Decoders call this in every layer for every token, so it has a `run`, which also covers an input with no channels.
 void run_causal_conv(RunContext& ctx) {
   const Options options(ctx);
   const auto swap_axes = [&](const Tensor& tensor) {
@@ -74,6 +78,29 @@ void run_causal_conv(RunContext& ctx) {
   set_output(0, options.has_swish ? ctx.apply("Swish", {y}) : y);
 }
 
+void expand_causal_conv(Expansion& e) {
+  const Options options(e.op_context());
+  const auto channels_first = [&](Var given) {
+    if (!options.channels_last) return given;
+    return transposed(reshape(given, {shape_of(given, 0, 2), op("ReduceProd", shape_of(given, 2))}));
+  };
+  const auto as_given = [&](Var result) {
+    if (!options.channels_last) return result;
+    return reshape(transposed(result), {size_of(result, 0), size_of(result, 2), shape_of(e.input(), 2)});
+  };
+  const Var x = channels_first(e.input()), filters = e.input(kWeight);
+  const Dim channels = merge_dims(x.dims().dim(1), filters.dims().dim(0));
+  if (!is_known(channels)) e.refuse("an unknown number of channels");
+  if (channels == 0) e.refuse("an input with no channels");
+  const Var reach = (size_of(filters, 2) - 1) * ints({options.dilation});
+  const Var past = e.input(kPast) ? channels_first(e.input(kPast)) : filled(concat({shape_of(x, 0, 2), reach}), x, 0);
+  const Var joined = concat({past, x}, 2);
+  const Var y = op("Conv", {joined, filters, e.input(kBias)},
+                   {{"group", channels}, {"dilations", std::span(&options.dilation, 1)}});
+  e.set(0, as_given(options.has_swish ? op("Swish", y) : y));
+  e.set(1, as_given(slice(joined, 2, size_of(x, 2))));
+}
+
 constexpr OpDef kOps[] = {
     {.name = "CausalConvWithState",
      .infer = infer_causal_conv,
@@ -83,7 +110,8 @@ constexpr OpDef kOps[] = {
      .attributes = "activation=none",
      .widen = kWidenHalves,
      .traits = kGivesAllOutputs,
-     .work = Work::kConvolution},
+     .work = Work::kConvolution,
+     .expand = expand_causal_conv},
     {.name = "com.microsoft.CausalConvWithState",
      .infer = infer_causal_conv,
      .run = run_causal_conv,
@@ -92,7 +120,8 @@ constexpr OpDef kOps[] = {
      .attributes = "activation=none channels_last=0 dilation=1 ndim=1 state_window=0",
      .widen = kWidenHalves,
      .traits = kGivesAllOutputs,
-     .work = Work::kConvolution},
+     .work = Work::kConvolution,
+     .expand = expand_causal_conv},
 };
 const OpRegistration kRegistered(kOps);
 

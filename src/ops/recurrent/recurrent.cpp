@@ -4,6 +4,7 @@
 
 #include "core/parallel.h"
 #include "kernels/elementwise/gates.h"
+#include "ops/recurrent/expansion.h"
 #include "ops/recurrent/gate_function.h"
 #include "ops/recurrent/gate_weights.h"
 
@@ -297,7 +298,8 @@ constexpr OpDef recurrent(const char* name, uint16_t inputs, uint16_t outputs, c
           .traits = kGivesAllOutputs,
           .input_types = {.int32 = {kLengths}},
           .work = Work::kProjection,
-          .pack = pack_recurrent};
+          .pack = pack_recurrent,
+          .expand = expr::expand_recurrent};
 }
 
 #define WEFT_RECURRENT_ATTRIBUTES \

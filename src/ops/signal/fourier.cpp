@@ -5,9 +5,12 @@
 #include "core/parallel.h"
 #include "kernels/signal/fft.h"
 #include "ops/context.h"
+#include "ops/expr/idioms.h"
 
 namespace weft {
 namespace {
+
+using namespace expr;
 
 void require_signal_parts(Dim parts) {
   if (is_known(parts) && parts != 1 && parts != 2) reject("expected a last axis of size 1 or 2, got {}", parts);
@@ -175,6 +178,20 @@ void run_stft(RunContext& ctx) {
       .run();
 }
 
+void expand_stft(Expansion& e) {
+  enum Input : uint8_t { kSignal, kStep, kWindow, kLength };
+  const Var x = widen(e.input().rank() == 2 ? unsqueeze(e.input(), {2}) : e.input()), window = e.input(kWindow);
+  const Var length =
+      e.input(kLength) ? flatten(cast(e.input(kLength), DType::kInt64)) : size_of(window ? window : x, window ? 0 : 1);
+  Var step = flatten(cast(e.input(kStep), DType::kInt64));
+  step = provided(step, both(step > 0, between(length, integer(1), size_of(x, 1))),
+                  "a positive step, and frames that fit");
+  Var frames = gather(x, unsqueeze(iota((size_of(x, 1) - length) / step + 1) * step, {1}) + iota(length), 1);
+  if (window) frames = frames * unsqueeze(cast_like(window, x), {1});
+  const Var spectra = op("DFT", frames);
+  e.set(0, flag(e, "onesided") ? slice(spectra, 2, ints({0}), length / 2 + 1) : spectra);
+}
+
 constexpr OpDef kOps[] = {
     {.name = "DFT",
      .infer = infer_dft,
@@ -193,7 +210,8 @@ constexpr OpDef kOps[] = {
      .widen = kWidenFloats,
      .input_types = {.int64 = {1, 3}},
      .infer_reads = {1, 3},
-     .work = Work::kDense},
+     .work = Work::kDense,
+     .expand = expand_stft},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -25,29 +25,15 @@ bool has_used_output(const Graph& graph, const Node& node, ValueId unused) {
 
 }  // namespace
 
-const ValueType& type_of(const Graph& graph, ValueId id) {
-  static const ValueType unknown;
-  return id == kNoId ? unknown : graph.value(id).type;
-}
-
 std::optional<double> scalar_of(const Graph& graph, ValueId id) {
   const Tensor* tensor = graph.constant(id);
   if (tensor == nullptr || tensor->count() != 1 || tensor->dtype() == DType::kString) return std::nullopt;
   return tensor->real_at(0);
 }
 
-bool is_used(const Graph& graph, ValueId id) {
-  return id != kNoId && (!graph.value(id).consumers.empty() || graph.is_exposed(id));
-}
-
 NodeId only_consumer(const Graph& graph, ValueId id) {
   if (id == kNoId || graph.value(id).consumers.size() != 1 || graph.is_exposed(id)) return kNoId;
   return graph.value(id).consumers[0];
-}
-
-bool has_subgraphs(const Node& node) {
-  return std::any_of(node.attributes.begin(), node.attributes.end(),
-                     [](const Attribute& attribute) { return attribute.kind() == AttributeKind::kGraph; });
 }
 
 bool has_trait(const Node& node, Trait trait) {
@@ -73,31 +59,6 @@ Shape permutation_of(const Graph& graph, const Node& transpose) {
     permutation.push_back(axis);
   }
   return permutation;
-}
-
-std::vector<Operand> operands_of(const Graph& graph, const Node& node) {
-  std::vector<Operand> inputs;
-  for (const ValueId input : node.inputs) {
-    inputs.push_back({.present = input != kNoId, .type = type_of(graph, input), .tensor = graph.constant(input)});
-  }
-  return inputs;
-}
-
-bool infer_node(Graph& graph, NodeId id) {
-  const Node& node = graph.node(id);
-  const std::vector<Operand> inputs = operands_of(graph, node);
-  std::vector<ValueType> outputs(node.outputs.size());
-  try {
-    const OpDef& op = require_op(node.op);
-    check_signature(op, node.attributes, inputs.size(), outputs.size());
-    infer_op(op, node.attributes, inputs, outputs);
-  } catch (const Error&) {
-    return false;
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (node.outputs[i] != kNoId) graph.set_type(node.outputs[i], outputs[i]);
-  }
-  return true;
 }
 
 ValueId emit_typed(Graph& graph, std::string_view op, std::initializer_list<ValueId> inputs,
@@ -158,17 +119,6 @@ Tensor evaluate(std::string_view op, std::initializer_list<Tensor> inputs, const
   RunState state;
   Invoker().invoke(require_op(op), attributes, values, {&output, 1}, nullptr, state);
   return output.tensor();
-}
-
-std::vector<Value> try_evaluate(const Node& node, std::span<Value> inputs) {
-  std::vector<Value> outputs(node.outputs.size());
-  RunState state;
-  try {
-    Invoker().invoke(require_op(node.op), node.attributes, inputs, outputs, nullptr, state);
-  } catch (const Error&) {
-    outputs.clear();
-  }
-  return outputs;
 }
 
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "core/function_ref.h"
 #include "graph/graph.h"
 #include "ops/context.h"
+#include "ops/nodes.h"
 
 // What passes share: questions about a graph, and edits that leave its types valid. All accept kNoId for a value.
 namespace weft {
@@ -15,16 +16,11 @@ namespace weft {
 // A float16 constant with no more elements than this is taken for a parameter of the arithmetic, and not a weight.
 inline constexpr size_t kSmallCount = 4096;
 
-// All unknown for kNoId.
-const ValueType& type_of(const Graph& graph, ValueId id);
 // The value of a numeric constant of one element, at any rank.
 std::optional<double> scalar_of(const Graph& graph, ValueId id);
-// A node reads it, or it is exposed.
-bool is_used(const Graph& graph, ValueId id);
 // The node that reads it, if that is its only use and it is not exposed. Otherwise kNoId.
 NodeId only_consumer(const Graph& graph, ValueId id);
 
-bool has_subgraphs(const Node& node);
 bool has_trait(const Node& node, Trait trait);
 // The attribute as given, or else the operator's default. It must have one or the other.
 int64_t int_attribute(const Node& node, const char* name);
@@ -32,11 +28,6 @@ float float_attribute(const Node& node, const char* name);
 // A Transpose's permutation, spelled out. Without a rank if it is not known or not valid.
 Shape permutation_of(const Graph& graph, const Node& transpose);
 
-// The node's inputs, as `infer` takes them.
-std::vector<Operand> operands_of(const Graph& graph, const Node& node);
-// Sets the types of the node's outputs from those of its inputs. Returns false, and leaves them, if the operator
-// refuses its inputs.
-bool infer_node(Graph& graph, NodeId id);
 // Adds a node with one new, nameless output, whose type is inferred, and returns that.
 ValueId emit_typed(Graph& graph, std::string_view op, std::initializer_list<ValueId> inputs,
                    const Attributes& attributes = {});
@@ -57,7 +48,5 @@ void edit_subgraphs(Graph& graph, NodeId id, FunctionRef<void(Graph&)> edit);
 
 // Runs an operator on tensors, and returns its first output.
 Tensor evaluate(std::string_view op, std::initializer_list<Tensor> inputs, const Attributes& attributes = {});
-// Runs a node's operator, and returns all its outputs, or none if it fails.
-std::vector<Value> try_evaluate(const Node& node, std::span<Value> inputs);
 
 }  // namespace weft

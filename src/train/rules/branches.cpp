@@ -1,10 +1,10 @@
 // Gradients through branches, and through calls with a rule of their own.
 #include <algorithm>
 
+#include "ops/expr/builder_scope.h"
 #include "passes/rewrite/calls.h"
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
-#include "train/builder_scope.h"
 #include "train/gradient_rule.h"
 #include "train/replay.h"
 #include "train/subgraph_paths.h"

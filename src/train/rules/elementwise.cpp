@@ -52,11 +52,6 @@ void elu_vjp(Backward& g) {
   g.set(0, g.dy() * where(side > 0, scalar(y, gain), g.is("Celu") ? y / floor + 1 : y + floor));
 }
 
-void expand_biased_gelu(Expansion& e) {
-  const std::string_view form = e.is("com.microsoft.FastGelu") ? "tanh" : "none";
-  e.set(0, op("Gelu", {plus_any(e.input(), e.input(1))}, {{"approximate", form}}));
-}
-
 void sum_vjp(Backward& g) {
   const Var dy = g.is("Mean") ? g.dy() / static_cast<double>(g.input_count()) : g.dy();
   for (size_t i = 0; i < g.input_count(); ++i) g.set_summed(i, dy);
@@ -181,7 +176,6 @@ constexpr GradientRule kRules[] = {
     {"Mish", UNARY(dy* mish_slope(x))},
     {"Swish com.microsoft.QuickGelu", UNARY(dy* swish_slope(x* alpha(g)))},
     {"Gelu com.microsoft.Gelu", UNARY(widen(dy) * gelu_slope(g, x))},
-    {.ops = "com.microsoft.BiasGelu com.microsoft.FastGelu", .expand = expand_biased_gelu},
     {"Relu", UNARY(where(y > 0, dy))},
     {"LeakyRelu", UNARY(where((alpha(g) < 0 ? x : y) > 0, dy, dy* alpha(g)))},
     {"ThresholdedRelu", UNARY(where(x > alpha(g), dy))},

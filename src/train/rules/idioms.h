@@ -1,65 +1,14 @@
 #pragma once
 
+#include "ops/expr/idioms.h"
 #include "train/gradient_rule.h"
 
-// Short sequences of operators that several families of rules need. Axes may count from the end.
+// What several families of gradient rules share.
 namespace weft::train {
-
-// `name` with the attributes of the node, under any `settings`.
-Var op_as_node(const RuleContext& rule, const char* name, std::initializer_list<Var> inputs, Settings settings = {});
-// False for an attribute that the operator does not have.
-bool flag(const RuleContext& rule, const char* name);
-// The elements of an integer input that must be known now. `what` names it in the refusal.
-Shape known_ints(const RuleContext& rule, Var list, const char* what);
-
-// first, first + 1, ... last - 1.
-Shape axis_range(int64_t first, int64_t last);
-// Every axis of `x` but that of its channels.
-Var all_but_channels(Var x);
-// A list with one entry for each channel, shaped to broadcast against `x`.
-Var per_channel(Var list, Var x);
-// Each channel as an image of its own.
-Var planes(Var x);
-
-Var unsqueeze(Var x, std::initializer_list<int64_t> axes);
-Var squeeze(Var x, int64_t axis);
-Var reshape(Var x, std::initializer_list<Var> lists);  // To the lists of sizes, joined.
-Var flatten(Var x);                                    // To rank 1.
-Var move_axis(Var x, int64_t from, int64_t to);
-Var transposed(Var matrices);
-Var matmul(Var a, Var b);
-Var gather(Var x, Var indices, int64_t axis = 0);
-Var pick(Var x, int64_t index, int64_t axis = 0);  // Without that axis.
-Var slice(Var x, int64_t axis, Var start, Var end = {});
-Vars split(Var x, int64_t axis, int64_t equal_parts);
-Var join(std::span<const Var> parts, int64_t axis);
-// Crops the end of the axes, or extends it with `value` or zeros, by `change`.
-Var extend(Var x, Var axes, Var change, Var value = {});
-
-Var iota(Var count);  // `count` has one element.
-Var filled(Var shape, Var like, double value);
-Var identity_matrix(Var size, Var like);
-
-Var equal(Var a, Var b);
-Var equal(Var a, double b);
-Var both(Var a, Var b);                   // Either may be omitted, and then counts as true.
-Var between(Var x, Var least, Var most);  // Both included.
-Var one_if_zero(Var x);
-Var plus_any(Var x, Var addend);   // Either may be omitted.
-Var reduce_mean(Var x, Var axes);  // Keeps the axes.
-// Halves become float32, for sums and counts that they cannot hold. Accepts an omitted input.
-Var widen(Var x);
-
-// `list` as int64, if `holds` is true throughout. Otherwise the run fails, at a node named after `expected`. An
-// operator that is expanded, or whose result no gradient reads, does not run, so its rule repeats its checks of
-// elements.
-Var provided(Var list, Var holds, const char* expected);
-// Indices that may not count from the end, as Gather's may.
-Var not_negative(Var list, const char* name);
 
 // The gradient of input 0 through the norms `y` of order `p`, an attribute or else 2. A norm of zero passes nothing on.
 // `spread` gives each element the sum over the norms that it is part of.
-Var norm_gradient(const RuleContext& rule, Var dy, Var y, FunctionRef<Var(Var)> spread);
+Var norm_gradient(const NodeContext& rule, Var dy, Var y, FunctionRef<Var(Var)> spread);
 
 // The gradient of an input whose elements the operator only copies to output 0, wherever it puts them. The node runs
 // again on the numbers of those elements, of type `numbers`, with zeros for `other`, an input that it also copies.

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "ops/control/loop_layout.h"
+#include "ops/expr/builder_scope.h"
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
-#include "train/builder_scope.h"
 #include "train/gradient_rule.h"
 #include "train/replay.h"
 #include "train/subgraph_paths.h"

@@ -9,7 +9,7 @@ struct Standardized {
   Var axes, mean, inverse, value;
 
   // Statistics that the node does not report are computed. Without `centered` there is no mean.
-  Standardized(const RuleContext& rule, Var x, Var over, bool centered, Var reported_mean = {},
+  Standardized(const NodeContext& rule, Var x, Var over, bool centered, Var reported_mean = {},
                Var reported_inverse = {})
       : axes(over), mean(reported_mean), inverse(reported_inverse) {
     if (centered && !mean) mean = reduce_mean(x, axes);
@@ -95,61 +95,11 @@ void batch_norm_vjp(Backward& g) {
   }
 }
 
-void expand_skip_norm(Expansion& e) {
-  const bool centered = e.is("com.microsoft.SkipLayerNormalization");
-  const Var sum = plus_any(e.input() + e.input(1), e.input(centered ? 4 : 3));
-  const Var inputs[] = {sum, e.input(2), e.input(3)};
-  const Vars results =
-      op_outputs(centered ? "LayerNormalization" : "SimplifiedLayerNormalization", {inputs, centered ? 3U : 2U},
-                 centered ? 3 : 2, {{"epsilon", e.float_attr("epsilon")}});
-  e.set(0, results[0]);
-  e.set(1, centered ? results[1] : zeros_like(results[1]));
-  e.set(2, results.back());
-  e.set(3, sum);
-}
-
-void expand_embedding_norm(Expansion& e) {
-  enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
-  const Var ids = e.input(kIds), mask = e.input(kMask);
-  const auto rows = [&](Input table, Var chosen) { return gather(e.input(table), not_negative(chosen, "id")); };
-  Var sum = rows(kWords, ids) + rows(kPositions, e.input(kPositionIds) ? e.input(kPositionIds) : iota(size_of(ids, 1)));
-  if (e.input(kSegments)) sum = sum + rows(kSegments, e.input(kSegmentIds));
-  e.set(0, op("LayerNormalization", {sum, e.input(kScale), e.input(kBias)}, {{"epsilon", e.float_attr("epsilon")}}));
-  e.set(1, reduce_sum(cast(mask ? equal(mask, 1) : zeros_like(ids), DType::kInt32), ints({1}), false));
-  e.set(2, sum);
-}
-
-void expand_lp_norm(Expansion& e) {
-  const Var x = widen(e.input());
-  e.set(0, x / one_if_zero(op(e.int_attr("p") == 1 ? "ReduceL1" : "ReduceL2", x, ints({e.int_attr("axis")}))));
-}
-
-void expand_mean_variance_norm(Expansion& e) {
-  const Var x = widen(e.input()), axes = e.attr("axes") != nullptr ? ints(e.ints_attr("axes")) : ints({0, 2, 3});
-  const Var deviations = x - reduce_mean(x, axes);
-  e.set(0, deviations / (op("Sqrt", reduce_mean(deviations * deviations, axes)) + 1e-9));
-}
-
-void expand_lrn(Expansion& e) {
-  const Var x = widen(e.input());
-  const int64_t size = e.int_attr("size"), kernel[] = {size, 1}, pads[] = {(size - 1) / 2, 0, size / 2, 0};
-  const Var squares = reshape(x * x, {size_of(x, 0), ints({1}), size_of(x, 1), op("ReduceProd", shape_of(x, 2))});
-  const Var means = op("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
-  const Var base = reshape_like(means, x) * e.float_attr("alpha") + e.float_attr("bias");
-  e.set(0, x * op("Pow", base, scalar(x, -e.float_attr("beta"))));
-}
-
 constexpr GradientRule kRules[] = {
     {"LayerNormalization RMSNormalization SimplifiedLayerNormalization", layer_norm_vjp},
     {"InstanceNormalization", instance_norm_vjp},
     {"GroupNormalization", group_norm_vjp},
     {"BatchNormalization", batch_norm_vjp},
-    {.ops = "com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
-     .expand = expand_skip_norm},
-    {.ops = "com.microsoft.EmbedLayerNormalization", .expand = expand_embedding_norm},
-    {.ops = "LpNormalization", .expand = expand_lp_norm},
-    {.ops = "MeanVarianceNormalization", .expand = expand_mean_variance_norm},
-    {.ops = "LRN", .expand = expand_lrn},
 };
 const RuleRegistration kRegistered(kRules);
 

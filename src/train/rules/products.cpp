@@ -126,12 +126,6 @@ void bnb4_vjp(Backward& g) {
                       {{"transB", flag(g, "transB") ? 0 : 1}}));
 }
 
-void expand_distances(Expansion& e) {
-  const Var differences = unsqueeze(widen(e.input(0)), {1}) - widen(e.input(1));
-  const char* norm = e.string_attr("metric") == "euclidean" ? "ReduceL2" : "ReduceSumSquare";
-  e.set(0, op(norm, {differences, ints({2})}, {{"keepdims", 0}}));
-}
-
 constexpr GradientRule kRules[] = {
     {"MatMul", matmul_vjp},
     {"Gemm", gemm_vjp},
@@ -139,7 +133,6 @@ constexpr GradientRule kRules[] = {
     {"Det", det_vjp},
     {"com.microsoft.MatMulNBits", block_matmul_vjp},
     {"com.microsoft.MatMulBnb4", bnb4_vjp},
-    {.ops = "com.microsoft.CDist", .expand = expand_distances},
 };
 const RuleRegistration kRegistered(kRules);
 

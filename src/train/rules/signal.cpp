@@ -23,21 +23,7 @@ void dft_vjp(Backward& g) {
   g.set(0, extend(dx, axes, gather(shape_of(x) - shape_of(dx), axes)));
 }
 
-void expand_stft(Expansion& e) {
-  enum Input : uint8_t { kSignal, kStep, kWindow, kLength };
-  const Var x = e.input().rank() == 2 ? unsqueeze(e.input(), {2}) : e.input(), window = e.input(kWindow);
-  const Var length =
-      e.input(kLength) ? flatten(cast(e.input(kLength), DType::kInt64)) : size_of(window ? window : x, window ? 0 : 1);
-  Var step = flatten(cast(e.input(kStep), DType::kInt64));
-  step = provided(step, both(step > 0, between(length, integer(1), size_of(x, 1))),
-                  "a positive step, and frames that fit");
-  Var frames = gather(x, unsqueeze(iota((size_of(x, 1) - length) / step + 1) * step, {1}) + iota(length), 1);
-  if (window) frames = frames * unsqueeze(cast_like(window, x), {1});
-  const Var spectra = op("DFT", frames);
-  e.set(0, flag(e, "onesided") ? slice(spectra, 2, ints({0}), length / 2 + 1) : spectra);
-}
-
-constexpr GradientRule kRules[] = {{"DFT", dft_vjp}, {.ops = "STFT", .expand = expand_stft}};
+constexpr GradientRule kRules[] = {{"DFT", dft_vjp}};
 const RuleRegistration kRegistered(kRules);
 
 }  // namespace

@@ -25,7 +25,7 @@ bool may_be_empty(Var image) {
 // A window that slides over an image. ConvTranspose has its image as output, and the window's positions as input.
 class Sliding {
  public:
-  Sliding(const RuleContext& rule, Var image, Var positions, Var kernel)
+  Sliding(const NodeContext& rule, Var image, Var positions, Var kernel)
       : image_(image),
         positions_(positions),
         rank_(image.rank() - 2),
@@ -123,7 +123,7 @@ class Sliding {
   Var box(Dim channels, Var like) const { return filled(concat({ints({channels, 1}), kernel_}), like, 1); }
 
  private:
-  Shape list(const RuleContext& rule, const char* name, Dim fallback) const {
+  Shape list(const NodeContext& rule, const char* name, Dim fallback) const {
     const std::span<const int64_t> given = rule.ints_attr(name);
     return given.empty() ? Shape::filled(rank_, fallback) : Shape(given);
   }
@@ -210,30 +210,6 @@ void col2im_vjp(Backward& g) {
   g.set(0, reshape_like(op_as_node(g, "Conv", {planes(dy), filters}), x));
 }
 
-void expand_causal_conv(Expansion& e) {
-  const bool channels_last = flag(e, "channels_last");
-  const int64_t dilation = e.node().attributes.get_int("dilation", 1);
-  const auto channels_first = [&](Var given) {
-    if (!channels_last) return given;
-    return transposed(reshape(given, {shape_of(given, 0, 2), op("ReduceProd", shape_of(given, 2))}));
-  };
-  const auto as_given = [&](Var result) {
-    if (!channels_last) return result;
-    return reshape(transposed(result), {size_of(result, 0), size_of(result, 2), shape_of(e.input(), 2)});
-  };
-  const Var x = channels_first(e.input()), filters = e.input(1);
-  const Dim channels = merge_dims(x.dims().dim(1), filters.dims().dim(0));
-  if (!is_known(channels)) e.refuse("an unknown number of channels");
-  if (channels == 0) e.refuse("an input with no channels");
-  const Var reach = (size_of(filters, 2) - 1) * ints({dilation});
-  const Var past = e.input(3) ? channels_first(e.input(3)) : filled(concat({shape_of(x, 0, 2), reach}), x, 0);
-  const Var joined = concat({past, x}, 2);
-  const Var y =
-      op("Conv", {joined, filters, e.input(2)}, {{"group", channels}, {"dilations", std::span(&dilation, 1)}});
-  e.set(0, as_given(e.string_attr("activation") == "none" ? y : op("Swish", y)));
-  e.set(1, as_given(slice(joined, 2, size_of(x, 2))));
-}
-
 constexpr GradientRule kRules[] = {
     {"Conv ConvTranspose", conv_vjp},
     {"AveragePool", average_pool_vjp},
@@ -241,7 +217,6 @@ constexpr GradientRule kRules[] = {
     {"MaxPool", max_pool_vjp},
     {"MaxUnpool", [](Backward& g) { g.set(0, trace_copies(g, 0, SIZE_MAX, DType::kFloat64)); }},
     {"Col2Im", col2im_vjp},
-    {.ops = "CausalConvWithState com.microsoft.CausalConvWithState", .expand = expand_causal_conv},
 };
 const RuleRegistration kRegistered(kRules);
 

@@ -1,10 +1,12 @@
 // RNN, GRU and LSTM as one product for all steps, and then a Scan for each direction.
+#include "ops/recurrent/expansion.h"
+
 #include <utility>
 
+#include "ops/expr/idioms.h"
 #include "ops/recurrent/gate_function.h"
-#include "train/rules/idioms.h"
 
-namespace weft::train {
+namespace weft::expr {
 namespace {
 
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
@@ -32,17 +34,17 @@ Var mix(Var gate, Var closed, Var open) { return closed + gate * (open - closed)
 // The step of one direction. Weights are cut and transposed here, outside the loop.
 class Cell {
  public:
-  Cell(const RuleContext& rule, int64_t direction, const GateFunction* functions)
-      : rule_(rule), direction_(direction), functions_(functions), weights_(transposed(own(kR))) {
+  Cell(const NodeContext& ctx, int64_t direction, const GateFunction* functions)
+      : ctx_(ctx), direction_(direction), functions_(functions), weights_(transposed(own(kR))) {
     if (const Var bias = own(kBias)) {
       const Vars halves = split(bias, 0, 2);
       input_bias_ = halves[0];
       state_bias_ = halves[1];
     }
     if (const Var peepholes = own(kPeepholes)) peepholes_ = split(peepholes, 0, 3);
-    if (flag(rule, "linear_before_reset")) return;
+    if (flag(ctx, "linear_before_reset")) return;
     input_bias_ = plus_any(input_bias_, std::exchange(state_bias_, {}));
-    if (!rule.is("GRU")) return;
+    if (!ctx.is("GRU")) return;
     const Var gates = size_of(weights_, 0) * 2;
     candidate_weights_ = slice(weights_, 1, gates);
     weights_ = slice(weights_, 1, ints({0}), gates);
@@ -53,8 +55,8 @@ class Cell {
   // The next hidden state and, for an LSTM, cell state.
   Vars step(Var projected, std::span<const Var> states) const {
     const Var h = states[0], recurred = plus_any(matmul(h, weights_), state_bias_);
-    if (rule_.is("RNN")) return {gate(0, projected + recurred)};
-    if (rule_.is("LSTM")) return lstm_step(split(projected + recurred, 1, 4), states[1]);
+    if (ctx_.is("RNN")) return {gate(0, projected + recurred)};
+    if (ctx_.is("LSTM")) return lstm_step(split(projected + recurred, 1, 4), states[1]);
     const Vars inputs = split(projected, 1, 3), own = split(recurred, 1, candidate_weights_ ? 2 : 3);
     const Var reset = gate(0, inputs[1] + own[1]);
     const Var carried = candidate_weights_ ? matmul(reset * h, candidate_weights_) : reset * own[2];
@@ -62,10 +64,10 @@ class Cell {
   }
 
  private:
-  Var own(Input input) const { return rule_.input(input) ? pick(widen(rule_.input(input)), direction_) : Var(); }
+  Var own(Input input) const { return ctx_.input(input) ? pick(widen(ctx_.input(input)), direction_) : Var(); }
 
   Var gate(size_t function, Var x) const {
-    if (const Attribute* clip = rule_.attr("clip"))
+    if (const Attribute* clip = ctx_.attr("clip"))
       x = op("Clip", x, scalar(x, -clip->as_float()), scalar(x, clip->as_float()));
     return activate(functions_[function], x);
   }
@@ -74,24 +76,25 @@ class Cell {
     enum Gate : uint8_t { kInput, kOutput, kForget, kCandidate };
     const auto peep = [&](Gate i) { return gate(0, peepholes_.empty() ? gates[i] : gates[i] + peepholes_[i] * c); };
     const Var input = peep(kInput), candidate = gate(1, gates[kCandidate]);
-    c = flag(rule_, "input_forget") ? mix(input, c, candidate) : peep(kForget) * c + input * candidate;
+    c = flag(ctx_, "input_forget") ? mix(input, c, candidate) : peep(kForget) * c + input * candidate;
     return {peep(kOutput) * activate(functions_[2], c), c};
   }
 
-  const RuleContext& rule_;
+  const NodeContext& ctx_;
   int64_t direction_;
   const GateFunction* functions_;
   Var weights_, candidate_weights_, input_bias_, state_bias_;
   Vars peepholes_;
 };
 
+}  // namespace
+
 void expand_recurrent(Expansion& e) {
   const bool batch_first = flag(e, "layout");
   const auto time_first = [&](Var x) { return batch_first ? move_axis(x, 0, 1) : x; };
   const std::string_view way = e.string_attr("direction");
   const size_t directions = way == "bidirectional" ? 2 : 1, state_count = e.is("LSTM") ? 2 : 1;
-  const std::vector<GateFunction> functions =
-      read_gate_functions(OpContext(require_op(e.node().op), e.node().attributes), directions);
+  const std::vector<GateFunction> functions = read_gate_functions(e.op_context(), directions);
   const Var x = time_first(widen(e.input(kX)));
   Var lengths = e.input(kLengths);
   if (lengths) {
@@ -126,8 +129,4 @@ void expand_recurrent(Expansion& e) {
   for (size_t s = 1; s <= state_count; ++s) e.set(s, time_first(join(outputs[s], 0)));
 }
 
-constexpr GradientRule kRules[] = {{.ops = "RNN GRU LSTM", .expand = expand_recurrent}};
-const RuleRegistration kRegistered(kRules);
-
-}  // namespace
-}  // namespace weft::train
+}  // namespace weft::expr

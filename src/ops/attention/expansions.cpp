@@ -1,12 +1,14 @@
 // Every attention operator is spelled out as products and a softmax, on [batch, heads, tokens, size] in float32 or
-// float64. The backward pass keeps the probabilities.
+// float64.
+#include "ops/attention/expansions.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "ops/attention/inputs.h"
-#include "train/rules/idioms.h"
+#include "ops/expr/idioms.h"
 
-namespace weft::train {
+namespace weft::expr {
 namespace {
 
 Var swap_heads_and_tokens(Var x) { return move_axis(x, 2, 1); }
@@ -16,8 +18,8 @@ Var cut_into_heads(Var x, Var heads) { return reshape(x, {shape_of(x, 0, 2), hea
 Var join_heads(Var x) { return reshape(x, {shape_of(x, 0, 2), op("ReduceProd", shape_of(x, 2))}); }
 
 // An input of rank 4 has its heads already.
-Var to_heads(const RuleContext& rule, Var x, const char* count) {
-  return widen(x.rank() == 4 ? x : swap_heads_and_tokens(cut_into_heads(x, ints({rule.int_attr(count)}))));
+Var to_heads(const NodeContext& ctx, Var x, const char* count) {
+  return widen(x.rank() == 4 ? x : swap_heads_and_tokens(cut_into_heads(x, ints({ctx.int_attr(count)}))));
 }
 
 Var from_heads(Var x) { return join_heads(swap_heads_and_tokens(x)); }
@@ -25,15 +27,18 @@ Var after_past(Var past, Var x) { return past ? concat({cast_like(past, x), x}, 
 Var per_sequence(Var list) { return reshape(cast(list, DType::kInt64), ints({-1, 1, 1, 1})); }
 Var tokens_of(Var heads) { return iota(size_of(heads, 2)); }
 
+// Padding may hold anything, and a weight of zero would not hide a NaN.
+Var without_padding(Var heads, Var lengths) { return where(unsqueeze(tokens_of(heads), {1}) < lengths, heads); }
+
 // Which keys lie no later than each query, the first of which is at `offset`.
 Var not_later(Var q, Var k, Var offset) {
   return op("LessOrEqual", tokens_of(k), unsqueeze(tokens_of(q), {1}) + offset);
 }
 
-Var scaled(const RuleContext& rule, Var q) {
-  const Attribute* given = rule.attr("scale");
+Var scaled(const NodeContext& ctx, Var q) {
+  const Attribute* given = ctx.attr("scale");
   // Only ONNX's Attention means a scale of zero literally.
-  if (given != nullptr && (given->as_float() != 0 || rule.is("Attention"))) return q * given->as_float();
+  if (given != nullptr && (given->as_float() != 0 || ctx.is("Attention"))) return q * given->as_float();
   return q * (1 / op("Sqrt", cast_like(size_of(q, -1), q)));
 }
 
@@ -51,9 +56,9 @@ struct Attended {
 };
 
 // `bias` and `visible` may be omitted. A query that sees no key at all gives zeros.
-Attended attend(const RuleContext& rule, Var q, Var k, Var v, Var bias, Var visible) {
-  const Var scores = grouped_product(scaled(rule, q), transposed(k));
-  const double cap = rule.node().attributes.get_float("softcap", 0);
+Attended attend(const NodeContext& ctx, Var q, Var k, Var v, Var bias, Var visible) {
+  const Var scores = grouped_product(scaled(ctx, q), transposed(k));
+  const double cap = ctx.node().attributes.get_float("softcap", 0);
   const Var capped = cap > 0 ? op("Tanh", scores / cap) * cap : scores, hidden = scalar(q, -INFINITY);
   Var sees;
   if (visible) bias = where(visible, bias ? bias : scalar(q, 0), hidden);
@@ -63,11 +68,62 @@ Attended attend(const RuleContext& rule, Var q, Var k, Var v, Var bias, Var visi
   return {seen(grouped_product(weights, cast_like(v, q))), {scores, capped, plus_any(capped, bias), seen(weights)}};
 }
 
+// The key mask of onnxruntime's operators only makes keys unlikely.
+Var bias_from_mask(const NodeContext& ctx, Var mask, Var q, Var k) {
+  Var visible;
+  if (mask.rank() > 1) {
+    mask = mask.rank() == 2 ? unsqueeze(mask, {1, 2}) : unsqueeze(mask, {1});
+    const Var sizes = shape_of(mask), scores = concat({shape_of(q, 0, 3), size_of(k, 2)});
+    visible = provided(mask, op("Or", equal(sizes, 1), equal(sizes, scores)), "a mask that fits the scores") > 0;
+  } else {
+    // Where each sequence ends, and then perhaps where each starts.
+    const Var batch = size_of(k, 0), count = size_of(mask, 0), has_starts = equal(count, batch * 2);
+    const Var fits = op("Or", has_starts, op("Or", equal(count, batch), equal(count, batch * 3 + 2)));
+    mask = provided(mask, fits, "a mask that fits the batch");
+    const Var starts = where(has_starts, gather(mask, iota(batch) + where(has_starts, batch)));
+    visible = both(tokens_of(k) < per_sequence(gather(mask, iota(batch))), tokens_of(k) + 1 > per_sequence(starts));
+  }
+  return where(visible, scalar(k, 0), scalar(k, ctx.float_attr("mask_filter_value")));
+}
+
+// What com.microsoft's Attention and MultiHeadAttention share. Sets output 0, and adds the past to `k` and `v`.
+void attend_masked(Expansion& e, Var q, Var& k, Var& v, Var past_key, Var past_value, Var mask, Var score_bias) {
+  k = after_past(past_key, k);
+  v = after_past(past_value, v);
+  const Var bias = plus_any(widen(score_bias), mask ? bias_from_mask(e, mask, q, k) : Var());
+  // A lone query sees every key.
+  const Var offset = where(size_of(q, 2) > 1, past_key ? size_of(past_key, 2) : integer(0), size_of(k, 2));
+  e.set(0, from_heads(attend(e, q, k, v, bias, flag(e, "unidirectional") ? not_later(q, k, offset) : Var()).y));
+}
+
+// `tables` is the first of two inputs, whose rows are chosen by `positions`, [batch, tokens], if those are given.
+Var rotate(const NodeContext& ctx, Var x, size_t tables, Var positions, bool interleaved) {
+  if (positions) positions = not_negative(positions, "position");
+  const auto table = [&](size_t i) {
+    const Var rows = unsqueeze(widen(positions ? gather(ctx.input(i), positions) : ctx.input(i)), {1});
+    return interleaved ? unsqueeze(rows, {-1}) : rows;
+  };
+  const Var cos = table(tables), sin = table(tables + 1), pairs = size_of(cos, 3);
+  const Var turning = slice(x, 3, ints({0}), pairs * 2);
+  const Vars halves = split(interleaved ? reshape(turning, {shape_of(x, 0, 3), pairs, ints({2})}) : turning, -1, 2);
+  const Var turned = concat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
+  return concat({reshape_like(turned, turning), slice(x, 3, pairs * 2)}, 3);
+}
+
+}  // namespace
+
 void expand_attention(Expansion& e) {
   using namespace attention_inputs;
-  const Var q = to_heads(e, e.input(kQuery), "q_num_heads");
-  const Var k = after_past(e.input(kPastKey), to_heads(e, e.input(kKey), "kv_num_heads"));
-  const Var v = after_past(e.input(kPastValue), to_heads(e, e.input(kValue), "kv_num_heads"));
+  const bool wide = e.input(kValue).dtype() == DType::kFloat64 ||
+                    e.node().attributes.get_int("softmax_precision", 0) == static_cast<int64_t>(DType::kFloat64);
+  const auto operand = [&](Input input, const char* count) {
+    return to_heads(e, wide ? cast(e.input(input), DType::kFloat64) : e.input(input), count);
+  };
+  const Var q = operand(kQuery, "q_num_heads");
+  Var k = after_past(e.input(kPastKey), operand(kKey, "kv_num_heads"));
+  Var v = after_past(e.input(kPastValue), operand(kValue, "kv_num_heads"));
+  e.set(1, k);
+  e.set(2, v);
   Var bias = e.input(kMask), visible, offset = e.input(kPastKey) ? size_of(e.input(kPastKey), 2) : integer(0);
   if (bias) {
     const Var hidden = scalar(q, -INFINITY);
@@ -83,39 +139,14 @@ void expand_attention(Expansion& e) {
     lengths = provided(lengths, between(lengths, integer(0), size_of(k, 2)), "nonpad_kv_seqlen within the keys");
     visible = tokens_of(k) < lengths;
     offset = lengths - size_of(q, 2);
+    // The scores before the mask include those of the padding.
+    if (!e.wants(3) || e.int_attr("qk_matmul_output_mode") > 1) k = without_padding(k, lengths);
+    v = without_padding(v, lengths);
   }
   if (flag(e, "is_causal")) visible = both(visible, not_later(q, k, offset));
   const Attended result = attend(e, q, k, v, bias, visible);
   e.set(0, e.input(kQuery).rank() == 4 ? result.y : from_heads(result.y));
-  e.set(1, k);
-  e.set(2, v);
   e.set(3, result.stages[e.int_attr("qk_matmul_output_mode") & 3]);
-}
-
-// The key mask of onnxruntime's operators only makes keys unlikely.
-Var bias_from_mask(const RuleContext& rule, Var mask, Var k) {
-  Var visible;
-  if (mask.rank() > 1) {
-    visible = (mask.rank() == 2 ? unsqueeze(mask, {1, 2}) : unsqueeze(mask, {1})) > 0;
-  } else {
-    // Where each sequence ends, and then perhaps where each starts.
-    const Var batch = size_of(k, 0), count = size_of(mask, 0), has_starts = equal(count, batch * 2);
-    const Var fits = op("Or", has_starts, op("Or", equal(count, batch), equal(count, batch * 3 + 2)));
-    mask = provided(mask, fits, "a mask that fits the batch");
-    const Var starts = where(has_starts, gather(mask, iota(batch) + where(has_starts, batch)));
-    visible = both(tokens_of(k) < per_sequence(gather(mask, iota(batch))), tokens_of(k) + 1 > per_sequence(starts));
-  }
-  return where(visible, scalar(k, 0), scalar(k, rule.float_attr("mask_filter_value")));
-}
-
-// What com.microsoft's Attention and MultiHeadAttention share. Sets output 0, and adds the past to `k` and `v`.
-void attend_masked(Expansion& e, Var q, Var& k, Var& v, Var past_key, Var past_value, Var mask, Var score_bias) {
-  k = after_past(past_key, k);
-  v = after_past(past_value, v);
-  const Var bias = plus_any(widen(score_bias), mask ? bias_from_mask(e, mask, k) : Var());
-  // A lone query sees every key.
-  const Var offset = where(size_of(q, 2) > 1, past_key ? size_of(past_key, 2) : integer(0), size_of(k, 2));
-  e.set(0, from_heads(attend(e, q, k, v, bias, flag(e, "unidirectional") ? not_later(q, k, offset) : Var()).y));
 }
 
 void expand_multi_head(Expansion& e) {
@@ -150,20 +181,6 @@ void expand_projecting(Expansion& e) {
   attend_masked(e, parts[0], parts[1], parts[2], past ? pick(past, 0) : past, past ? pick(past, 1) : past,
                 e.input(kKeyMask), e.input(kScoreBias));
   if (e.wants(1)) e.set(1, concat({unsqueeze(parts[1], {0}), unsqueeze(parts[2], {0})}));
-}
-
-// `tables` is the first of two inputs, whose rows are chosen by `positions`, [batch, tokens], if those are given.
-Var rotate(const RuleContext& rule, Var x, size_t tables, Var positions, bool interleaved) {
-  if (positions) positions = not_negative(positions, "position");
-  const auto table = [&](size_t i) {
-    const Var rows = unsqueeze(widen(positions ? gather(rule.input(i), positions) : rule.input(i)), {1});
-    return interleaved ? unsqueeze(rows, {-1}) : rows;
-  };
-  const Var cos = table(tables), sin = table(tables + 1), pairs = size_of(cos, 3);
-  const Var turning = slice(x, 3, ints({0}), pairs * 2);
-  const Vars halves = split(interleaved ? reshape(turning, {shape_of(x, 0, 3), pairs, ints({2})}) : turning, -1, 2);
-  const Var turned = concat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1);
-  return concat({reshape_like(turned, turning), slice(x, 3, pairs * 2)}, 3);
 }
 
 void expand_rotary(Expansion& e) {
@@ -204,13 +221,19 @@ void expand_group_query(Expansion& e) {
   const Var first = where(is_prompt, integer(0), lengths - size_of(q, 2));
   Var positions = reshape(first, ints({-1, 1})) + tokens_of(q);
   if (e.input(kPositions)) {
-    const Var ids = cast(e.input(kPositions), DType::kInt64);
-    positions = where(is_prompt, pick(flatten(ids), 0) + positions, ids);
+    // A prompt reads only the first id. Later tokens have one each, whatever their shape.
+    const Var count = count_of(positions), places = where(is_prompt, integer(0), reshape_like(iota(count), positions));
+    Var ids = flatten(e.input(kPositions));
+    ids = provided(ids, op("Or", is_prompt, equal(count_of(ids), count)), "a position id for each token");
+    positions = gather(ids, places) + where(is_prompt, positions);
   }
   for (const size_t i : {kQuery, kKey}) {
     if (const Var scale = e.input(kQueryNorm + i))
       parts[i] = op("RMSNormalization", {parts[i], widen(scale)}, {{"epsilon", e.float_attr("qk_norm_epsilon")}});
-    if (flag(e, "do_rotary")) parts[i] = rotate(e, parts[i], kCos, positions, flag(e, "rotary_interleaved"));
+    if (!flag(e, "do_rotary")) continue;
+    // A layer that shares the cache of another has no keys of its own.
+    const Var own = slice(positions, 1, ints({0}), size_of(parts[i], 2));
+    parts[i] = rotate(e, parts[i], kCos, own, flag(e, "rotary_interleaved"));
   }
   Var kept = where(size_of(k, 2) > 0, first, lengths);
   const Var past = e.input(kPastKey) ? size_of(e.input(kPastKey), 2) : integer(0);
@@ -218,8 +241,9 @@ void expand_group_query(Expansion& e) {
   for (const size_t i : {kKey, kValue}) {
     Var cache = e.input(i + 2) ? widen(e.input(i + 2)) : slice(parts[i], 2, ints({0}), ints({0}));
     cache = extend(cache, ints({2}), op("Max", total - size_of(cache, 2), integer(0)));
-    parts[i] = op("TensorScatter", where(unsqueeze(tokens_of(cache), {1}) < kept, cache), parts[i], flatten(first));
-    e.set(i, parts[i]);
+    const Var present = op("TensorScatter", without_padding(cache, kept), parts[i], flatten(first));
+    e.set(i, present);
+    parts[i] = without_padding(present, lengths);
   }
 
   Var visible = tokens_of(k) < lengths, bias = widen(e.input(kBias));
@@ -286,16 +310,4 @@ void expand_shared_linear_attention(Expansion& e) {
   e.set(1, results[1]);
 }
 
-constexpr GradientRule kRules[] = {
-    {.ops = "Attention", .expand = expand_attention},
-    {.ops = "com.microsoft.MultiHeadAttention", .expand = expand_multi_head},
-    {.ops = "com.microsoft.Attention", .expand = expand_projecting},
-    {.ops = "com.microsoft.GroupQueryAttention", .expand = expand_group_query},
-    {.ops = "RotaryEmbedding com.microsoft.RotaryEmbedding", .expand = expand_rotary},
-    {.ops = "LinearAttention", .expand = expand_linear_attention},
-    {.ops = "com.microsoft.LinearAttention", .expand = expand_shared_linear_attention},
-};
-const RuleRegistration kRegistered(kRules);
-
-}  // namespace
-}  // namespace weft::train
+}  // namespace weft::expr

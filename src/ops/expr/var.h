@@ -8,12 +8,13 @@
 #include "core/function_ref.h"
 #include "graph/graph.h"
 
-// The language of gradient rules. Each call adds portable operators to the graph that is being differentiated and
-// infers their types at once. What no gradient ends up needing is removed, so a rule need not avoid it.
+// The language of expansions, gradient rules and upgrades. Each call adds portable operators to a graph and, unless
+// that graph is still being read, infers their types at once. What no result ends up needing is never computed, so a
+// caller need not avoid it.
 //
 // That graph is implicit (see builder_scope.h) and the types here have no destructors, which keeps a call down to a
 // few bytes of the binary.
-namespace weft::train {
+namespace weft::expr {
 
 // A value of the graph. `Var()` is an omitted input.
 class Var {
@@ -69,7 +70,7 @@ using Settings = std::initializer_list<Setting>;
 // Any operator, by its first output. One that refuses its inputs throws.
 Var op(const char* name, Var a, Var b = {}, Var c = {});
 Var op(const char* name, std::initializer_list<Var> inputs, Settings settings = {});
-// The general form: `settings` override `attributes`, which may be those of the node being differentiated.
+// The general form: `settings` override `attributes`, which may be those of another node.
 Vars op_outputs(const char* name, std::span<const Var> inputs, size_t output_count, Settings settings = {},
                 const Attributes* attributes = nullptr);
 
@@ -107,6 +108,7 @@ Var cast_like(Var x, Var like);
 // in memory. Arithmetic on constant sizes gives constants. Axes may count from the end.
 Var shape_of(Var x, int64_t start = 0, int64_t end = kMaxRank);  // Rank 1.
 Var size_of(Var x, int64_t axis);                                // Rank 1, one element.
+Var rank_of(Var x);                                              // Rank 1, one element.
 Var count_of(Var x);                                             // Rank 0.
 
 Var concat(std::initializer_list<Var> parts, int64_t axis = 0);
@@ -114,13 +116,13 @@ Var reshape(Var x, Var shape);  // A 0 in `shape` is a size. It may have a -1 if
 Var transpose(Var x, std::span<const int64_t> permutation);
 Var reduce_sum(Var x, Var axes, bool keep_dims);  // Empty `axes` sum nothing; omitted ones sum everything.
 
+// Whether that is proven.
+bool same_shape(Var a, Var b);
 // These give their result the shape of `like`, which they read only for that, and add nothing if it is proven to have
 // it already.
 Var reshape_like(Var x, Var like);
 Var expand_like(Var x, Var like);
 Var zeros_like(Var like);
-// Undoes broadcasting: sums over the axes along which `like` was repeated. Sizes and ranks may be unknown.
-Var sum_to(Var x, Var like);
 
 // A Scan along axis 0. `body` gets the states and then a slice of each sequence, and returns the next states and then
 // any slices to stack; it may use values from outside. The result is the last states and then the stacks. With
@@ -128,4 +130,4 @@ Var sum_to(Var x, Var like);
 Vars scan(std::span<const Var> states, std::span<const Var> sequences, bool reverse,
           FunctionRef<Vars(std::span<const Var>)> body);
 
-}  // namespace weft::train
+}  // namespace weft::expr

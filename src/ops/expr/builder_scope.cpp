@@ -1,13 +1,13 @@
-#include "train/builder_scope.h"
+#include "ops/expr/builder_scope.h"
 
 #include <algorithm>
 
 #include "ops/control/loop_layout.h"
+#include "ops/invoke.h"
+#include "ops/nodes.h"
 #include "ops/traits.h"
-#include "passes/analysis/inference.h"
-#include "passes/rewrite/rewrite.h"
 
-namespace weft::train {
+namespace weft::expr {
 namespace {
 
 // A Var holds the depth of its scope above the id of its value.
@@ -20,31 +20,11 @@ constexpr Dim kMostFoldedElements = 64;
 
 constinit BuilderScope* innermost = nullptr;
 
-// The node's only output, if it is small and follows from constants.
-Tensor fold(const Graph& graph, const Node& node, const Contents& contents) {
-  if (node.outputs.size() != 1 || !node.after.empty()) return {};
-  if (Tensor known = contents.exact(node.output())) return known;
-  const ValueType& type = type_of(graph, node.output());
-  if (type.kind != ValueKind::kTensor || type.optional || !type.shape.is_static() ||
-      type.shape.product() > kMostFoldedElements || has_subgraphs(node) || is_random(node)) {
-    return {};
-  }
-  std::vector<Value> inputs(node.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (node.inputs[i] == kNoId) continue;
-    if (graph.constant(node.inputs[i]) == nullptr) return {};
-    inputs[i] = *graph.constant(node.inputs[i]);
-  }
-  const std::vector<Value> results = try_evaluate(node, inputs);
-  return results.empty() ? Tensor() : results[0].tensor();
-}
-
 }  // namespace
 
 BuilderScope::BuilderScope(Graph& graph)
-    : graph(graph), contents_(graph), outer_(innermost), depth_(outer_ == nullptr ? 0 : outer_->depth_ + 1) {
+    : graph(graph), outer_(innermost), depth_(outer_ == nullptr ? 0 : outer_->depth_ + 1) {
   if (depth_ > kMaxDepth) fail(ErrorCode::kLimit, "subgraphs are nested more than {} deep", kMaxDepth);
-  infer_nodes(graph, contents_, false);
   innermost = this;
 }
 
@@ -98,34 +78,72 @@ Vars BuilderScope::add(Node node, size_t output_count) {
   }
   const NodeId added = graph.add_node(std::move(node));
   infer(added);
-  if (Tensor known = fold(graph, graph.node(added), contents_)) {
+  if (output_count != 1 || !graph.node(added).after.empty()) return outputs;
+  if (Tensor known = known_output(graph.node(added))) {
     graph.set_constant(graph.remove_node(added).output(), std::make_shared<Constant>(std::move(known)));
   }
   return outputs;
 }
 
-void BuilderScope::infer(NodeId id) {
-  infer_subgraphs(graph, id, false);
-  infer_outputs(graph, id, contents_, true);
+Tensor BuilderScope::fold(const Node& node) const {
+  const ValueType& type = type_of(graph, node.output());
+  if (type.kind != ValueKind::kTensor || type.optional || !type.shape.is_static() ||
+      type.shape.product() > kMostFoldedElements || has_subgraphs(node) || is_random(node)) {
+    return {};
+  }
+  std::vector<Value> inputs(node.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.inputs[i] == kNoId) continue;
+    if (graph.constant(node.inputs[i]) == nullptr) return {};
+    inputs[i] = *graph.constant(node.inputs[i]);
+  }
+  const std::vector<Value> results = try_evaluate(node, inputs);
+  return results.empty() ? Tensor() : results[0].tensor();
 }
 
 Attribute BuilderScope::subgraph(const char* attribute, std::span<const ValueType> inputs,
                                  std::vector<ValueId>& captures, Body body) {
   const auto result = std::make_shared<Graph>();
   result->name = attribute;
-  BuilderScope inner(*result);
-  inner.captures_ = &captures;
-  inner.name = name;
+  const std::unique_ptr<BuilderScope> inner = open(*result);
+  inner->captures_ = &captures;
+  inner->name = name;
+  inner->purpose = purpose;
   const auto ports = [&](const Vars& vars) {
     std::vector<Port> list;
-    for (const Var each : vars) list.push_back({.value = inner.id(each), .declared = each.type()});
+    for (const Var each : vars) list.push_back({.value = inner->id(each), .declared = each.type()});
     return list;
   };
   Vars arguments;
-  for (const ValueType& type : inputs) arguments.push_back(inner.var(result->add_value({}, type)));
+  for (const ValueType& type : inputs) arguments.push_back(inner->var(result->add_value({}, type)));
   result->set_outputs(ports(body(arguments)));
   result->set_inputs(ports(arguments));
   return Attribute::of_graph(attribute, result);
+}
+
+void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build) {
+  BuilderScope& scope = BuilderScope::current();
+  const Node node = scope.graph.node(id);
+  scope.name = node_label(scope.graph, node);
+  scope.block = block;
+  try {
+    build();
+  } catch (Error& error) {
+    blame_node(error, scope.graph, node);
+    throw;
+  }
+  scope.block = 0;
+}
+
+void redefine(ValueId id, Var value, ValueId after) {
+  BuilderScope& scope = BuilderScope::current();
+  Node identity = {
+      .op = "Identity", .name = scope.name, .inputs = {scope.id(value)}, .outputs = {id}, .block = scope.block};
+  if (after != kNoId) identity.after.push_back(after);
+  scope.graph.add_node(std::move(identity));
+  // The operator that was replaced may have known more of its shape than those that replace it.
+  const ValueType& known = scope.graph.value(id).type;
+  if (known.shape.has_rank() && !value.dims().is_static()) assume_type(value, known);
 }
 
 void assume_type(Var var, const ValueType& type) {
@@ -157,4 +175,4 @@ Vars scan_with(std::span<const Var> states, std::span<const Var> sequences, Attr
   return scope.add(std::move(node), output_count);
 }
 
-}  // namespace weft::train
+}  // namespace weft::expr

@@ -1,29 +1,15 @@
-#include "train/gradient_builder.h"
+#include "ops/expr/var.h"
 
 #include <algorithm>
 
-#include "passes/rewrite/rewrite.h"
-#include "train/builder_scope.h"
+#include "ops/expr/builder_scope.h"
+#include "ops/nodes.h"
 
-namespace weft::train {
-namespace {
-
-Var rank_of(Var x) { return shape_of(shape_of(x)); }
-
-bool same_shape(Var a, Var b) { return a == b || shapes_equal(a.dims(), b.dims()); }
-
-// For sizes or ranks that are known only in a run: sums wherever `like`, with ones put before its shape, has size 1.
-Var sum_to_at_run_time(Var x, Var like) {
-  const Var padded = concat({op("Expand", ints({1}), rank_of(x) - rank_of(like)), shape_of(like)});
-  const Var axes = reshape(op("NonZero", op("Equal", padded, integer(1))), ints({-1}));
-  return reshape(reduce_sum(x, axes, true), shape_of(like));
-}
-
-}  // namespace
+namespace weft::expr {
 
 const ValueType& Var::type() const {
   BuilderScope& scope = BuilderScope::of(*this);
-  return type_of(scope.graph, scope.id(*this));
+  return type_of(scope.graph, scope.knows_types() ? scope.id(*this) : kNoId);
 }
 
 DType Var::dtype() const { return type().dtype; }
@@ -31,7 +17,10 @@ DType Var::dtype() const { return type().dtype; }
 const Shape& Var::dims() const { return type().shape; }
 
 int64_t Var::rank() const {
-  if (!dims().has_rank()) fail(ErrorCode::kUnsupported, "its gradient needs ranks that are not known before a run");
+  if (!dims().has_rank()) {
+    fail(ErrorCode::kUnsupported, "its {} needs ranks that are not known before a run",
+         BuilderScope::current().purpose);
+  }
   return static_cast<int64_t>(dims().rank());
 }
 
@@ -107,11 +96,20 @@ Var cast_like(Var x, Var like) {
 
 Var shape_of(Var x, int64_t start, int64_t end) {
   // Static sizes are answered here, so that a subgraph does not capture `x` for them.
-  if (start == 0 && end == kMaxRank) return x.dims().is_static() ? ints(x.dims().dims()) : op("Shape", x);
+  if (x.dims().is_static()) {
+    const int64_t rank = x.rank();
+    const auto bound = [&](int64_t axis) {
+      return static_cast<size_t>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+    };
+    return ints(x.dims().slice(bound(start), std::max(bound(start), bound(end))).dims());
+  }
+  if (start == 0 && end == kMaxRank) return op("Shape", x);
   return op("Shape", {x}, {{"start", start}, {"end", end}});
 }
 
 Var size_of(Var x, int64_t axis) { return shape_of(x, axis, axis == -1 ? int64_t{kMaxRank} : axis + 1); }
+
+Var rank_of(Var x) { return shape_of(shape_of(x)); }
 
 Var count_of(Var x) { return op("Size", x); }
 
@@ -128,29 +126,13 @@ Var reduce_sum(Var x, Var axes, bool keep_dims) {
   return op("ReduceSum", {x, axes}, {{"keepdims", keep_dims ? 1 : 0}, {"noop_with_empty_axes", axes ? 1 : 0}});
 }
 
+bool same_shape(Var a, Var b) { return a == b || shapes_equal(a.dims(), b.dims()); }
+
 Var reshape_like(Var x, Var like) { return same_shape(x, like) ? x : reshape(x, shape_of(like)); }
 
 Var expand_like(Var x, Var like) { return same_shape(x, like) ? x : op("Expand", x, shape_of(like)); }
 
 Var zeros_like(Var like) { return expand_like(scalar(like, 0), like); }
-
-Var sum_to(Var x, Var like) {
-  if (same_shape(x, like)) return x;
-  const Shape from = x.dims(), to = like.dims();
-  if (!from.has_rank() || !to.has_rank()) return sum_to_at_run_time(x, like);
-  if (from.rank() < to.rank()) fail(ErrorCode::kEngineFailed, "{} is not a broadcast of {}", from, to);
-  const size_t added = from.rank() - to.rank();
-  Shape axes;
-  for (size_t axis = 0; axis < from.rank(); ++axis) {
-    const Dim size = axis < added ? 1 : to[axis - added];
-    if (size == 1) {
-      axes.push_back(static_cast<Dim>(axis));
-    } else if (!is_known(size) && !dims_equal(size, from[axis])) {
-      return sum_to_at_run_time(x, like);
-    }
-  }
-  return reshape_like(reduce_sum(x, ints(axes.dims()), added == 0), like);
-}
 
 Vars scan(std::span<const Var> states, std::span<const Var> sequences, bool reverse,
           FunctionRef<Vars(std::span<const Var>)> body) {
@@ -162,4 +144,4 @@ Vars scan(std::span<const Var> states, std::span<const Var> sequences, bool reve
   return scan_with(states, sequences, std::move(settings), body);
 }
 
-}  // namespace weft::train
+}  // namespace weft::expr
