@@ -69,4 +69,34 @@ describe('a loop-carried value', () => {
     const { bytes } = build(named('y', loop(op.Unsqueeze(Add('state', rank), [0]), [1])), { x: [1] });
     expect((await runWeft(bytes, { x: tensorOf([0]) })).y).toEqual(tensorOf([1 + 2 + 3], [1, 1, 1, 1]));
   });
+
+  const counters = (suffix = '') => ({
+    [`i${suffix}`]: { dtype: 'int64', shape: [] },
+    [`go${suffix}`]: { dtype: 'bool', shape: [] },
+  });
+  const FLOATS = { dtype: 'float32' };
+  const grown = (list) => Concat(list, tensorOf([1]), { axis: 0 });
+
+  test('that keeps its sizes gives them to what follows', async () => {
+    expect(await optimized(Shape(loop(Neg('state'))), { x: [2, 3] })).toEqual([]);
+  });
+
+  test('may take its size from another that grows', async () => {
+    const length = Cast(Shape('b'), { to: 1 });
+    const ports = { ...counters(), total: FLOATS, a: FLOATS, b: FLOATS };
+    const body = subgraph([Identity('go'), Add('total', length), grown('a'), Identity('a')], ports);
+    const { bytes } = build(named(['y', 'lastA', 'lastB'], Loop(4n, bool(1), x, x, x, { body })), { x: [1] });
+    expect((await runWeft(bytes, { x: tensorOf([0]) })).y).toEqual(tensorOf([1 + 1 + 2 + 3]));
+  });
+
+  test('may grow in each of 30 nested loops', async () => {
+    const nest = (depth, list) => {
+      if (depth === 30) return grown(list);
+      const ports = { ...counters(depth), [`list${depth}`]: FLOATS };
+      const body = subgraph([Identity(`go${depth}`), nest(depth + 1, grown(`list${depth}`))], ports);
+      return Loop(1n, bool(1), list, { body });
+    };
+    const { bytes } = build(named('y', Shape(nest(0, x))), { x: [1] });
+    expect((await runWeft(bytes, { x: tensorOf([0]) })).y).toEqual(tensorOf([32], [1], 'int64'));
+  });
 });
