@@ -52,6 +52,7 @@ WEFT_INLINE void add_packed(const uint32_t*& row, const uint32_t*& words, u32x4 
                             u32x4 (&high)[2]) {
   constexpr size_t kWords = kMaxGroup / 2 * kBits / 32;
   WEFT_UNROLL for (size_t word = 0; word < kWords; ++word) {
+    if (word > 0 && fence(words, word)) return;
     if constexpr (kDigits == Digits::kInt16) {
       add_word<kBits>(row, words + word * kPanelColumns, mask, sums);
     } else {

@@ -18,6 +18,15 @@ constexpr float kLeastMagnitude = 0x1p-110F;
 // Keeps the sums of a row, and of its products with the quantised values, finite.
 constexpr float kMostMagnitude = 0x1p100F;
 
+// The last vector is filled up with zeros.
+template <class Visit>
+WEFT_INLINE void for_each_magnitude(const float* row, size_t k, Visit visit) {
+  // V8 would make the mask of `abs` again for each vector.
+  const i32x4 mask = opaque_splat(INT32_MAX);
+  for (; k >= 4; k -= 4, row += 4) visit(as<f32x4>(as<i32x4>(load(row)) & mask));
+  if (k > 0) visit(abs(load_partial(row, k)));
+}
+
 // The elements up to some bound. Zeros are not counted, or most of what a Relu leaves would be outliers.
 struct Bulk {
   float magnitude, count;
@@ -26,22 +35,18 @@ struct Bulk {
 [[gnu::noinline]] Bulk bulk_of(const float* row, size_t k, float bound) {
   f32x4 sums = {};
   i32x4 counts = {};
-  for (size_t i = 0; i < k; i += 4) {
-    const f32x4 all = abs(i + 4 <= k ? load(row + i) : load_partial(row + i, k - i));
+  for_each_magnitude(row, k, [&](f32x4 all) {
     const auto v = as<f32x4>(as<i32x4>(all) & (all <= bound));
     sums += v;
     counts -= v != 0;
-  }
+  });
   return {sum_lanes(sums), sum_lanes(to_float(counts))};
 }
 
 // How many elements are below `bound`, zeros aside.
 [[gnu::noinline]] float count_below(const float* row, size_t k, float bound) {
   i32x4 counts = {};
-  for (size_t i = 0; i < k; i += 4) {
-    const f32x4 v = abs(i + 4 <= k ? load(row + i) : load_partial(row + i, k - i));
-    counts -= (v < bound) & (v != 0);
-  }
+  for_each_magnitude(row, k, [&](f32x4 v) { counts -= (v < bound) & (v != 0); });
   return sum_lanes(to_float(counts));
 }
 

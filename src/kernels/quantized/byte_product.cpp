@@ -20,8 +20,12 @@ constexpr size_t kGroupSteps = 8;
 constexpr size_t kVectorSteps = 4;
 constexpr size_t kVectorElements = kTileRows * sizeof(u8x16);
 
-// With one outlier in this many elements, the int16 product is about as fast.
-constexpr size_t kElementsPerOutlier = 16;
+// An outlier costs as much as bytes save on this many elements. Finding it costs as much as multiplying it by
+// kFindingCost panels.
+constexpr double kOutlierCost = 32;
+constexpr double kFindingCost = 8;
+// Rows may use up the allowance of this many later ones. So a block that has far too many outliers is given up early.
+constexpr size_t kRowsAhead = 16;
 
 // The most that the lengths of rows and columns may multiply to, over groups that are summed in int16.
 constexpr uint32_t kMostBound = INT16_MAX;
@@ -305,20 +309,26 @@ ByteProduct::ByteProduct(const Patches& a, const PackedQuants& b, const ZeroPoin
       steps_(b.column_words()),
       groups_(ceil_div(steps_, kGroupSteps)),
       pitch_(round_up(steps_, kVectorSteps) * 4),
-      most_outliers_(block_rows * (pitch_ / kElementsPerOutlier)),
+      outliers_per_row_(static_cast<double>(pitch_) / kOutlierCost /
+                        (1 + kFindingCost / static_cast<double>(panel_count(b.columns)))),
       copies_(Scratch::of<uint8_t>(int64_t{kTileRows} * pitch_ + kCopyOverrun)),
       tiles_(Scratch::of<RowGroup>(int64_t{1} * groups_ * (block_rows / kTileRows))),
       row_sums_(Scratch::of<uint32_t>(block_rows)),
-      outliers_(Scratch::of<Outlier>(int64_t{1} * most_outliers_ + kVectorElements)),
+      outliers_(Scratch::of<Outlier>(int64_t{1} * most_outliers(block_rows) + kVectorElements)),
       panel_(Scratch::of<PanelGroup>(int64_t{1} + groups_)) {}
+
+size_t ByteProduct::most_outliers(size_t rows) const {
+  return static_cast<size_t>(static_cast<double>(rows + kRowsAhead) * outliers_per_row_);
+}
 
 bool ByteProduct::prepare(const Chunk& chunk) {
   auto* const outliers = outliers_.get<Outlier>(chunk.thread);
-  OutlierList list = {outliers, outliers + most_outliers_, row_sums_.get<uint32_t>(chunk.thread)};
+  OutlierList list = {.next = outliers, .row_sums = row_sums_.get<uint32_t>(chunk.thread)};
   auto* const copies = copies_.get<uint8_t>(chunk.thread);
   auto* tile = tiles_.get<RowGroup>(chunk.thread);
   for (size_t row = 0; row < chunk.rows; row += kTileRows, tile += groups_) {
     copy_rows(a_, chunk.row + row, kTileRows, pitch_, copies);
+    list.limit = outliers + most_outliers(row);
     if (!prepare_tile(copies, pitch_, row, Window(a_), tile, list)) return false;
   }
   outlier_counts_[chunk.thread] = static_cast<size_t>(list.next - outliers);

@@ -30,12 +30,14 @@ class ByteProduct {
   void multiply(const Chunk& chunk, uint32_t* sums) const;
 
  private:
+  size_t most_outliers(size_t rows) const;
+
   const Patches& a_;
   const PackedQuants& b_;
   const ZeroPoints& zeros_;
   size_t steps_, groups_;
-  size_t pitch_;  // Of the rows in `copies_`.
-  size_t most_outliers_;
+  size_t pitch_;             // Of the rows in `copies_`.
+  double outliers_per_row_;  // With more, the int16 product is faster.
   Scratch copies_, tiles_, row_sums_, outliers_, panel_;
   size_t outlier_counts_[kMaxThreads];
 };

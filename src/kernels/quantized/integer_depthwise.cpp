@@ -10,27 +10,39 @@ namespace {
 
 using namespace simd;
 
-// The sums of a chunk's pixels for one panel of channels. `taps` is in the order of the weights' steps.
+// So many pixels share each load of the weights.
+constexpr size_t kTilePixels = 4;
+
+// `taps` is in the order of the weights' steps.
+WEFT_INLINE void add_taps(const int16_t* const (&patches)[kTilePixels], std::span<const uint32_t> taps,
+                          const uint32_t* step, u32x4 (&sums)[kTilePixels][2]) {
+  for (const uint32_t* tap = taps.data(); tap != taps.data() + taps.size();) {
+    const uint32_t offsets[2] = {tap[0], tap[1]};
+    const u32x4 left = load(step);
+    const u32x4 right = add_halves(left, load(step + 4));
+    WEFT_UNROLL for (size_t p = 0; p < kTilePixels; ++p) {
+      if (p == kTilePixels / 2 && fence(step, p)) return;
+      const i16x8 first = load(patches[p] + offsets[0]);
+      const i16x8 second = load(patches[p] + offsets[1]);
+      pin(sums[p][0] += dot_pairs(as<u32x4>(zip_low(first, second)), left));
+      pin(sums[p][1] += dot_pairs(as<u32x4>(zip_high(first, second)), right));
+    }
+    pin(step += kPanelColumns);
+    pin(tap += 2);
+  }
+}
+
+// The sums of a chunk's pixels for one panel of channels. A short last tile repeats its last pixel, into spare rows.
 [[gnu::noinline]] void multiply_taps(const int16_t* image, std::span<const uint32_t> pixels,
                                      std::span<const uint32_t> taps, const uint32_t* weights, uint32_t* target) {
-  // Two pixels share each load of the weights. A last odd one is done twice, into a spare row.
-  for (size_t i = 0; i < pixels.size(); i += 2, target += 2 * kChunkColumns) {
-    const int16_t* patches[2] = {image + pixels[i], image + pixels[std::min(i + 1, pixels.size() - 1)]};
-    u32x4 sums[2][2] = {};
-    const uint32_t* step = weights;
-    for (size_t tap = 0; tap < taps.size(); tap += 2, step += kPanelColumns) {
-      const u32x4 left = load(step);
-      const u32x4 right = add_halves(left, load(step + 4));
-#pragma unroll
-      for (size_t p = 0; p < 2; ++p) {
-        const i16x8 first = load(patches[p] + taps[tap]);
-        const i16x8 second = load(patches[p] + taps[tap + 1]);
-        sums[p][0] += dot_pairs(as<u32x4>(zip_low(first, second)), left);
-        sums[p][1] += dot_pairs(as<u32x4>(zip_high(first, second)), right);
-      }
-    }
-#pragma unroll
-    for (size_t p = 0; p < 2; ++p) {
+  for (size_t i = 0; i < pixels.size(); i += kTilePixels, target += kTilePixels * kChunkColumns) {
+    const int16_t* patches[kTilePixels];
+    WEFT_UNROLL for (size_t p = 0; p < kTilePixels; ++p)
+        pin(patches[p] = image + pixels[std::min(i + p, pixels.size() - 1)]);
+    u32x4 sums[kTilePixels][2] = {};
+    add_taps(patches, taps, weights, sums);
+    pin(target);
+    WEFT_UNROLL for (size_t p = 0; p < kTilePixels; ++p) {
       store(target + p * kChunkColumns, sums[p][0]);
       store(target + p * kChunkColumns + 4, sums[p][1]);
     }
@@ -62,7 +74,7 @@ void integer_depthwise(const CenteredPatches& patches, const PackedQuants& weigh
     }
   }
 
-  constexpr size_t kBlockPixels = 32;
+  constexpr size_t kBlockPixels = 64;
   const Scratch scratch = Scratch::of<uint32_t>(int64_t{kChunkColumns} * kBlockPixels);
   for_each_chunk(pixels, kBlockPixels, weights, [&](const Chunk& chunk) {
     auto* sums = scratch.get<uint32_t>(chunk.thread);

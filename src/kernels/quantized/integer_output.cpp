@@ -42,32 +42,37 @@ struct Scaler {
   }
 }
 
-// The reals are already in units of quantised values, and their bounds keep them in range.
-[[gnu::noinline]] void write_quants(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns, int zero,
-                                    uint8_t* target, size_t stride) {
-  const f32x4 low = splat(scaling.low);
-  const f32x4 high = splat(scaling.high);
+// Writes one panel. The reals are already in units of quantised values, and their bounds keep them in range.
+[[gnu::noinline]] void write_panel_quants(const uint32_t* sums, const Scaling& scaling, size_t column, size_t rows,
+                                          int zero, uint8_t* target, size_t stride) {
+  const f32x4 low = load_splat(&scaling.low);
+  const f32x4 high = load_splat(&scaling.high);
   const f32x4 bias = opaque_splat(kRoundingBias);
   // Unsigned quantised values are narrowed as signed ones, 128 lower, and then flipped.
   const int shift = scaling.high + static_cast<float>(zero) > 127 ? 128 : 0;
   const u8x16 flip = splat(static_cast<uint8_t>(shift));
   const i32x4 offset = as<i32x4>(bias) + (shift - zero);
-  for (size_t i = 0; i < columns; i += kPanelColumns) {
-    const Scaler left(scaling, i);
-    const Scaler right(scaling, i + 4);
-    const auto quants = [&](f32x4 reals) { return as<i32x4>(min(max(low, reals), high) + bias) - offset; };
-    const size_t count = columns - i;
-    for (size_t row = 0; row < rows; ++row) {
-      const uint32_t* source = sums + row * kChunkColumns + i;
-      uint8_t* place = target + row * stride + i;
-      const i16x8 halves = narrow(quants(left(source)), quants(right(source + 4)));
-      auto bytes = static_cast<uint64_t>(as<i64x2>(as<u8x16>(narrow(halves, halves)) ^ flip)[0]);
-      if (count >= kPanelColumns) {
-        std::memcpy(place, &bytes, sizeof bytes);
-      } else {
-        for (size_t j = 0; j < count; ++j, bytes >>= 8) place[j] = static_cast<uint8_t>(bytes);
-      }
-    }
+  const Scaler left(scaling, column);
+  const Scaler right(scaling, column + 4);
+  const auto quants = [&](f32x4 reals) { return as<i32x4>(min(max(low, reals), high) + bias) - offset; };
+  sums += column;
+  for (const uint32_t* end = sums + rows * kChunkColumns; sums != end; sums += kChunkColumns, target += stride) {
+    pin(sums);
+    const i16x8 halves = narrow(quants(left(sums)), quants(right(sums + 4)));
+    const int64_t bytes = as<i64x2>(as<u8x16>(narrow(halves, halves)) ^ flip)[0];
+    std::memcpy(target, &bytes, sizeof bytes);
+  }
+}
+
+void write_quants(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns, int zero, uint8_t* target,
+                  size_t stride) {
+  const size_t whole = columns / kPanelColumns * kPanelColumns;
+  for (size_t i = 0; i < whole; i += kPanelColumns)
+    write_panel_quants(sums, scaling, i, rows, zero, target + i, stride);
+  for (size_t row = 0; whole < columns && row < rows; ++row) {
+    uint8_t bytes[kPanelColumns];
+    write_panel_quants(sums + row * kChunkColumns, scaling, whole, 1, zero, bytes, 0);
+    for (size_t i = whole; i < columns; ++i) target[row * stride + i] = bytes[i - whole];
   }
 }
 
