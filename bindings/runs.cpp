@@ -47,9 +47,21 @@ val describe_plan(Handle handle) {
   });
 }
 
+val& early_copier() {
+  static val copier;
+  return copier;
+}
+
+void set_early_copier(val copier) { early_copier() = std::move(copier); }
+
+void copy_early(size_t index, DType dtype, std::span<const std::byte> elements) {
+  early_copier()(static_cast<double>(index), static_cast<double>(dtype), address_of(elements.data()),
+                 static_cast<double>(elements.size()));
+}
+
 // Each may be zero.
 RunOptions run_options(int threads, Handle stream, Handle observer) {
-  RunOptions options = {.threads = static_cast<size_t>(threads)};
+  RunOptions options = {.threads = static_cast<size_t>(threads), .early_receiver = copy_early};
   if (stream != 0) options.carrier = share<Stream>(stream);
   if (observer != 0) options.observer = share<Observer>(observer);
   return options;
@@ -96,6 +108,7 @@ EMSCRIPTEN_BINDINGS(runs) {
   bind<make_request>("makeRequest");
   bind<request_outputs>("requestOutputs");
   bind<describe_plan>("describePlan");
+  bind<set_early_copier>("setEarlyCopier");
   bind<start_run>("startRun");
   bind<run_at_once>("runAtOnce");
   bind<advance_run>("advanceRun");

@@ -31,8 +31,14 @@ constexpr uint64_t kIdleBytesKept = 32 << 20;
 // Keeps the search short.
 constexpr size_t kMostIdleBlocks = 256;
 
+// The size is kept beside the pointer, since a search that read each block would miss the cache at each.
+struct IdleBlock {
+  Allocation* block;
+  size_t allocated;
+};
+
 struct Pool {
-  Allocation* idle[kMostIdleBlocks];  // Most recently dropped last.
+  IdleBlock idle[kMostIdleBlocks];  // Most recently dropped last.
   size_t idle_count;
   uint32_t scopes;
   uint32_t run;
@@ -46,12 +52,12 @@ template <class Predicate>
 void evict(Predicate unwanted) {
   size_t kept = 0;
   for (size_t i = 0; i < pool.idle_count; ++i) {
-    Allocation* block = pool.idle[i];
+    Allocation* block = pool.idle[i].block;
     if (unwanted(*block)) {
       pool.stats.pooled_bytes -= block->allocated;
       std::free(block);
     } else {
-      pool.idle[kept++] = block;
+      pool.idle[kept++] = pool.idle[i];
     }
   }
   pool.idle_count = kept;
@@ -62,13 +68,13 @@ Allocation* take_idle(size_t capacity) {
   size_t best = pool.idle_count;
   size_t best_waste = capacity / 2 + 1;
   for (size_t i = pool.idle_count; i-- > 0 && best_waste > 0;) {
-    if (pool.idle[i]->allocated >= capacity && pool.idle[i]->allocated - capacity < best_waste) {
+    if (pool.idle[i].allocated >= capacity && pool.idle[i].allocated - capacity < best_waste) {
       best = i;
-      best_waste = pool.idle[i]->allocated - capacity;
+      best_waste = pool.idle[i].allocated - capacity;
     }
   }
   if (best == pool.idle_count) return nullptr;
-  Allocation* block = pool.idle[best];
+  Allocation* block = pool.idle[best].block;
   --pool.idle_count;
   for (size_t i = best; i < pool.idle_count; ++i) pool.idle[i] = pool.idle[i + 1];
   block->capacity = capacity;
@@ -127,7 +133,7 @@ void Buffer::release() noexcept {
   }
   ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
   block->last_run = pool.run;
-  pool.idle[pool.idle_count++] = block;
+  pool.idle[pool.idle_count++] = {.block = block, .allocated = block->allocated};
   pool.stats.pooled_bytes += block->capacity;
 }
 

@@ -1,7 +1,7 @@
 #include "core/clock.h"
 
 #ifdef __EMSCRIPTEN__
-#include <emscripten/emscripten.h>
+#include <emscripten/html5.h>
 #else
 #include <chrono>
 #endif
@@ -10,7 +10,8 @@ namespace weft {
 
 double now_ms() {
 #ifdef __EMSCRIPTEN__
-  return emscripten_get_now();
+  // Unlike emscripten_get_now, this does not add the thread's time origin, which doubles the cost in Chromium.
+  return emscripten_performance_now();
 #else
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
 #endif

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "core/checked.h"
+#include "core/errands.h"
 #include "core/error.h"
 #include "core/limits.h"
 
 #ifdef WEFT_THREADS
+#include "core/clock.h"
+#include "core/thread_governor.h"
 #include "core/thread_pool.h"
 #endif
 
@@ -23,10 +26,25 @@ constexpr size_t kTasksPerThread = 8;
 // Written only by the engine's thread, and never while a job is under way. It is 1 during one.
 size_t thread_limit = 1;
 std::atomic<int32_t> abort_requested = 0;
+const Errands* errands = nullptr;
 
 #ifdef WEFT_THREADS
 // Never destroyed: its workers outlive main.
 [[clang::no_destroy]] ThreadPool pool;
+ThreadGovernor governor;
+
+void run_job(size_t tasks, size_t wanted_threads, ThreadPool::Body body) {
+  const size_t threads = governor.threads(wanted_threads);
+  if (threads > 1) {
+    const JobTimes times = pool.run(tasks, threads, body, errands);
+    governor.charge(pool.take_pause_ms());
+    governor.record(threads, times);
+    return;
+  }
+  const double start_ms = now_ms();
+  for (size_t task = 0; task < tasks; ++task) body(task, 0);
+  governor.record(1, {.elapsed_ms = now_ms() - start_ms});
+}
 #endif
 
 }  // namespace
@@ -40,6 +58,10 @@ ThreadLimit::ThreadLimit([[maybe_unused]] size_t threads) : previous_(thread_lim
 }
 
 ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
+
+Errands::Errands(FunctionRef<bool()> errand) : errand_(errand), previous_(errands) { errands = this; }
+
+Errands::~Errands() { errands = previous_; }
 
 #ifdef WEFT_THREADS
 void start_threads(size_t threads) { pool.grow(std::min(threads, kMaxThreads)); }
@@ -55,7 +77,7 @@ void parallel_tasks(size_t tasks, FunctionRef<void(size_t, size_t)> body) {
     const ThreadLimit nested(1);
     for (size_t first = 0; first < tasks;) {
       const size_t count = std::min(tasks - first, ThreadPool::kMostTasks);
-      pool.run(count, threads, [&](size_t task, size_t thread) {
+      run_job(count, threads, [&](size_t task, size_t thread) {
         check_abort();
         body(first + task, thread);
       });

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "session/early_outputs.h"
 #include "session/request.h"
 
 namespace weft {
@@ -24,6 +25,8 @@ struct RunOptions {
   std::shared_ptr<Carrier> carrier;
   // The random numbers and other state that the run uses, if not the session's. It must outlive the run.
   RunState* state = nullptr;
+  // May get some outputs while the run goes on. A run that is observed, or carries state, offers none.
+  EarlyOutputs::Receiver early_receiver = nullptr;
 };
 
 // One run of a model, a traced function or a training step, which can wait in a queue and advance in slices. It keeps
@@ -44,6 +47,7 @@ class Run {
   std::shared_ptr<const Request> request_;
   std::vector<Value> feeds_;
   RunOptions options_;
+  std::unique_ptr<EarlyOutputs> early_outputs_;
   std::unique_ptr<Execution> execution_;
 };
 

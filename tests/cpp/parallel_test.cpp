@@ -7,6 +7,7 @@
 #include <chrono>
 #include <thread>
 
+#include "core/thread_pool.h"
 #include "kernels/gemm/gemm.h"
 #include "support.h"
 
@@ -63,27 +64,57 @@ TEST_P(Threads, StopSoonAfterAnAbort) {
   EXPECT_LE(begun, thread_count());
 }
 
+// Without a governor, so that a test may count on its workers however busy the machine is.
+ThreadPool& bare_pool(size_t threads) {
+  [[clang::no_destroy]] static ThreadPool pool;
+  pool.grow(threads);
+  return pool;
+}
+
 // Each task waits for a second thread, so that the caller cannot do a whole job alone on a busy machine.
 TEST_P(Threads, SeeEachOthersWritesThroughSleepsAndChangingLimits) {
+  const size_t most = std::max<size_t>(GetParam(), 1);
   Dice dice(GetParam());
   std::vector<size_t> before(64);
   std::vector<size_t> after(before.size());
   for (size_t round = 0; round < 40; ++round) {
     if (dice.one_in(4)) std::this_thread::sleep_for(std::chrono::milliseconds(3));
-    const ThreadLimit limit(dice.below(GetParam() + 1) + 1);
-    const size_t company = std::min<size_t>(thread_count(), 2);
-    const Scratch scratch = Scratch::of<size_t>(1);
+    const bool caller_sleeps = dice.one_in(4);
+    const size_t threads = dice.below(most) + 1;
+    const size_t company = std::min<size_t>(threads, 2);
+    std::vector<size_t> scratch(threads);
     std::atomic<size_t> begun = 0;
-    parallel_tasks(before.size(), [&](size_t task, size_t thread) {
+    bare_pool(most).run(before.size(), threads, [&](size_t task, size_t thread) {
       // Relaxed, or it would order the accesses in the pool's place.
       begun.fetch_add(1, std::memory_order_relaxed);
       while (begun.load(std::memory_order_relaxed) < company) std::this_thread::yield();
-      *scratch.get<size_t>(thread) = before[(task + round) % before.size()] + 1;
-      after[task] = *scratch.get<size_t>(thread);
+      if (caller_sleeps && thread != 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      scratch.at(thread) = before[(task + round) % before.size()] + 1;
+      after[task] = scratch[thread];
     });
     before.swap(after);
     ASSERT_EQ(before, std::vector<size_t>(before.size(), round + 1));
   }
+}
+
+TEST(ThreadPool, GivesErrandsToTheCallerWhileTasksAreLeft) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int> errands_left = 3;
+  const auto errand = [&] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    return errands_left > 0 && errands_left-- > 0;
+  };
+  const Errands errands(errand);
+  std::vector<int> visits(8);
+  const auto body = [&](size_t task, size_t thread) {
+    // The job must look long to the caller, and the worker must not finish it meanwhile.
+    if (thread == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (thread != 0 && errands_left > 0) std::this_thread::yield();
+    ++visits.at(task);
+  };
+  bare_pool(2).run(visits.size(), 2, body, &errands);
+  EXPECT_EQ(errands_left, 0);
+  EXPECT_EQ(visits, std::vector<int>(8, 1));
 }
 
 TEST_P(Threads, HearAnAbortFromAnotherThread) {

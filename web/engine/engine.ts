@@ -1,4 +1,4 @@
-import type { ArrayClass, NumericArray } from '../base/dtypes.js';
+import { type ArrayClass, DTYPES_BY_CODE, type NumericArray } from '../base/dtypes.js';
 import { WeftError, wrapError } from '../base/error.js';
 import type { Binary } from '../base/types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
@@ -18,8 +18,12 @@ export class Engine {
   readonly mostHeapBytes: number;
   /** Set once the engine has trapped. Its memory can no longer be trusted, so the next load starts another. */
   failure: WeftError | undefined;
+  /** Set once the host has refused a thread. The pool then stays as it is. */
+  threadRefused = false;
   /** How many handles of `weftnn/ops` keep a value in the heap. */
   handleCount = 0;
+  /** By output, the copies made during the run that is advancing. Each run brings its own list. */
+  earlyCopies: NumericArray[] | undefined;
   readonly #memory: WebAssembly.Memory;
   readonly #mailboxAddress: number;
   #heap: Uint8Array;
@@ -35,6 +39,7 @@ export class Engine {
     this.#heap = new Uint8Array(0);
     this.#mailbox = new Float64Array(0);
     native.setTextCodec(textCodec((end) => this.heap(end)));
+    native.setEarlyCopier((...output) => this.#copyEarly(...output));
   }
 
   get heapBytes(): number {
@@ -68,6 +73,26 @@ export class Engine {
   /** A view of `bytes` bytes as elements, valid until the next call into the engine. */
   elements(array: ArrayClass, address: number, bytes: number): NumericArray {
     return new array(this.heap(address + bytes).buffer as ArrayBuffer, address, bytes / array.BYTES_PER_ELEMENT);
+  }
+
+  /** A copy of `bytes` bytes as elements. */
+  copy(array: ArrayClass, address: number, bytes: number): NumericArray {
+    const elements = this.elements(array, address, bytes);
+    try {
+      // Made as a copy, an array is not cleared first.
+      return new array(elements as never);
+    } catch (cause) {
+      throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a result`, { cause });
+    }
+  }
+
+  #copyEarly(index: number, dtype: number, address: number, bytes: number): void {
+    const array = DTYPES_BY_CODE.get(dtype)?.array;
+    try {
+      if (array && this.earlyCopies) this.earlyCopies[index] = this.copy(array, address, bytes);
+    } catch {
+      // The end of the run tries again, and may throw.
+    }
   }
 
   /** Returns the result of a native call, or throws its error. */

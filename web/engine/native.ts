@@ -121,6 +121,8 @@ export interface Native {
   makeRequest(session: Handle, stream: Handle, names: records.RequestNames): Handle;
   requestOutputs(request: Handle, stream: Handle): string[];
   describePlan(request: Handle): PlanStep[];
+  /** The copier is called during runs, with outputs that are ready. It must not throw. */
+  setEarlyCopier(copier: (index: number, dtype: number, address: number, bytes: number) => void): void;
   startRun(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): Handle;
   runAtOnce(request: Handle, feedCount: number, threads: number, stream: Handle, observer: Handle): void;
   advanceRun(run: Handle, budgetMs: number): boolean;

@@ -74,7 +74,7 @@ export function mailboxShape(mailbox: Float64Array): number[] {
   return shape;
 }
 
-function readTensor(engine: Engine): Tensor {
+function readTensor(engine: Engine, copied?: NumericArray): Tensor {
   const { native, mailbox } = engine;
   const { name, array } = DTYPES_BY_CODE.get(mailbox[MAILBOX.dtype]) as DTypeInfo;
   const bytes = mailbox[MAILBOX.bytes];
@@ -87,21 +87,16 @@ function readTensor(engine: Engine): Tensor {
       data: Array.from({ length }, (_, i) => engine.check(native.poppedString(i))),
     } as Tensor;
   }
-  const elements = engine.elements(array, mailbox[MAILBOX.address], bytes);
-  try {
-    // Made as a copy, an array is not cleared first.
-    return { dtype: name, shape, data: new array(elements as never) } as Tensor;
-  } catch (cause) {
-    throw new WeftError('out-of-memory', `cannot allocate ${bytes} bytes for a result`, { cause });
-  }
+  return { dtype: name, shape, data: copied ?? engine.copy(array, mailbox[MAILBOX.address], bytes) } as Tensor;
 }
 
-export function popValue(engine: Engine): Value {
+/** `copied` holds a tensor's elements, if they have been copied already. */
+export function popValue(engine: Engine, copied?: NumericArray): Value {
   engine.check(engine.native.pop());
   const { mailbox } = engine;
   switch (mailbox[MAILBOX.kind]) {
     case KIND.tensor:
-      return readTensor(engine);
+      return readTensor(engine, copied);
     case KIND.sequence:
       return Array.from({ length: mailbox[MAILBOX.bytes] }, () => popValue(engine));
     case KIND.map: {

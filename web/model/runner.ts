@@ -1,3 +1,4 @@
+import type { NumericArray } from '../base/dtypes.js';
 import { WeftError } from '../base/error.js';
 import { checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
 import type { Queue } from '../base/queue.js';
@@ -49,6 +50,7 @@ interface Started {
   run: Handle;
   request: Request;
   watch?: Watch;
+  earlyCopies: NumericArray[];
 }
 
 /** Runs a model, or one of its streams. It owns the handles of its requests, and of its stream or else its session. */
@@ -120,10 +122,20 @@ export class Runner {
     }
   }
 
-  #popResults({ outputs }: Request): Results<Value> {
+  /** Calls `advance`, and gives the results if that says that the run has ended. */
+  #compute(request: Request, earlyCopies: NumericArray[], advance: () => boolean): Results<Value> | undefined {
+    const { engine } = this.session;
+    engine.earlyCopies = earlyCopies;
+    const ended = advance();
+    engine.earlyCopies = undefined;
+    return engine.check(ended) ? this.#popResults(request, earlyCopies) : undefined;
+  }
+
+  #popResults({ outputs }: Request, earlyCopies: NumericArray[]): Results<Value> {
     const results: Results<Value> = {};
-    for (const name of outputs) {
-      const value = popValue(this.session.engine);
+    for (let i = 0; i < outputs.length; i++) {
+      const name = outputs[i];
+      const value = popValue(this.session.engine, earlyCopies[i]);
       if (name !== '__proto__') results[name] = value;
       else Object.defineProperty(results, name, { value, enumerable: true, writable: true, configurable: true });
     }
@@ -140,17 +152,15 @@ export class Runner {
         this.#stream,
         watch?.handle ?? 0,
       );
-      return { run: engine.check(run), request, watch };
+      return { run: engine.check(run), request, watch, earlyCopies: [] };
     });
   }
 
   /** The results, if the run ends within the budget. A run that ends, or fails, is released. */
-  #advance({ run, request, watch }: Started, budgetMs: number): Results<Value> | undefined {
+  #advance({ run, request, watch, earlyCopies }: Started, budgetMs: number): Results<Value> | undefined {
     const { engine } = this.session;
     try {
-      return engine.enter((native) =>
-        engine.check(native.advanceRun(run, budgetMs)) ? this.#popResults(request) : undefined,
-      );
+      return engine.enter((native) => this.#compute(request, earlyCopies, () => native.advanceRun(run, budgetMs)));
     } catch (error) {
       engine.release(run);
       throw watch ? watch.blame(error) : error;
@@ -161,10 +171,11 @@ export class Runner {
     const { engine, queue } = this.session;
     queue.catchUp();
     return this.#withFeeds(feeds, settings, (request, threads, watch) => {
-      engine.check(
-        engine.native.runAtOnce(request.handle, request.feeds.length, threads, this.#stream, watch?.handle ?? 0),
-      );
-      return this.#popResults(request);
+      const runAtOnce = (): boolean => {
+        engine.native.runAtOnce(request.handle, request.feeds.length, threads, this.#stream, watch?.handle ?? 0);
+        return true;
+      };
+      return this.#compute(request, [], runAtOnce) as Results<Value>;
     });
   }
 
