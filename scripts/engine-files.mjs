@@ -71,6 +71,24 @@ async function writeScript(name, text) {
 }
 
 /**
+ * A page's policy or a bundler may keep a pool thread from starting. The engine then goes on without that thread, where
+ * Emscripten's script would throw through it, or throw an error that nobody can catch.
+ * @param {string} text
+ */
+function reportRefusedThreads(text) {
+  const created = replaceAll(
+    text,
+    'var worker = PThread.getNewWorker();',
+    'try { var worker = PThread.getNewWorker(); } catch { Module.onThreadRefused(); }',
+  );
+  return replaceAll(
+    created,
+    'worker.onerror = e => {',
+    'worker.onerror = e => { if (!worker.loaded) { e.preventDefault(); Module.onThreadRefused(); return; }',
+  );
+}
+
+/**
  * @param {string} folder
  * @param {'node' | 'web'} host
  * @param {string} binary
@@ -81,6 +99,7 @@ async function installScript(folder, host, binary) {
   const name = !threads ? `${host}.js` : host === 'node' ? `${binary}.js` : 'web-threads.js';
   let text = readFileSync(join(folder, host, `${binary}.js`), 'utf8');
   if (threads && host === 'web') {
+    text = reportRefusedThreads(text);
     // Emscripten's script starts each pool thread from itself, a cycle on which Turbopack hangs, and no setting removes
     // that reference. So the threads, which start no others, get a copy without it.
     const self = `new URL("${binary}.js", import.meta.url)`;

@@ -23,7 +23,7 @@ const runModel = (options) => `(async () => {
   describe.each([false, true])('with cross-origin isolation %s', (isolated) => {
     test.each([
       ['a page', (page) => page, { threads: 2 }],
-      ["a page's main thread", (page) => page, { worker: false }],
+      ["a page's main thread", (page) => page, { worker: false, threads: 2 }],
       ['a module worker', startWorker, { threads: 2 }],
     ])('runs a model from %s', async (place, enter, options) => {
       const server = await serve({ isolated, routes: { '/model.onnx': bytes } });
@@ -40,9 +40,9 @@ const runModel = (options) => `(async () => {
         const binaries = [...new Set(server.requests.filter((path) => path.endsWith('.wasm')))];
         expect(binaries).toHaveLength(1);
         if (!isolated) expect(binaries).toEqual(['/dist/engine/relaxed.wasm']);
-        if (isolated && place === 'a module worker') {
+        if (isolated) {
           expect(binaries).toEqual(['/dist/engine/relaxed-threads.wasm']);
-          expect(page.workers().length).toBeGreaterThan(1);
+          expect(page.workers().length).toBe(place === "a page's main thread" ? 1 : 2);
         }
       } finally {
         await page.close();

@@ -102,6 +102,7 @@ describe('in Node', () => {
 
   test.each([
     ['', false],
+    ['env.wasm.numThreads = 1', false],
     ['env.wasm.numThreads = 4', false],
     ['env.wasm.proxy = true', true],
     ['env.weftnn.worker = true', true],
@@ -118,7 +119,8 @@ describe('in Node', () => {
       for (let step = 0; step < 100; step++) await 0;
       return { endedBeforeAnyEvent: ended, y: (await running).y.data.join() };
     })`);
-    expect({ ...result, hasWorker: page.workers().length > 0 }).toEqual({
+    const hasWorker = page.workers().some((worker) => !worker.url().endsWith('/web-pool.js'));
+    expect({ ...result, hasWorker }).toEqual({
       endedBeforeAnyEvent: !usesWorker,
       y: '-2,-6,-12',
       hasWorker: usesWorker,

@@ -118,8 +118,8 @@ async function checkPage(browser, url, isolated, worker) {
     expect(errors).toEqual([]);
     expectCloseToScale(y, expected.y, 1e-5);
     expect(binaries.size).toBe(1);
-    // The engine has a worker, and with isolation one more for its second thread.
-    expect(page.workers()).toHaveLength(worker ? 1 + Number(isolated) : 0);
+    // With isolation, there is one more worker for the engine's second thread.
+    expect(page.workers()).toHaveLength(Number(worker) + Number(isolated));
     if (!worker || !(await page.evaluate('Boolean(globalThis.runStages)'))) return;
     expectCloseToScale(await page.evaluate('runStages()'), expected.y, 1e-5);
     // The second is the planner, which a bundler may have renamed.

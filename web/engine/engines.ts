@@ -50,8 +50,15 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
   if (!heap) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
   const { memory, mostBytes } = heap;
   const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
-  const settings = { wasmMemory: memory, mainScriptUrlOrBlob: shared && host.workerScript?.() };
-  return new Engine(binary, await instantiate(factory, module, settings), memory, mostBytes);
+  const settings = {
+    wasmMemory: memory,
+    mainScriptUrlOrBlob: shared && host.workerScript?.(),
+    onThreadRefused() {
+      engine.threadRefused = true;
+    },
+  };
+  const engine: Engine = new Engine(binary, await instantiate(factory, module, settings), memory, mostBytes);
+  return engine;
 }
 
 function chooseBinary(host: Host, wanted: Binary | undefined): Binary {
@@ -93,8 +100,13 @@ export async function getEngine(host: Host, wanted?: Binary): Promise<Engine> {
 /** Grows the engine's pool, and returns how many threads a model may ask for. */
 export function growPool(engine: Engine, threads: number): number {
   const count = engine.binary.endsWith('threads') ? Math.min(threads, MAX_THREADS) : 1;
-  if (count > 1) engine.call((native) => native.startThreads(count));
+  if (count > 1 && !engine.threadRefused) engine.call((native) => native.startThreads(count));
   return count;
+}
+
+/** Waits until the pool has this many threads, or will get no more. */
+export async function awaitPool(host: Host, engine: Engine, threads: number): Promise<void> {
+  await host.awaitThreads?.(() => engine.threadRefused || engine.native.threadsRunning() >= threads);
 }
 
 /** What this thread's engines hold. */

@@ -5,6 +5,8 @@ export const PAGES_PER_MIB = 16;
 interface Settings {
   wasmMemory: WebAssembly.Memory;
   mainScriptUrlOrBlob?: string;
+  /** Called on the web when a thread of the pool could not start. */
+  onThreadRefused?(): void;
 }
 
 /** The default export of a script. It gives the binary's bound functions. */

@@ -22,12 +22,9 @@ function trampoline(url: string): string {
 export const webHost: Host = {
   ...webFileHost,
 
-  // A page's main thread may not block, so it cannot hand work to a pool. WebKitGTK may be isolated and yet not share.
+  // WebKitGTK may be isolated and yet not share.
   canUseThreads: () =>
-    globalThis.crossOriginIsolated === true &&
-    typeof SharedArrayBuffer === 'function' &&
-    typeof Worker === 'function' &&
-    typeof document === 'undefined',
+    globalThis.crossOriginIsolated === true && typeof SharedArrayBuffer === 'function' && typeof Worker === 'function',
 
   cores: () => globalThis.navigator?.hardwareConcurrency || 1,
 

@@ -1,6 +1,6 @@
 import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
-import { getEngine, growPool } from '../engine/engines.js';
+import { awaitPool, getEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { HeldFiles } from '../io/files/held.js';
@@ -43,7 +43,7 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
   const getting = source instanceof Graph ? Promise.resolve(source.engine) : getEngine(host, binary);
   const starting = getting.then(async (engine) => {
     settings.threads = growPool(engine, settings.threads);
-    await host.awaitThreads?.(() => engine.native.threadsRunning() >= settings.threads);
+    await awaitPool(host, engine, settings.threads);
     return engine;
   });
   starting.catch(() => {});

@@ -3,14 +3,14 @@ import { invalid } from '../base/error.js';
 import { checkInteger, checkKeys } from '../base/options.js';
 import type { Binary } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
-import { getEngine, growPool } from '../engine/engines.js';
+import { awaitPool, getEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
 import type { Native } from '../engine/native.js';
 import { encodingError } from '../model/graph/encode.js';
 import { defaultSeed, defaultThreads } from '../model/load.js';
 
 export interface InitOptions {
-  /** The default is the number of cores, up to 8. A page's main thread has one. */
+  /** The default is the number of cores, up to 8. */
   threads?: number;
   /** Restarts the stream of random numbers that operators and functions share. */
   seed?: number;
@@ -47,7 +47,7 @@ export async function start(host: Host, options: InitOptions = {}): Promise<void
   const isNew = engine !== current?.engine;
   current = { host, engine, threads };
   callEngine((native) => native.configureEager(threads, seed ?? (isNew ? defaultSeed() : undefined)));
-  await host.awaitThreads?.(() => engine.native.threadsRunning() >= threads);
+  await awaitPool(host, engine, threads);
 }
 
 /** @internal */
