@@ -4,6 +4,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { BINARIES, installEngines } from './engine-files.mjs';
+import { bundleNodeEntries } from './node-entries.mjs';
 import { writePageEntries } from './page-entries.mjs';
 import { main, root, run, say } from './process.mjs';
 import { ensureToolchain } from './toolchain.mjs';
@@ -41,6 +42,7 @@ export async function buildPackage({ dev = false } = {}) {
   say('compiling the TypeScript');
   await run(toolchain.node, [join(root, 'node_modules', 'typescript', 'bin', 'tsc'), '-p', join(root, 'web')]);
   writePageEntries();
+  await bundleNodeEntries();
 }
 
 /** @returns {Promise<string>} the test program */

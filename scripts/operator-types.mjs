@@ -18,11 +18,11 @@ function camelCase(type) {
  * @returns {Promise<string>} the source as it should be
  */
 export async function renderSource(rows) {
-  const [{ init }, { callEngine }] = await Promise.all([
-    import('../dist/entries/ops/node.js'),
+  const [{ nodeHost }, { callEngine, start }] = await Promise.all([
+    import('../dist/engine/node-host.js'),
     import('../dist/ops/context.js'),
   ]);
-  await init({ threads: 1 });
+  await start(nodeHost, { threads: 1 });
   const standard = new Set(rows.filter(({ domain }) => domain !== 'com.microsoft').map(({ type }) => type));
   const lines = rows.map(({ name, domain, type, inputs, outputs, attributes }) => {
     // Microsoft's operators keep their plain names unless ONNX has one of the same.

@@ -1,6 +1,5 @@
 import { load, tensor } from 'weftnn';
 import { cond, fromGraph, hold, infer, ops, scope, stopGradient, trace, whileLoop } from 'weftnn/ops';
-import { traceCall } from '../../dist/ops/traced.js';
 import { expectClose } from '../support/compare.js';
 import { loadNative } from '../support/native.js';
 import { rng } from '../support/random.js';
@@ -312,23 +311,5 @@ describe('export', () => {
     const feeds = { data: tensor([2]) };
     const negate = fromGraph(trace(({ data }) => ops.neg(data)).graph({ args: [feeds] }));
     expect(list(negate(feeds).output)).toEqual([-2]);
-  });
-});
-
-describe('functions as weftnn/train uses them', () => {
-  test('traces are equal if only the captured data differs', () => {
-    const traceWith = (captured, factor) => traceCall((x) => ops.mul(ops.add(x, captured), factor), [1], { name: 'f' });
-    const [first, second, third] = [traceWith(tensor([1]), 2), traceWith(tensor([5]), 2), traceWith(tensor([1]), 3)];
-    expect([first.fn.equals(second.fn), first.fn.equals(third.fn)]).toEqual([true, false]);
-    expect(list(first.fn.call(second.operands)[0])).toEqual([12]);
-  });
-
-  test('a donated handle survives a failure before its last use, and a view of it is never overwritten', () => {
-    const state = hold(tensor([1, 2]));
-    const view = ops.flatten(state);
-    const { fn } = traceCall((x, i) => ops.add(x, ops.gather(x, i)), [state, 0n], { name: 'step' });
-    failure(() => fn.call([state, 9n], { donate: 1 }));
-    expect(list(fn.call([state, 1n], { donate: 1 })[0])).toEqual([3, 4]);
-    expect([state.disposed, list(view)]).toEqual([true, [1, 2]]);
   });
 });

@@ -12,7 +12,8 @@ export interface Origin {
   sites: { at: { stack?: string }; callee?: Origin }[];
 }
 
-const PACKAGE = import.meta.url?.replace(/^file:\/\/|ops\/sites\.js$/g, '');
+// In Node this module is part of a chunk; see scripts/node-entries.mjs.
+const PACKAGE = import.meta.url?.replace(/^file:\/\/|(ops\/sites|engine\/shared-\w+)\.js$/g, '');
 
 /** @internal Records the caller of `entry`, and returns the name of its node. */
 export function addSite(origin: Origin, label: string, entry: Entry, callee?: Origin): string {

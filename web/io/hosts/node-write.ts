@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import {
   closeSync,
   existsSync,
@@ -11,6 +10,7 @@ import {
   statSync,
   writeSync,
 } from 'node:fs';
+import { createRequire } from 'node:module';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { WeftError, wrapError } from '../../base/error.js';
@@ -26,7 +26,11 @@ export const UNFINISHED = /^\.weftnn-(?:(?<machine>[0-9a-f]{8})_(?<pid>\d+)_)?\w
 // A writer never pauses for this long, which is all there is to go by for one on another machine.
 const ABANDONED_MS = 600_000;
 
-const thisMachine = (): string => createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+function thisMachine(): string {
+  // Importing it would add up to 17 ms to the start of every program, and few write files.
+  const { createHash }: typeof import('node:crypto') = createRequire(import.meta.url)('node:crypto');
+  return createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+}
 
 function isRunning(pid: number): boolean {
   try {
