@@ -8,8 +8,8 @@ import { ensureModel } from '../tests/models/catalog.js';
 import { carryOf, emptyCache, nextCache, tokenFeeds } from '../tests/models/decoding.js';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { rng } from '../tests/support/random.js';
-import { summarize } from './measure.js';
-import { printHeader, printRow } from './table.js';
+import { summarize } from './measure/measure.js';
+import { printHeader, printRow } from './report/table.js';
 
 const WARM_UP = 4;
 const TOKENS = 20;

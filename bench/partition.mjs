@@ -4,7 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { formatProfile, parseProfile, partition } from 'weftnn/pipeline';
-import { printHeader, printRow } from './table.js';
+import { printHeader, printRow } from './report/table.js';
 
 const STAGES = [2, 4, 8, 16];
 const MOST_SECONDS = 5;

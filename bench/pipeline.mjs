@@ -4,10 +4,10 @@ import { parseArgs } from 'node:util';
 import { main } from '../scripts/process.mjs';
 import { ensureModel } from '../tests/models/catalog.js';
 import { encoderFeeds, photographs } from '../tests/models/feeds.js';
-import { openChromiumHost } from './chromium-host.js';
-import { largeModel } from './large-model.js';
-import { summarize } from './measure.js';
-import { printHeader, printRow } from './table.js';
+import { openChromiumHost } from './hosts/chromium-host.js';
+import { summarize } from './measure/measure.js';
+import { printHeader, printRow } from './report/table.js';
+import { largeModel } from './workloads/large-model.js';
 
 const USAGE = `usage: npm run bench:pipeline -- [--large]
   --large  instead, make a model of 4.8 GB and run it as two stages in Node; takes 10 GB of disk and 7 GB of memory`;
@@ -28,7 +28,7 @@ async function timeStages() {
     for (const [title, name, feedsOf] of ROWS) {
       const dir = await ensureModel(name);
       const work = { path: join(dir, 'model.onnx'), feeds: feedsOf(dir) };
-      const { error, ...samples } = await host.onPage(['pipelineSpeed', 'pipeline-page'], work, false);
+      const { error, ...samples } = await host.onPage(['pipelineSpeed', 'workloads/pipeline-page'], work, false);
       if (!(error <= MOST_ERROR)) throw new Error(`${title}: the stages differ from the whole model by ${error}`);
       const [one, two, predicted] = ['whole', 'staged', 'predicted'].map((key) => summarize(samples[key]).ms);
       const deviation = two / predicted - 1;

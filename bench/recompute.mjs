@@ -9,8 +9,8 @@ import { dispose, hold, init, scope } from 'weftnn/ops';
 import { checkpoint, valueAndGrad } from 'weftnn/train';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { deepNetwork, encoder } from '../tests/train/networks.js';
-import { summarize } from './measure.js';
-import { printHeader, printRow } from './table.js';
+import { summarize } from './measure/measure.js';
+import { printHeader, printRow } from './report/table.js';
 
 const LEAST_SAVING = 4;
 const MOST_EXTRA_TIME = 0.4;

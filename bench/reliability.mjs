@@ -1,12 +1,12 @@
 // How time grows with a graph and with a batch, and whether memory stays flat in long use.
 //   node bench/reliability.mjs [soak] [batch] [graphs]
 import { join } from 'node:path';
-import { findChromium, NO_CHROMIUM } from '../scripts/chromium.mjs';
 import { say } from '../scripts/process.mjs';
+import { findChromium, NO_CHROMIUM } from '../scripts/setup/chromium.mjs';
 import { mainOnCurrentNode } from '../scripts/toolchain.mjs';
 import { largeGraph, SHAPE_NAMES } from '../tests/reliability/large-graphs.js';
-import { soak } from './soak.js';
-import { printHeader, printRow } from './table.js';
+import { printHeader, printRow } from './report/table.js';
+import { soak } from './workloads/soak.js';
 
 // Ten times the work may take this many times as long. Caches make it more than 10, and a quadratic step makes it 100.
 const MOST_GROWTH = 25;
@@ -78,7 +78,7 @@ async function batch({ load }) {
   const { ensureModel } = await import('../tests/models/catalog.js');
   const { encoderFeeds } = await import('../tests/models/feeds.js');
   const { rng } = await import('../tests/support/random.js');
-  const { summarize } = await import('./measure.js');
+  const { summarize } = await import('./measure/measure.js');
   const models = [
     ['minilm', 2, (dir, size) => encoderFeeds(dir, size, 128)],
     ['mobilenetv2', 1, (_, size) => ({ pixels: rng(1).tensor([size, 3, 224, 224]) })],
@@ -118,7 +118,7 @@ async function soakInChromium(bytes) {
     return await page.evaluate(async () => {
       const [weftnn, bench, response] = await Promise.all([
         import('/dist/index.js'),
-        import('/bench/soak.js'),
+        import('/bench/workloads/soak.js'),
         fetch('/model.onnx'),
       ]);
       return bench.soak(weftnn, await response.bytes());

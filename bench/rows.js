@@ -1,7 +1,7 @@
 // What the benchmark runs.
 import { encoderFeeds, kokoroFeeds, photographs, piperFeeds, savedTensor } from '../tests/models/feeds.js';
-import { sameSound, within } from './checks.js';
-import { addRelu, addReluOfFeeds, decoderFeeds, matMul, quantized, real, synthetic } from './work.js';
+import { sameSound, within } from './workloads/checks.js';
+import { addRelu, addReluOfFeeds, decoderFeeds, matMul, quantized, real, synthetic } from './workloads/work.js';
 
 /**
  * @typedef {object} Row

@@ -3,11 +3,11 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { say } from '../scripts/process.mjs';
 import { mainOnCurrentNode } from '../scripts/toolchain.mjs';
-import { drawChart } from './chart.js';
-import { formatTable, updateTables } from './markdown.js';
-import { measurePeak } from './peak.js';
-import { acrossHostsTables, binaryOf, hostTables, peakTable, RUNTIME_NAMES, sizesTable } from './report.js';
-import { engineSizes } from './sizes.js';
+import { measurePeak } from './measure/peak.js';
+import { engineSizes } from './measure/sizes.js';
+import { drawChart } from './report/chart.js';
+import { formatTable, updateTables } from './report/markdown.js';
+import { acrossHostsTables, binaryOf, hostTables, peakTable, RUNTIME_NAMES, sizesTable } from './report/report.js';
 
 const failuresOf = (report) =>
   report.rows.flatMap(({ id, results }) =>
@@ -20,8 +20,8 @@ const failuresOf = (report) =>
 
 await mainOnCurrentNode(import.meta.url, async (args) => {
   // Whatever needs the installed packages is imported late, after set-up has run.
-  const { parsePlan, USAGE } = await import('./plan.js');
-  const { benchmark } = await import('./benchmark.js');
+  const { parsePlan, USAGE } = await import('./measure/plan.js');
+  const { benchmark } = await import('./measure/benchmark.js');
   const { options, filters, rowsByHost, plan } = parsePlan(args);
   if (options.help) return console.log(USAGE);
 

@@ -1,11 +1,11 @@
 // Times a training step against TensorFlow.js and jax-js, each on its WebAssembly backend and one thread.
-import { ensurePackages } from '../scripts/npm-packages.mjs';
 import { main } from '../scripts/process.mjs';
+import { ensurePackages } from '../scripts/setup/npm-packages.mjs';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { rng } from '../tests/support/random.js';
-import { measure } from './measure.js';
-import { openProcessHost } from './process-host.js';
-import { RUNTIMES } from './trainers.js';
+import { openProcessHost } from './hosts/process-host.js';
+import { measure } from './measure/measure.js';
+import { RUNTIMES } from './workloads/trainers.js';
 
 const PEERS = { '@jax-js/jax': '0.1.25', '@tensorflow/tfjs': '4.22.0', '@tensorflow/tfjs-backend-wasm': '4.22.0' };
 const TITLES = { weftnn: 'weftnn', tfjs: 'TensorFlow.js', jax: 'jax-js' };
@@ -19,7 +19,7 @@ const ROWS = [
   { name: 'cnn', input: [32, 1, 28, 28], filters: [16, 32], widths: [64], optimizer: 'adam' },
 ];
 
-/** @returns {Omit<import('./trainers.js').Task, 'peers'>} */
+/** @returns {Omit<import('./workloads/trainers.js').Task, 'peers'>} */
 function makeTask({ input, filters, widths, optimizer }) {
   const random = rng(1);
   const layer = (shape, inputs, outputs) => {
@@ -54,7 +54,7 @@ await main(import.meta.url, async (names) => {
   for (const row of rows) {
     const task = { ...makeTask(row), peers };
     const expected = (await RUNTIMES.weftnn(task)).plain();
-    const settings = { ...task, module: import.meta.resolve('./trainers.js') };
+    const settings = { ...task, module: import.meta.resolve('./workloads/trainers.js') };
     const timing = { runtimes, threadCounts: [1], rounds: 5, turnMs: 200, warmUpMs: 700 };
     const [results] = await measure(host, { settings, expected, check: expectCloseToScale }, timing);
     const cell = ({ ms, spread, error }) => (error ? 'failed' : `${ms.toFixed(2)} ±${(100 * spread).toFixed(0)}%`);

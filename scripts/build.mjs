@@ -3,9 +3,9 @@
 //   --native  build/native/weft_tests instead, under the sanitizers
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { BINARIES, installEngines } from './engine-files.mjs';
-import { bundleNodeEntries } from './node-entries.mjs';
-import { writePageEntries } from './page-entries.mjs';
+import { BINARIES, installEngines } from './generate/engine-files.mjs';
+import { bundleNodeEntries } from './generate/node-entries.mjs';
+import { writePageEntries } from './generate/page-entries.mjs';
 import { main, root, run, say } from './process.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 

@@ -1,9 +1,9 @@
 // What .ci/run does once the machine is ready: the tests, the linters, and one line that totals them.
 import { rmSync } from 'node:fs';
-import { readIfPresent } from './cache.mjs';
-import { findChromium, NO_CHROMIUM } from './chromium.mjs';
 import { lint } from './lint.mjs';
 import { attempt, main, say } from './process.mjs';
+import { readIfPresent } from './setup/cache.mjs';
+import { findChromium, NO_CHROMIUM } from './setup/chromium.mjs';
 import { SUMMARY } from './test.mjs';
 
 /**

@@ -1,8 +1,8 @@
 // Builds the package and runs an example on it: node scripts/example.mjs NAME [ARGUMENTS]
 // The name "serve" serves the examples for browsers.
 import { join } from 'node:path';
-import { ensureHubModel, ensureMiniLm, TOKENIZER_FILES } from './hub.mjs';
 import { attempt, build, main, root, say } from './process.mjs';
+import { ensureHubModel, ensureMiniLm, TOKENIZER_FILES } from './setup/hub.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
 /** @returns {Promise<string>} */
@@ -28,7 +28,8 @@ await main(import.meta.url, async ([name, ...args]) => {
     const hasModel = args.some((arg) => /^--model(=|$)/.test(arg));
     if (!hasModel && DEFAULT_MODELS[name]) args.unshift('--model', await DEFAULT_MODELS[name]());
   }
-  const script = name === 'serve' ? join(root, 'scripts', 'serve-examples.mjs') : join(root, 'examples', `${name}.mjs`);
+  const script =
+    name === 'serve' ? join(root, 'scripts', 'examples', 'serve-examples.mjs') : join(root, 'examples', `${name}.mjs`);
   // npm runs scripts in the checkout, but the user's paths are relative to where they typed the command.
   const cwd = process.env.INIT_CWD ?? process.cwd();
   return (await attempt(node, [script, ...args], { env, cwd })).status;

@@ -17,8 +17,8 @@ import { parseArgs } from 'node:util';
 import { NPY_CASES, npy } from '../tests/support/npy.js';
 import { buildPackage, compile } from './build.mjs';
 import { runJest } from './jest.mjs';
-import { ensureOnnxPackage } from './onnx-package.mjs';
 import { attempt, root, run, say } from './process.mjs';
+import { ensureOnnxPackage } from './setup/onnx-package.mjs';
 import { ensureToolchain, mainOnCurrentNode } from './toolchain.mjs';
 
 const TARGETS = ['onnx', 'weft', 'json', 'profile', 'graph', 'gradient', 'npy'];

@@ -1,7 +1,7 @@
 // Runs Jest on the toolchain's Node, without building: node scripts/jest.mjs [JEST ARGUMENTS]
 import { join } from 'node:path';
-import { ensureOnnxPackage } from './onnx-package.mjs';
 import { attempt, main, root } from './process.mjs';
+import { ensureOnnxPackage } from './setup/onnx-package.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
 /**

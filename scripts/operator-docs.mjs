@@ -2,7 +2,7 @@
 // registry: node scripts/operator-docs.mjs
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { INPUT_TYPES, renderInputTypes, renderSource, SOURCE } from './operator-types.mjs';
+import { INPUT_TYPES, renderInputTypes, renderSource, SOURCE } from './generate/operator-types.mjs';
 import { main, root } from './process.mjs';
 
 export const PAGE = join(root, 'docs', 'operators.md');

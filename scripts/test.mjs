@@ -2,11 +2,11 @@
 // --full adds the *.slow.test.js files, and fails every allocation. Other arguments go to Jest.
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readIfPresent } from './cache.mjs';
-import { findChromium, NO_CHROMIUM } from './chromium.mjs';
 import { runJest } from './jest.mjs';
-import { ensureOnnxPackage } from './onnx-package.mjs';
 import { attempt, build, main, root, say } from './process.mjs';
+import { readIfPresent } from './setup/cache.mjs';
+import { findChromium, NO_CHROMIUM } from './setup/chromium.mjs';
+import { ensureOnnxPackage } from './setup/onnx-package.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
 /** @typedef {{ name: string, passed: number, failed: number, skipped?: number }} Tally */

@@ -4,9 +4,9 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, relative, resolve } from 'node:path';
-import { cachePath } from './cache.mjs';
 import { cppFiles } from './format.mjs';
 import { attempt, build, main, root, run, say } from './process.mjs';
+import { cachePath } from './setup/cache.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
 const CAPTURE = ['ignore', 'pipe', 'pipe'];

@@ -2,9 +2,9 @@
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { cached } from './cache.mjs';
-import { createPrefix, PLATFORM } from './conda.mjs';
 import { main, root, say } from './process.mjs';
+import { cached } from './setup/cache.mjs';
+import { createPrefix, PLATFORM } from './setup/conda.mjs';
 
 const LOCK_FILE = join(root, 'scripts', 'toolchain-lock.json');
 

@@ -1,9 +1,9 @@
 // The pinned compilers, libraries and Node. `node scripts/toolchain.mjs COMMAND...` runs a command with them on PATH.
 import { realpathSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { cachePath } from './cache.mjs';
-import { ensureDependencies } from './dependencies.mjs';
 import { attempt, main } from './process.mjs';
+import { cachePath } from './setup/cache.mjs';
+import { ensureDependencies } from './setup/dependencies.mjs';
 import { ensureLockedPrefix } from './toolchain-lock.mjs';
 
 // Settings left by an emsdk would send the pinned Emscripten to that one's LLVM and libraries.

@@ -1,4 +1,4 @@
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve, startWorker } from '../support/browser.js';
 import { expectCloseToScale } from '../support/compare.js';
 import { bytes, expected, feeds, toJson } from '../support/sample.js';

@@ -1,9 +1,9 @@
 // The pages of `npm run examples`, used as a person would, at a phone's width.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ensureDigits } from '../../scripts/digits.mjs';
-import { ensureClassifier } from '../../scripts/resnet.mjs';
-import { serveExamples } from '../../scripts/serve-examples.mjs';
+import { ensureDigits } from '../../scripts/examples/digits.mjs';
+import { ensureClassifier } from '../../scripts/examples/resnet.mjs';
+import { serveExamples } from '../../scripts/examples/serve-examples.mjs';
 import { ensureModel } from '../models/catalog.js';
 import { launchChromium } from '../support/browser.js';
 import { runNative } from '../support/native.js';

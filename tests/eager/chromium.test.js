@@ -1,4 +1,4 @@
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { MODEL_ROUTES } from '../hosts/models.js';
 import { launchChromium, serve, startWorker } from '../support/browser.js';
 

@@ -1,9 +1,9 @@
 // Runs the models that a framework's exporter wrote, and compares each element with the framework's own output.
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cached } from '../../scripts/cache.mjs';
 import { root, say } from '../../scripts/process.mjs';
-import { runPython } from '../../scripts/python.mjs';
+import { cached } from '../../scripts/setup/cache.mjs';
+import { runPython } from '../../scripts/setup/python.mjs';
 import { using } from '../models/both.js';
 import { expectClose, scaleOf } from '../support/compare.js';
 import { inContext, loadNative, loadWeft } from '../support/oracle.js';

@@ -1,4 +1,4 @@
-import { TENSORFLOW } from '../../scripts/python.mjs';
+import { TENSORFLOW } from '../../scripts/setup/python.mjs';
 import { expectSameAsFramework, exportModels } from './suite.js';
 
 const models = await exportModels(TENSORFLOW, 'tensorflow');

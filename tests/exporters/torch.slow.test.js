@@ -1,4 +1,4 @@
-import { EXPORTERS } from '../../scripts/python.mjs';
+import { EXPORTERS } from '../../scripts/setup/python.mjs';
 import { expectSameAsFramework, exportModels } from './suite.js';
 
 for (const exporter of ['torchscript', 'dynamo']) {

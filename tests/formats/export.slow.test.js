@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { EXPORTERS, runPython } from '../../scripts/python.mjs';
+import { EXPORTERS, runPython } from '../../scripts/setup/python.mjs';
 import { caseNames, exclusionOf } from '../onnx/cases.js';
 import { onnxData } from '../support/proto.js';
 import { convert } from './support.js';

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { findChromium } from '../../scripts/chromium.mjs';
 import { which } from '../../scripts/process.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium } from '../support/browser.js';
 
 // Without names or a proxy, Firefox reaches the test's server and nothing else.

@@ -1,5 +1,5 @@
 // The worker host in Chromium: under a strict CSP, from another origin, in a service worker, and when things go wrong.
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve } from '../support/browser.js';
 import * as sample from '../support/sample.js';
 import { CORE_TIMEOUT_MS, checkCore } from './core.js';

@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { root, run } from '../../scripts/process.mjs';
-import { canEmulateArm, ensureBun, ensureEmulated, ensureNode } from '../../scripts/runtimes.mjs';
+import { canEmulateArm, ensureBun, ensureEmulated, ensureNode } from '../../scripts/setup/runtimes.mjs';
 import { activations, SPREADS } from '../support/activations.js';
 import { expectClose, expectCloseToScale } from '../support/compare.js';
 import { operatorModel, tensorOf } from '../support/onnx.js';

@@ -2,10 +2,10 @@
 // `node tests/models/catalog.js [NAME...]` prepares some, or all that the tests run, and prints their folders.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cached } from '../../scripts/cache.mjs';
-import { ensureHubModel, ensureMiniLm } from '../../scripts/hub.mjs';
 import { main, root, say } from '../../scripts/process.mjs';
-import { EXPORTERS, runPython } from '../../scripts/python.mjs';
+import { cached } from '../../scripts/setup/cache.mjs';
+import { ensureHubModel, ensureMiniLm } from '../../scripts/setup/hub.mjs';
+import { EXPORTERS, runPython } from '../../scripts/setup/python.mjs';
 
 const PIPER_VOICE = 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
 

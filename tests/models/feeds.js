@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
-import { ensurePackageFiles } from '../../scripts/npm-packages.mjs';
+import { ensurePackageFiles } from '../../scripts/setup/npm-packages.mjs';
 import { tensorOf } from '../support/dtypes.js';
 import { runNative } from '../support/native.js';
 import { decodeTensor } from '../support/proto.js';

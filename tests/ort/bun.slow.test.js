@@ -1,5 +1,5 @@
 // The alias, preloaded in Bun.
-import { ensureBun } from '../../scripts/runtimes.mjs';
+import { ensureBun } from '../../scripts/setup/runtimes.mjs';
 import { MODELS } from '../hosts/models.js';
 import { createProject } from '../support/project.js';
 

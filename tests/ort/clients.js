@@ -1,7 +1,7 @@
 // A project with the packed tarball, onnxruntime's best-known clients as published, and models for them.
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { ensureHubModel } from '../../scripts/hub.mjs';
+import { ensureHubModel } from '../../scripts/setup/hub.mjs';
 import { ensureModel } from '../models/catalog.js';
 import { speech } from '../models/feeds.js';
 import { useApp } from '../support/bundled-app.js';

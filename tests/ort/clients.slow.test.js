@@ -1,5 +1,5 @@
 // transformers.js and vad-web on weftnn/ort, against themselves on onnxruntime in Node.
-import { ensureNode } from '../../scripts/runtimes.mjs';
+import { ensureNode } from '../../scripts/setup/runtimes.mjs';
 import { pageWith } from '../support/bundled-app.js';
 import { expectCloseToScale } from '../support/compare.js';
 import { ALIAS, ENTRY, useClients } from './clients.js';

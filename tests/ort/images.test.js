@@ -1,5 +1,5 @@
 // Tensor's image helpers in Chromium, against onnxruntime-common's.
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve } from '../support/browser.js';
 
 const inPage = (module, code) => `import('${module}').then(async ({ Tensor }) => {

@@ -1,5 +1,5 @@
 // The pool of threads on a page's main thread, which may not block.
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve } from '../support/browser.js';
 import { expectCloseToScale } from '../support/compare.js';
 import { runNative } from '../support/native.js';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { load } from 'weftnn';
 import { InferenceSession, Tensor } from 'weftnn/ort';
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { liveBytes } from '../api/support.js';
 import { MODEL_ROUTES, MODELS } from '../hosts/models.js';
 import { launchChromium, serve } from '../support/browser.js';

@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { splitPassages } from '../../examples/passages.mjs';
 import { readPassages } from '../../examples/read-passages.mjs';
-import { ensureMiniLm } from '../../scripts/hub.mjs';
 import { attempt } from '../../scripts/process.mjs';
+import { ensureMiniLm } from '../../scripts/setup/hub.mjs';
 import { onlineTest } from '../support/online.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'weftnn-'));

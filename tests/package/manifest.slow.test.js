@@ -1,6 +1,6 @@
 // Two outside opinions on the packed tarball's package.json and types.
 import { join } from 'node:path';
-import { ensurePackages } from '../../scripts/npm-packages.mjs';
+import { ensurePackages } from '../../scripts/setup/npm-packages.mjs';
 import { createProject } from '../support/project.js';
 
 const project = createProject();

@@ -14,10 +14,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jest } from '@jest/globals';
-import { cached, cachePath } from '../../scripts/cache.mjs';
-import { ensurePrefix, PLATFORM } from '../../scripts/conda.mjs';
-import { ensureHubModel } from '../../scripts/hub.mjs';
 import { root, run } from '../../scripts/process.mjs';
+import { cached, cachePath } from '../../scripts/setup/cache.mjs';
+import { ensurePrefix, PLATFORM } from '../../scripts/setup/conda.mjs';
+import { ensureHubModel } from '../../scripts/setup/hub.mjs';
 import { ensureToolchain } from '../../scripts/toolchain.mjs';
 import { ensureLockedPrefix, lockedPackages, PREFIXES } from '../../scripts/toolchain-lock.mjs';
 import { createProject } from '../support/project.js';
@@ -139,7 +139,7 @@ describe('a checkout without node_modules', () => {
   });
   afterEach(() => checkout.remove());
 
-  test.each(['example', 'test', 'build', 'ci', 'prepare', 'hub'])('can load scripts/%s.mjs', async (name) => {
+  test.each(['example', 'test', 'build', 'ci', 'prepare', 'setup/hub'])('can load scripts/%s.mjs', async (name) => {
     const code = `await import('./scripts/${name}.mjs'); console.log('loaded')`;
     expect(await inCheckout(process.execPath, ['--input-type=module', '--eval', code])).toBe('loaded\n');
   });

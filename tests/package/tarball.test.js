@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { npmTool } from '../../scripts/format.mjs';
 import { root } from '../../scripts/process.mjs';
-import { ensureNode } from '../../scripts/runtimes.mjs';
+import { ensureNode } from '../../scripts/setup/runtimes.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { model, node } from '../support/onnx.js';
 import { createProject } from '../support/project.js';

@@ -1,5 +1,5 @@
 // A pipeline on a page without isolation, from a Blob that each worker reads in place.
-import { findChromium } from '../../scripts/chromium.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve } from '../support/browser.js';
 import { expectClose } from '../support/compare.js';
 import { runNative } from '../support/native.js';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { partition, toDot, toHtml } from 'weftnn/pipeline';
-import { findChromium } from '../../scripts/chromium.mjs';
 import { root } from '../../scripts/process.mjs';
+import { findChromium } from '../../scripts/setup/chromium.mjs';
 import { launchChromium, serve } from '../support/browser.js';
 import { costNode, graphOf } from './cost-graphs.js';
 

@@ -3,8 +3,8 @@ import { createReadStream, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createRequire } from 'node:module';
 import { extname, join } from 'node:path';
-import { findChromium, NO_CHROMIUM } from '../../scripts/chromium.mjs';
 import { root } from '../../scripts/process.mjs';
+import { findChromium, NO_CHROMIUM } from '../../scripts/setup/chromium.mjs';
 
 const TYPES = {
   '.html': 'text/html',

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { ensurePackages } from '../../scripts/npm-packages.mjs';
+import { ensurePackages } from '../../scripts/setup/npm-packages.mjs';
 import { launchChromium, serve } from './browser.js';
 import { expectCloseToScale } from './compare.js';
 import { createProject } from './project.js';

@@ -1,7 +1,7 @@
 // ONNX's messages, through protobufjs and ONNX's own schema, so that tests share no code with the reader they test.
 import { dirname, join } from 'node:path';
 import protobuf from 'protobufjs';
-import { ensureOnnxPackage } from '../../scripts/onnx-package.mjs';
+import { ensureOnnxPackage } from '../../scripts/setup/onnx-package.mjs';
 import { DTYPES, dtypeInfo, storageOf } from './dtypes.js';
 
 const { schema, data } = await ensureOnnxPackage();

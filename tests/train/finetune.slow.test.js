@@ -1,6 +1,6 @@
 import { finetune, readSamples, toFeeds } from '../../examples/finetune.mjs';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
-import { ensureMiniLm } from '../../scripts/hub.mjs';
+import { ensureMiniLm } from '../../scripts/setup/hub.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { runNative } from '../support/native.js';
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { init, ops } from 'weftnn/ops';
 import * as namespace from 'weftnn/train';
-import { EXPORTERS, runPython } from '../../scripts/python.mjs';
+import { EXPORTERS, runPython } from '../../scripts/setup/python.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { tensorOf } from '../support/dtypes.js';
 import { rng } from '../support/random.js';

@@ -12,7 +12,7 @@ export interface Origin {
   sites: { at: { stack?: string }; callee?: Origin }[];
 }
 
-// In Node this module is part of a chunk; see scripts/node-entries.mjs.
+// In Node this module is part of a chunk; see scripts/generate/node-entries.mjs.
 const PACKAGE = import.meta.url?.replace(/^file:\/\/|(ops\/sites|engine\/shared-\w+)\.js$/g, '');
 
 /** @internal Records the caller of `entry`, and returns the name of its node. */
