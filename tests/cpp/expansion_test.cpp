@@ -1,4 +1,5 @@
 // An expansion may run in place of its operator, so it must give the same results or refuse the variant.
+// An operator with no `run` is held here only to its own expansion for known sizes; tests/ops has its oracle.
 #include "ops/expr/expansion.h"
 
 #include <gtest/gtest.h>
@@ -233,6 +234,7 @@ std::vector<Case> other_cases(RandomTensors& r) {
        with({{"hidden_size", 3}, {"input_forget", 1}, {"direction", "reverse"}}),
        3},
       {"CausalConvWithState", {x, r({3, 1, 4}), r({3}), r({4, 3, 3})}, with({{"activation", "silu"}}), 2},
+      {"CausalConvWithState", {r({1, 3, 0}), r({3, 1, 2}), kNone, r({1, 3, 1})}, {}, 2},
       {"com.microsoft.CausalConvWithState",
        {r({2, 4, 3, 2}), r({6, 1, 2})},
        with({{"channels_last", 1}, {"dilation", 2}}),

@@ -229,3 +229,14 @@ describe('QEmbedLayerNormalization', () => {
     expect(run(QUANTIZED, operands({ segments: true }).with(index, input), {})).rejects.toThrow(message),
   );
 });
+
+test('calls that are computed from an expansion do not share one that does not fit', async () => {
+  // More kinds of call than the engine keeps expansions for, twice over.
+  for (let round = 0; round < 2; round++) {
+    for (let length = 1; length <= 10; length++) {
+      for (const attributes of [{ p: 1 }, { p: 2 }, { p: 1, axis: 0 }, { p: 2, axis: 0 }]) {
+        await checkOp('LpNormalization', [random.tensor([3, length])], attributes);
+      }
+    }
+  }
+});

@@ -1,6 +1,5 @@
 // A depthwise convolution over time that carries the last inputs from one call to the next. onnxruntime's form adds a
 // dilation, and a layout of [batch, time, channels...] in place of [batch, channels, time].
-#include "ops/context.h"
 #include "ops/expr/idioms.h"
 
 namespace weft {
@@ -48,39 +47,10 @@ void infer_causal_conv(InferContext& ctx) {
   ctx.set_output(1, dtype, state);
 }
 
-// Decoders call this in every layer for every token, so it has a `run`, which also covers an input with no channels.
-void run_causal_conv(RunContext& ctx) {
-  const Options options(ctx);
-  const auto swap_axes = [&](const Tensor& tensor) {
-    return ctx.apply("Transpose", {tensor}, Attributes().set_ints("perm", {0, 2, 1}));
-  };
-  const auto channels_first = [&](const Tensor& given) {
-    const Shape& shape = given.shape();
-    return options.channels_last ? swap_axes(given.view({shape[0], shape[1], shape.product(2)})) : given;
-  };
-  const auto set_output = [&](size_t index, const Tensor& result) {
-    if (index >= ctx.output_count()) return;
-    ctx.set_output(index, options.channels_last ? swap_axes(result).view(ctx.output_type(index).shape) : result);
-  };
-
-  const Tensor x = channels_first(ctx.input(kX));
-  const Tensor& weight = ctx.input(kWeight);
-  const Shape& shape = x.shape();
-  const Tensor past = ctx.has_input(kPast)
-                          ? channels_first(ctx.input(kPast))
-                          : Tensor::zeros(x.dtype(), {shape[0], shape[1], options.reach(weight.shape()[2])});
-  const Tensor joined = ctx.apply("Concat", {past, x}, Attributes().set_int("axis", 2));
-  const auto list = [](int64_t value) { return Tensor::from_ints({&value, 1}); };
-  set_output(1, ctx.apply("Slice", {joined, list(shape[2]), list(joined.shape()[2]), list(2)}));
-  if (x.count() == 0) return set_output(0, x);
-  const Tensor y = ctx.apply("Conv", {joined, weight, ctx.has_input(kBias) ? ctx.input(kBias) : Tensor()},
-                             Attributes().set_int("group", shape[1]).set_ints("dilations", {options.dilation}));
-  set_output(0, options.has_swish ? ctx.apply("Swish", {y}) : y);
-}
-
 void expand_causal_conv(Expansion& e) {
   const Options options(e.op_context());
-  const auto channels_first = [&](Var given) {
+  const auto channels_first = [&](Var input) {
+    const Var given = widen(input);
     if (!options.channels_last) return given;
     return transposed(reshape(given, {shape_of(given, 0, 2), op("ReduceProd", shape_of(given, 2))}));
   };
@@ -88,15 +58,22 @@ void expand_causal_conv(Expansion& e) {
     if (!options.channels_last) return result;
     return reshape(transposed(result), {size_of(result, 0), size_of(result, 2), shape_of(e.input(), 2)});
   };
-  const Var x = channels_first(e.input()), filters = e.input(kWeight);
+  const Var x = channels_first(e.input()), filters = widen(e.input(kWeight));
   const Dim channels = merge_dims(x.dims().dim(1), filters.dims().dim(0));
   if (!is_known(channels)) e.refuse("an unknown number of channels");
   if (channels == 0) e.refuse("an input with no channels");
   const Var reach = (size_of(filters, 2) - 1) * ints({options.dilation});
   const Var past = e.input(kPast) ? channels_first(e.input(kPast)) : filled(concat({shape_of(x, 0, 2), reach}), x, 0);
   const Var joined = concat({past, x}, 2);
-  const Var y = op("Conv", {joined, filters, e.input(kBias)},
-                   {{"group", channels}, {"dilations", std::span(&options.dilation, 1)}});
+  const auto convolve = [&](Var signal) {
+    return op("Conv", {signal, filters, widen(e.input(kBias))},
+              {{"group", channels}, {"dilations", std::span(&options.dilation, 1)}});
+  };
+  // With no new step, the signal is shorter than the kernel, which Conv refuses. A spare step avoids that.
+  const Dim steps = x.dims().dim(2);
+  const Var y = is_known(steps) && steps > 0
+                    ? convolve(joined)
+                    : slice(convolve(extend(joined, ints({2}), ints({1}))), 2, ints({0}), size_of(x, 2));
   e.set(0, as_given(options.has_swish ? op("Swish", y) : y));
   e.set(1, as_given(slice(joined, 2, size_of(x, 2))));
 }
@@ -104,7 +81,6 @@ void expand_causal_conv(Expansion& e) {
 constexpr OpDef kOps[] = {
     {.name = "CausalConvWithState",
      .infer = infer_causal_conv,
-     .run = run_causal_conv,
      .inputs = {2, 4},
      .outputs = {1, 2},
      .attributes = "activation=none",
@@ -114,7 +90,6 @@ constexpr OpDef kOps[] = {
      .expand = expand_causal_conv},
     {.name = "com.microsoft.CausalConvWithState",
      .infer = infer_causal_conv,
-     .run = run_causal_conv,
      .inputs = {2, 4},
      .outputs = {1, 2},
      .attributes = "activation=none channels_last=0 dilation=1 ndim=1 state_window=0",
