@@ -112,6 +112,16 @@ describe('the layout carries through', () => {
     expect(await around((a) => groupNorm(a, 2, 4), 4, { x: ['n', 3, 'h', 'w'] }, options)).toBe(2);
   });
 
+  // The first target keeps the 4 channels, and the second regroups them with the pixels.
+  test.each([
+    [[10, 3], 4],
+    [[3, 5], 8],
+  ])('a Reshape to [n, -1, ...%j], whose channels only the run knows', async (size, channels) => {
+    const reshaped = (a) => op.Tanh(op.Reshape(a, Concat([0, -1], 'size', { axis: 0 })));
+    const inputs = { size: { dtype: 'int64', shape: [2] } };
+    expect(await around(reshaped, channels, inputs, { feeds: { size: tensorOf(size, [2], 'int64') } })).toBe(2);
+  });
+
   test('Shape', async () => {
     const resized = (a) => Resize(MaxPool(a, { kernel_shape: [2, 2] }), null, null, op.Shape(a));
     expect(await around(resized, 4, { x: ['n', 3, 'h', 'w'] }, { sizes: { n: 2, h: 5, w: 6 } })).toBe(2);

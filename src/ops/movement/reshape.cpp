@@ -1,5 +1,6 @@
 // Operators that read or change only a shape.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/movement/copy.h"
 #include "ops/context.h"
@@ -84,8 +85,8 @@ Shape without_doubtful_symbols(const Shape& target, const Shape& x) {
   return result;
 }
 
-void infer_reshape(InferContext& ctx) {
-  const Shape& x = ctx.shape(0);
+// The shape that input 1 gives a tensor of shape `x`.
+Shape reshaped(const InferContext& ctx, const Shape& x) {
   Shape asked = IntList(ctx, 1).to_shape();
   if (!ctx.attr_flag("allowzero")) asked = without_doubtful_symbols(asked, x);
   Shape shape = asked;
@@ -114,7 +115,36 @@ void infer_reshape(InferContext& ctx) {
   if (x.is_static() && shape.is_static() && x.product() != shape.product()) {
     reject("cannot reshape {} to {}: its {} elements do not fit", x, asked, x.product());
   }
-  ctx.set_output(0, ctx.dtype(0), shape);
+  return shape;
+}
+
+void infer_reshape(InferContext& ctx) { ctx.set_output(0, ctx.dtype(0), reshaped(ctx, ctx.shape(0))); }
+
+// These two move an entry of a shape, or of a permutation, between the second place and the last.
+Shape channels_first(Shape shape) {
+  if (shape.rank() >= 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return shape;
+}
+
+Shape channels_last(Shape shape) {
+  if (shape.rank() >= 2) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
+}
+
+void infer_reshape_image(InferContext& ctx) {
+  ctx.set_output(0, ctx.dtype(0), channels_last(reshaped(ctx, channels_first(ctx.shape(0)))));
+}
+
+void run_reshape_image(RunContext& ctx) {
+  const Tensor& x = ctx.input(0);
+  const Shape& y = ctx.output_type(0).shape;
+  if (x.shape().dim(0) == y.dim(0) && x.shape().dim(-1) == y.dim(-1)) return run_view(ctx);
+  const auto transposed = [&](const Tensor& image, Shape (*reorder)(Shape)) {
+    Shape axes = Shape::filled(image.rank(), 0);
+    std::iota(axes.begin(), axes.end(), 0);
+    return ctx.apply("Transpose", {image}, Attributes().set_ints("perm", reorder(axes).dims()));
+  };
+  ctx.set_output(0, transposed(transposed(x, channels_first).view(channels_first(y)), channels_last));
 }
 
 void infer_flatten(InferContext& ctx) {
@@ -199,6 +229,15 @@ constexpr OpDef kOps[] = {
      .infer_reads = {1},
      .symbolic_inputs = {0},
      .channels_last = ChannelsLast::kReshape},
+    // A Reshape between two channels-last images, whose target is channels-first. If it turns out to keep the batch and
+    // the channels, it is a view.
+    {.name = "weft.ReshapeImage",
+     .infer = infer_reshape_image,
+     .run = run_reshape_image,
+     .inputs = {2},
+     .attributes = "allowzero=0",
+     .traits = kMovesData,
+     .infer_reads = {1}},
     {.name = "Flatten",
      .infer = infer_flatten,
      .run = run_view,

@@ -31,7 +31,7 @@ void commit(Move& m, NodeId id, std::vector<ValueId>& twins) {
   for (size_t i = 0; i < moving; ++i) {
     if (originals[i] == kNoId) continue;
     // A target that is computed tells a Reshape's inference nothing here.
-    if (m.node.op == "Reshape") {
+    if (m.node.op == "Reshape" || m.node.op == "weft.ReshapeImage") {
       ValueType type = type_of(graph, originals[i]);
       std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
       graph.set_type(m.node.outputs[i], type);

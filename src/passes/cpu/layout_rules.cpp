@@ -136,9 +136,13 @@ bool move_by_attribute(Move& m) {
 bool move_reshape(Move& m) {
   const Shape from = type_of(m.graph, m.node.input(0)).shape;
   const Shape to = type_of(m.graph, m.node.output()).shape;
-  if (to.rank() < 3 || !dims_equal(from[0], to[0]) || from[1] <= 0 || from[1] != to[1] || !m.move_input(0))
-    return false;
+  if (to.rank() < 3 || !dims_equal(from[0], to[0]) || dims_conflict(from[1], to[1]) || !m.move_input(0)) return false;
   m.rank = to.rank();
+  // Only the run can tell whether a target such as [n, -1, h, w] keeps the channels.
+  if (from[1] <= 0 || from[1] != to[1]) {
+    m.node.op = "weft.ReshapeImage";
+    return true;
+  }
   // A 0 in the target still copies the right size, except for that of the channels.
   const Shape others = to_last(m.rank).slice(0, m.rank - 1);
   const ValueId sizes = emit_typed(m.graph, "Gather", {m.node.inputs[1], add_ints(m.graph, others.dims())});
