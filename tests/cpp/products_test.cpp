@@ -61,38 +61,52 @@ void check_product(Dice& dice, const Shape& shape, const std::vector<double>& su
   }
 }
 
+void check_gemm_of(Dice& dice, Dim m, Dim k, Dim n) {
+  SCOPED_TRACE(format("{} by {} by {}", m, k, n));
+  const Tensor a = dice.floats({m, k + dice.between(0, 1)});
+  const Tensor b = dice.floats({k, n});
+  const size_t rows = a.size(0), depth = b.size(0), columns = b.size(1), a_stride = a.size(1);
+  const bool transposed = dice.one_in(2);
+  const size_t k_stride = transposed ? 1 : columns;
+  const size_t n_stride = transposed ? depth : 1;
+  const float* x = a.data<float>();
+  const float* w = b.data<float>();
+  std::vector<double> sums(rows * columns);
+  for (size_t i = 0; i < sums.size(); ++i) {
+    double sum = 0;
+    for (size_t j = 0; j < depth; ++j)
+      sum += double{x[i / columns * a_stride + j]} * w[j * k_stride + i % columns * n_stride];
+    sums[i] = sum;
+  }
+  const Buffer packed = Buffer::of<float>(static_cast<int64_t>(kernels::packed_b_size(depth, columns)));
+  const auto multiply = [&](float* c, const kernels::Epilogue& epilogue) {
+    kernels::pack_b(w, k_stride, n_stride, depth, columns, packed.data<float>());
+    kernels::gemm({rows, columns, depth, x, a_stride, packed.data<float>(), c, columns, epilogue});
+  };
+  check_product(dice, {m, n}, sums, 1e-4, multiply, true);
+}
+
 void check_gemm() {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
     const Dim m = dice.pick({0, 1, 1, 2, 3, 4, 5, 6, 7, 13, 37, 263});
     const Dim n = dice.pick({1, 2, 3, 4, 5, 8, 9, 12, 17, 20, 31, 67, 131});
     const Dim k = m * n > 2000 ? dice.pick({1, 29}) : dice.pick({0, 1, 2, 3, 4, 7, 64, 385, 1031});
-    SCOPED_TRACE(format("seed {}: {} by {} by {}", seed, m, k, n));
-    const Tensor a = dice.floats({m, k + dice.between(0, 1)});
-    const Tensor b = dice.floats({k, n});
-    const size_t rows = a.size(0), depth = b.size(0), columns = b.size(1), a_stride = a.size(1);
-    const bool transposed = dice.one_in(2);
-    const size_t k_stride = transposed ? 1 : columns;
-    const size_t n_stride = transposed ? depth : 1;
-    const float* x = a.data<float>();
-    const float* w = b.data<float>();
-    std::vector<double> sums(rows * columns);
-    for (size_t i = 0; i < sums.size(); ++i) {
-      double sum = 0;
-      for (size_t j = 0; j < depth; ++j)
-        sum += double{x[i / columns * a_stride + j]} * w[j * k_stride + i % columns * n_stride];
-      sums[i] = sum;
-    }
-    const Buffer packed = Buffer::of<float>(static_cast<int64_t>(kernels::packed_b_size(depth, columns)));
-    const auto multiply = [&](float* c, const kernels::Epilogue& epilogue) {
-      kernels::pack_b(w, k_stride, n_stride, depth, columns, packed.data<float>());
-      kernels::gemm({rows, columns, depth, x, a_stride, packed.data<float>(), c, columns, epilogue});
-    };
-    check_product(dice, {m, n}, sums, 1e-4, multiply, true);
+    check_gemm_of(dice, m, k, n);
   }
 }
 
 TEST(Gemm, MatchesPlainLoops) { on_each_processor(check_gemm); }
+
+// These are large enough for the tiles to load ahead, and the sanitizer checks that they stay within B.
+TEST(Gemm, PrefetchesWithinB) {
+  on_each_processor([] {
+    Dice dice(0);
+    for (const Dim m : {2, 4, 7, 8, 29, 67}) {
+      for (const Dim n : {96, 100, 103}) check_gemm_of(dice, m, 697, n);
+    }
+  });
+}
 
 // Channels-last images, with the weights as ONNX has them.
 struct Problem {

@@ -22,6 +22,18 @@ const PRODUCERS = [
     [7, 13],
     () => Gemm('x', random.tensor([13, 801], 'float32', { min: -0.1, max: 0.1 }), weight(13), { transB: 1 }),
   ],
+  [
+    'a product whose weights are fetched ahead',
+    [29, 697],
+    [29, 100],
+    () => MatMul('x', random.tensor([697, 100], 'float32', { min: -0.1, max: 0.1 })),
+  ],
+  [
+    'a product with rows that do not fill a tile',
+    [5, 130],
+    [5, 77],
+    () => MatMul('x', random.tensor([130, 77], 'float32', { min: -0.1, max: 0.1 })),
+  ],
   ['a stack of products', [3, 2, 7], [3, 2, 5], () => MatMul('x', weight(3, 7, 5))],
   ['a grouped convolution', [2, 4, 5, 5], [2, 6, 4, 4], () => Conv('x', weight(6, 2, 2, 2), weight(6), { group: 2 })],
   [

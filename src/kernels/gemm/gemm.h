@@ -35,6 +35,8 @@ struct Gemm {
 
 // Parallel, unless called from a parallel body. Allocates nothing.
 void gemm(const Gemm& problem);
+// The same for columns [first, end) of C. Some columns beside those may be written too.
+void gemm_columns(const Gemm& problem, size_t first, size_t end);
 
 // Rows of A and C that lie anywhere, each row of A in pieces. This is convolution with no im2col buffer: a row is an
 // output pixel, and a piece is the input under one tap of the filter.

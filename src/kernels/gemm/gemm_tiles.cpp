@@ -1,5 +1,8 @@
 #include "kernels/gemm/gemm_tiles.h"
 
+#include <algorithm>
+
+#include "core/checked.h"
 #include "kernels/simd/processor.h"
 #include "kernels/simd/simd.h"
 
@@ -8,6 +11,38 @@ namespace {
 
 using namespace simd;
 
+// Steps in one turn of a tile's loop. Only the tiles that do most of the work are worth the code of a longer loop.
+constexpr size_t steps_per_turn(size_t sums) { return sums >= 8 ? 8 : 4; }
+
+// The first tile of a strip would wait for B to come from memory, and the memory would then idle during the other
+// tiles. WebAssembly has no prefetch instruction, so tiles load a few bytes of the next strip in each turn of their
+// loop. The processor's own prefetcher follows those loads, and fetches three streams much faster than one.
+class Prefetcher {
+ public:
+  // Spreads the loads over that many tiles, each of which makes `turns` turns for a piece.
+  Prefetcher(const Strip& strip, size_t tiles, size_t turns)
+      : next_(reinterpret_cast<const uint8_t*>(strip.next_b)),
+        stream_bytes_(strip.piece_count * strip.piece_length * kPanelWidth * sizeof(float) / kStreams),
+        pace_(stream_bytes_ / (tiles * strip.piece_count * turns)) {}
+
+  WEFT_INLINE void advance() {
+    WEFT_UNROLL for (size_t i = 0; i < kStreams; ++i) {
+      [[maybe_unused]] const uint8_t byte = *static_cast<const volatile uint8_t*>(next_ + i * stream_bytes_);
+    }
+    pin(next_ += pace_);
+  }
+
+ private:
+  static constexpr size_t kStreams = 3;
+  const uint8_t* next_;
+  size_t stream_bytes_, pace_;
+};
+
+struct NoPrefetcher {
+  NoPrefetcher(const Strip&, size_t, size_t) {}
+  void advance() {}
+};
+
 // Adds the products of `count` values of k, at least one. The rows share one panel, or have one each.
 //
 // The loop's form suits every engine's compiler. It may end after any step, so a step is a basic block (see `fence`).
@@ -15,12 +50,12 @@ using namespace simd;
 // the multiplications until it had loaded for all the steps, which spills.
 template <size_t Rows, size_t Panels, size_t Vectors>
 WEFT_INLINE void add_products(size_t count, const float* (&a)[Rows / Panels], const float* first_panel,
-                              size_t panel_stride, f32x4 (&sums)[Rows][Vectors]) {
-  // Only the tiles that do most of the work are worth the code of a longer loop.
-  constexpr size_t kSteps = Rows * Vectors >= 8 ? 8 : 4;
+                              size_t panel_stride, f32x4 (&sums)[Rows][Vectors], auto& prefetcher) {
+  constexpr size_t kSteps = steps_per_turn(Rows * Vectors);
   const float* b[Panels];
   WEFT_UNROLL for (size_t i = 0; i < Panels; ++i) b[i] = first_panel + i * panel_stride;
   for (;; count -= kSteps) {
+    prefetcher.advance();
     WEFT_UNROLL for (size_t k = 0; k < kSteps; ++k) {
       f32x4 weights[Vectors];
       f32x4 x;
@@ -45,10 +80,11 @@ WEFT_INLINE void add_products(size_t count, const float* (&a)[Rows / Panels], co
 
 // Tiles of Rows by 4 * Vectors, from row `first` on for as long as whole ones fit. Returns the row after them.
 // Every column of the tile must exist in C.
-template <size_t Rows, size_t Vectors, size_t Panels = 1>
+template <size_t Rows, size_t Vectors, size_t Panels = 1, class Prefetch = NoPrefetcher>
 [[gnu::noinline]] size_t multiply_tiles(const Strip& strip, size_t first) {
   // Stores cannot change a copy, so its fields are read once.
   const Strip s = strip;
+  Prefetch prefetcher(s, (s.rows - first) / Rows, ceil_div(s.piece_length, steps_per_turn(Rows * Vectors)));
   for (; first + Rows <= s.rows; first += Rows) {
     const size_t* c_offsets = s.c_offsets + first;
     const size_t* a_offsets = s.a_offsets + first;
@@ -71,7 +107,7 @@ template <size_t Rows, size_t Vectors, size_t Panels = 1>
     do {
       const float* a[Rows / Panels];
       WEFT_UNROLL for (size_t i = 0; i < Rows / Panels; ++i) a[i] = s.a + *piece + a_offsets[i];
-      add_products<Rows, Panels>(s.piece_length, a, b, s.panel_stride, sums);
+      add_products<Rows, Panels>(s.piece_length, a, b, s.panel_stride, sums, prefetcher);
       b += s.piece_length * 4 * Vectors;
     } while (++piece != s.pieces + s.piece_count);
 
@@ -98,19 +134,29 @@ template <size_t Rows, size_t Vectors, size_t Panels = 1>
 
 // The tallest tile comes first, and the others take the rows that it leaves.
 template <size_t Vectors, size_t... Heights>
-void multiply_rows(const Strip& strip) {
-  size_t row = 0;
+void multiply_rows(const Strip& strip, size_t row = 0) {
   ((row = row + Heights <= strip.rows ? multiply_tiles<Heights, Vectors>(strip, row) : row), ...);
+}
+
+// The first tiles of a strip as wide as a panel, if it has a next one to fetch. Returns the row after them.
+size_t multiply_and_prefetch(const Strip& strip) {
+  // These take long enough for the next strip to arrive, so the other tiles are spared the loads.
+  constexpr size_t kMostTiles = 8;
+  if (strip.next_b == nullptr || strip.rows < kLeastPrefetchingRows) return 0;
+  Strip first_rows = strip;
+  first_rows.rows = std::min(strip.rows, kMostTiles * kTileRows);
+  return multiply_tiles<kTileRows, kPanelVectors, 1, Prefetcher>(first_rows, 0);
 }
 
 // The sums of a tile must fit in registers. ARM has more, and needs taller tiles to keep its four multipliers busy.
 void multiply_whole_vectors(const Strip& strip) {
   const bool tall = tuned_for == Processor::kArm;
   if constexpr (kPanelWidth == 16) {
-    if (strip.columns == 16) return tall ? multiply_rows<4, 3, 2, 1>(strip) : multiply_rows<4, 2, 1>(strip);
+    if (strip.columns == 16)
+      return tall ? multiply_rows<4, 3, 2, 1>(strip) : multiply_rows<4, 2, 1>(strip, multiply_and_prefetch(strip));
     if (strip.columns == 12) return tall ? multiply_rows<3, 3, 2, 1>(strip) : multiply_rows<3, 2, 1>(strip);
   } else if (strip.columns == 12) {
-    return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip);
+    return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip, multiply_and_prefetch(strip));
   }
   if (strip.columns == 8) return tall ? multiply_rows<2, 6, 4, 2, 1>(strip) : multiply_rows<2, 4, 2, 1>(strip);
   multiply_rows<1, 6, 1>(strip);

@@ -11,6 +11,7 @@ namespace weft::kernels {
 // and twice the instructions, so 2x16 with its fewer splats is faster.
 inline constexpr size_t kPanelWidth = simd::kRelaxed ? 12 : 16;
 inline constexpr size_t kPanelVectors = kPanelWidth / 4;
+inline constexpr size_t kTileRows = 9 / kPanelVectors;
 
 // Where a panel of packed B begins, or `n` past the last. The last is padded to a multiple of four columns. A panel of
 // four is slow, so it takes four more from the panel before it.
@@ -29,6 +30,9 @@ inline constexpr size_t kRowMultiple = 6;
 inline constexpr size_t kWidePanels = 9 / kPanelVectors;
 inline constexpr size_t kWideStrip = kWidePanels * kPanelWidth;
 
+// A single tile waits for memory whether or not it fetches the next strip meanwhile.
+inline constexpr size_t kLeastPrefetchingRows = 2 * kTileRows;
+
 // Some rows of A times one panel of B, over part of K.
 struct Strip {
   size_t rows, columns;
@@ -38,6 +42,7 @@ struct Strip {
   size_t piece_count, piece_length;
   const float* b;
   size_t panel_stride;  // For a wide strip.
+  const float* next_b;  // As much of B as this strip reads, to fetch into the cache meanwhile; or null.
   float* c;
   const size_t* c_offsets;
   bool accumulate;        // The sums start from what is in C.
