@@ -159,6 +159,10 @@ const matrix = (...values) => tensorOf(values, [1, values.length], 'int64');
 test.each([
   ['Gather', [data, ints(0, 2)], {}, /index 2 is out of range for axis 0 of \[2, 3\]/],
   ['Gather', [data, ints(2n ** 32n)], {}, /index 4294967296 is out of range/],
+  ['Gather', [data, ints(0, 1, 2n ** 32n, 0, 1)], {}, /index 4294967296 is out of range/],
+  ['Gather', [data, ints(0, 2n ** 32n - 1n, 1, 0)], {}, /index 4294967295 is out of range/],
+  ['Gather', [data, ints(-2, 1, -1, -3)], {}, /index -3 is out of range/],
+  ['Gather', [data, tensorOf([2, 0, 0, 0, 3], [5], 'int32')], {}, /index 2 is out of range/],
   ['Gather', [tensorOf([], [0]), ints(0)], {}, /index 0 is out of range/],
   ['GatherElements', [data, matrix(-4)], { axis: 1 }, /index -4 is out of range for axis 1/],
   ['GatherElements', [data, matrix(0, 0, 0, 0)], {}, /reach past data \[2, 3\]/],

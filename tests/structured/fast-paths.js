@@ -108,6 +108,17 @@ const PRODUCTS = {
     axes: [0, 1],
     ...linear((rows, w, b) => Add(MatMul(rows, w), b), random.tensor([70, 19]), random.tensor([19])),
   }),
+  'some columns of a product': (random) => {
+    const [weights, indices] = [random.tensor([70, 64]), random.tensor([30, 5], 'int64', { min: 14, max: 40 })];
+    const picked = (rows, w) => op.GatherElements(MatMul(rows, w), indices, { axis: 1 });
+    return {
+      shape: [30, 70],
+      axes: [0, 1],
+      result: picked(x, weights),
+      magnitude: picked(Abs(x), Abs(weights)),
+      tolerance: rounding(70),
+    };
+  },
   'one row by int8 weights': int8Product(1),
   'rows by int8 weights': int8Product(9),
   'rows by int8 weights that ignore every other feature': () => {

@@ -7,14 +7,41 @@
 #include "core/parallel.h"
 #include "kernels/movement/copy.h"
 #include "kernels/simd/plain_loop.h"
+#include "kernels/simd/simd.h"
 
 namespace weft::kernels {
 namespace {
 
+using simd::as;
+using simd::i32x4;
+using simd::u32x4;
+
+// Resolves indices into one axis, four at a time, and returns how many. That is none if any is out of range.
+template <class Index>
+[[gnu::noinline]] size_t resolve_vectors(const Index* indices, uint32_t limit, uint32_t* positions, size_t count) {
+  const u32x4 limits = simd::splat(limit);
+  i32x4 valid = simd::splat(-1);
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    i32x4 index = as<i32x4>(simd::load(indices + i));
+    if constexpr (sizeof(Index) == 8) {
+      const i32x4 first = index, second = as<i32x4>(simd::load(indices + i + 2));
+      index = __builtin_shufflevector(first, second, 0, 2, 4, 6);
+      valid &= __builtin_shufflevector(first, second, 1, 3, 5, 7) == index >> 31;
+    }
+    const u32x4 position = as<u32x4>(index) + (as<u32x4>(index >> 31) & limits);
+    valid &= position < limits;
+    simd::store(positions + i, position);
+  }
+  return (valid[0] & valid[1] & valid[2] & valid[3]) != 0 ? i : 0;
+}
+
 template <class Index>
 size_t resolve(const Index* indices, std::span<const int64_t> limits, uint32_t* positions, size_t count) {
   size_t next = 0;
-  for (size_t i = 0; i < count; ++i) {
+  if (limits.size() == 1 && limits[0] <= INT32_MAX)
+    next = resolve_vectors(indices, static_cast<uint32_t>(limits[0]), positions, count);
+  for (size_t i = next; i < count; ++i) {
     uint32_t position = 0;
     WEFT_PLAIN_LOOP
     for (const int64_t limit : limits) {
@@ -99,13 +126,16 @@ void spread_positions(uint32_t* positions, size_t scale, std::span<const int64_t
                       std::span<const int64_t> strides) {
   const size_t last = sizes.size() - 1;
   const auto length = static_cast<size_t>(sizes[last]);
-  const auto step = static_cast<size_t>(strides[last]);
+  const auto step = static_cast<uint32_t>(strides[last]);
+  const auto factor = static_cast<uint32_t>(scale);
   int64_t index[kMaxRank] = {};
   int64_t base = 0;
   for (;; positions += length) {
-    for (size_t i = 0; i < length; ++i) {
-      positions[i] = static_cast<uint32_t>(positions[i] * scale + static_cast<size_t>(base) + i * step);
-    }
+    u32x4 offsets = static_cast<uint32_t>(base) + u32x4{0, 1, 2, 3} * step;
+    size_t i = 0;
+    for (; i + 4 <= length; i += 4, offsets += 4 * step)
+      simd::store(positions + i, simd::load(positions + i) * factor + offsets);
+    for (uint32_t offset = offsets[0]; i < length; ++i, offset += step) positions[i] = positions[i] * factor + offset;
     for (size_t axis = last;;) {
       if (axis-- == 0) return;
       base += strides[axis];
@@ -114,6 +144,18 @@ void spread_positions(uint32_t* positions, size_t scale, std::span<const int64_t
       index[axis] = 0;
     }
   }
+}
+
+PositionBounds position_bounds(std::span<const uint32_t> positions) {
+  u32x4 least = simd::splat(positions[0]), greatest = least;
+  for (size_t i = 0; i < positions.size();) {
+    const bool whole = i + 4 <= positions.size();
+    const u32x4 next = whole ? simd::load(&positions[i]) : simd::splat(positions[i]);
+    least = __builtin_elementwise_min(least, next);
+    greatest = __builtin_elementwise_max(greatest, next);
+    i += whole ? 4 : 1;
+  }
+  return {__builtin_reduce_min(least), __builtin_reduce_max(greatest)};
 }
 
 void gather_rows(const void* source, void* target, std::span<const uint32_t> positions, size_t outer, size_t length,

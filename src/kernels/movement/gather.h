@@ -20,6 +20,12 @@ size_t resolve_indices(const void* indices, DType dtype, std::span<const int64_t
 void spread_positions(uint32_t* positions, size_t scale, std::span<const int64_t> sizes,
                       std::span<const int64_t> strides);
 
+// The least and the greatest of positions that are not empty.
+struct PositionBounds {
+  uint32_t first, last;
+};
+PositionBounds position_bounds(std::span<const uint32_t> positions);
+
 // target[o][i] = source[o][positions[i]], where the source is [outer, length] rows of `row_bytes`. Parallel.
 void gather_rows(const void* source, void* target, std::span<const uint32_t> positions, size_t outer, size_t length,
                  size_t row_bytes);

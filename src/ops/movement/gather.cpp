@@ -49,7 +49,7 @@ void run_gather(RunContext& ctx) {
 }
 
 void infer_gather_elements(InferContext& ctx) {
-  check_element_indices(ctx);
+  check_element_indices(ctx, 1, ctx.shape(0), ctx.attr_int("axis"));
   ctx.set_output(0, ctx.dtype(0), ctx.shape(1).has_rank() ? ctx.shape(1) : rank_only(ctx.shape(0)));
 }
 

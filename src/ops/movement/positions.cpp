@@ -28,13 +28,12 @@ DType arithmetic_type(DType dtype) {
   return is_in(dtype, kFloatTypes | types(DType::kUint64)) ? dtype : DType::kInt64;
 }
 
-void check_element_indices(const InferContext& ctx) {
-  ctx.require_type(1, kIndexTypes);
-  const Shape& data = ctx.shape(0);
-  const Shape& indices = ctx.shape(1);
+void check_element_indices(const InferContext& ctx, size_t input, const Shape& data, int64_t given_axis) {
+  ctx.require_type(input, kIndexTypes);
+  const Shape& indices = ctx.shape(input);
   if (!data.has_rank()) return;
-  const size_t axis = resolve_axis(ctx.attr_int("axis"), data.rank());
-  ctx.require_rank(1, data.rank());
+  const size_t axis = resolve_axis(given_axis, data.rank());
+  ctx.require_rank(input, data.rank());
   for (size_t i = 0; i < indices.rank(); ++i) {
     if (i != axis && is_known(data[i]) && indices[i] > data[i]) {
       reject("indices {} reach past data {} along axis {}", indices, data, i);

@@ -20,8 +20,8 @@ Tensor element_positions(const Tensor& indices, const Shape& data, size_t axis);
 // The type in which kernels compare and reduce elements of a numeric type: float32, float64, int64 or uint64.
 DType arithmetic_type(DType dtype);
 
-// Checks input 1 of those two operators against input 0.
-void check_element_indices(const InferContext& ctx);
+// Checks the indices of those two operators, which are that input, against the shape of their data.
+void check_element_indices(const InferContext& ctx, size_t input, const Shape& data, int64_t given_axis);
 
 // The shape of what tuples in input 1 select from input 0, as in GatherND and ScatterND.
 Shape tuple_selection_shape(const InferContext& ctx, int64_t batch_axes);

@@ -49,7 +49,7 @@ void scatter(RunContext& ctx, const Tensor& positions, size_t row) {
 }
 
 void infer_scatter_elements(InferContext& ctx) {
-  check_element_indices(ctx);
+  check_element_indices(ctx, 1, ctx.shape(0), ctx.attr_int("axis"));
   infer_scatter(ctx, ctx.shape(1));
 }
 

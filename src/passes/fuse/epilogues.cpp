@@ -67,6 +67,17 @@ bool absorb_activation(Match& m) {
   return m.replace(node.op, node.inputs, node.attributes);
 }
 
+bool absorb_gathering(Match& m) {
+  const Node node = m.node("p");
+  const auto last_axis = static_cast<int64_t>(m.shape("p").rank()) - 1;
+  const int64_t axis = int_attribute(m.root(), "axis");
+  if (node.attributes.has("activation") || m.shape("a").rank() < 2 || m.shape("b").rank() < 2 ||
+      (axis != -1 && axis != last_axis)) {
+    return false;
+  }
+  return m.replace("weft.GatheredMatMul", {m["a"], m["b"], m["indices"]}, node.attributes);
+}
+
 constexpr Fusion kFusions[] = {
     {"MatMul(a, t=Transpose(b))", adopt_transposed_matmul},
     {"MatMul(a, b)", adopt_matmul},
@@ -74,6 +85,7 @@ constexpr Fusion kFusions[] = {
     {"Conv/ConvTranspose(_, w, ...)", adopt_convolution},
     {"Add(p=weft.MatMul/weft.Conv/weft.ConvTranspose(a, b, bias?), x)", absorb_addend},
     {"*(p=weft.MatMul/weft.Conv/weft.ConvTranspose(_, ...), ...)", absorb_activation},
+    {"GatherElements(p=weft.MatMul(a, b), indices)", absorb_gathering},
 };
 
 }  // namespace
