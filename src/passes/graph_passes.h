@@ -22,6 +22,9 @@ void remove_dead_code(Graph& graph);
 // Transposes and casts of weights that have other uses. The portable graph leaves them, so as to hold each weight once.
 // It covers subgraphs, which share one budget.
 void fold_tied_weights(Graph& graph);
+// The DequantizeLinear nodes of constants that no fusion took: small ones, such as biases, and the weights of float
+// convolutions. It covers subgraphs too.
+void fold_dequantized_constants(Graph& graph);
 // Runs connected float16 operators in float32. It covers subgraphs, since they share weights.
 void widen_half_regions(Graph& graph);
 // Gelu, LayerNormalization, RMSNormalization, Swish, HardSwish, HardSigmoid and Softmax.

@@ -6,6 +6,7 @@
 #include "passes/fuse/gradients.h"
 #include "passes/fuse/linear_layers.h"
 #include "passes/fuse/quantized.h"
+#include "passes/fuse/quantized_bytes.h"
 #include "passes/graph_passes.h"
 #include "passes/rewrite/rewrite.h"
 #include "passes/simplify/empty_loops.h"
@@ -30,13 +31,17 @@ constexpr Pass kPreparePasses[] = {
 };
 
 // Larger patterns come before the smaller ones that would break them up.
-constexpr Pass kSpecializePasses[] = {
+constexpr Pass kProductPasses[] = {
     // Attention.
     fuse_attention,
 
     // Quantised operators.
+    shrink_float_regions,
     fuse_quantized,
+    fuse_byte_operators,
+};
 
+constexpr Pass kSpecializePasses[] = {
     fuse_gradients,
 
     // Epilogues of MatMul and Conv, and layout.
@@ -69,6 +74,8 @@ void specialize(Graph& graph) {
   fold_tied_weights(graph);
   run_passes(graph, kPreparePasses);
   widen_half_regions(graph);
+  run_passes(graph, kProductPasses);
+  fold_dequantized_constants(graph);
   run_passes(graph, kSpecializePasses);
 }
 

@@ -67,6 +67,22 @@ test('g_idx', async () => {
   await expect(run(runWeft, { inputs, attrs })).rejects.toThrow(/g_idx holds 3/);
 });
 
+test.each([
+  ['whole blocks', 128, (k) => k >> 5],
+  ['a short last block', 70, (k) => k >> 5],
+  ['uneven and empty groups', 128, (k) => (k < 99 ? 3 : 1)],
+])('g_idx with %s', async (_, K, groupOf) => {
+  for (const [rows, constants] of [
+    [1, WEIGHTS],
+    [9, WEIGHTS],
+    [2, []],
+  ]) {
+    const { inputs, attrs } = problem({ rows: [rows], K, zeros: 'float', bias: true });
+    inputs[4] = tensorOf(random.shuffle(Array.from({ length: K }, (_, k) => groupOf(k))), [K], 'int32');
+    await checkOp(OP, inputs, attrs, { constants, scale: 1e-5 });
+  }
+});
+
 describe.each([1, 6])('with %d rows', (rows) => {
   test.each([2, 4, 8])(
     'a huge activation whose %d-bit weights are zero costs the others no precision',

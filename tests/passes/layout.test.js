@@ -29,6 +29,15 @@ function groupNorm(x, groups, channels, { one = 1, scale = [channels, 1, 1] } = 
 const around = (between, channels = 4, inputs = {}, options = {}) =>
   transposes(Conv(between(first()), weight(3, channels, 1, 1)), { ...IMAGE, ...inputs }, { scale: 2e-5, ...options });
 
+test.each([
+  ['the rows', (a) => op.LayerNormalization(a, weight(1), { axis: 3, epsilon: 0.01 })],
+  ['the whole image', (a) => op.LayerNormalization(a, weight(1), { axis: 1 })],
+  [
+    'each channel, with a scale for each pixel',
+    (a) => op.LayerNormalization(a, weight(5, 6), { axis: 2, epsilon: 0.01 }),
+  ],
+])('the layout stops at a LayerNormalization of %s', async (_, between) => expect(await around(between)).toBe(4));
+
 describe('the layout carries through', () => {
   const UNARY =
     'LeakyRelu Sigmoid Tanh HardSigmoid HardSwish Gelu Mish Elu Selu Celu Softplus Erf Exp Sqrt Abs Neg Sin Cos';
@@ -91,6 +100,10 @@ describe('the layout carries through', () => {
     ]),
     ['BatchNormalization', (a) => op.Tanh(batchNorm(a, 4))],
     ['InstanceNormalization', (a) => op.InstanceNormalization(a, weight(4), weight(4), { epsilon: 0.01 })],
+    [
+      'a LayerNormalization of each channel',
+      (a) => op.LayerNormalization(a, weight(1), weight(1), { axis: -2, epsilon: 0.01 }),
+    ],
     ['GroupNormalization', (a) => op.GroupNormalization(a, weight(4), weight(4), { num_groups: 2 })],
     ["PyTorch's GroupNorm", (a) => groupNorm(a, 2, 4)],
     ['a shuffle of channels', (a) => shuffle(a, [2, 2, 2, 5, 6])],

@@ -102,6 +102,26 @@ function int4Product(rows, accuracy_level, tolerance) {
   };
 }
 
+function actOrderProduct(random) {
+  const blocks = DEPTH / 32;
+  const packed = random.tensor([COLUMNS, blocks, 16], 'uint8');
+  const scales = random.tensor([COLUMNS, blocks], 'float32', { min: 0.01, max: 0.02 });
+  const groups = random.shuffle(Array.from({ length: DEPTH }, (_, row) => row >> 5));
+  const weights = [...packed.data]
+    .flatMap((byte) => [byte & 15, byte >> 4])
+    .map((level, index) => (level - 8) * scales.data[Math.floor(index / DEPTH) * blocks + groups[index % DEPTH]]);
+  const attributes = { K: DEPTH, N: COLUMNS, bits: 4, block_size: 32 };
+  const product = op['com.microsoft.MatMulNBits'](
+    x,
+    packed,
+    scales,
+    null,
+    tensorOf(groups, [DEPTH], 'int32'),
+    attributes,
+  );
+  return quantised(9, product, Transpose(tensorOf(weights, [COLUMNS, DEPTH])));
+}
+
 const PRODUCTS = {
   'a product with a bias': (random) => ({
     shape: [13, 70],
@@ -128,6 +148,7 @@ const PRODUCTS = {
   },
   'two rows by 4-bit weights': int4Product(2, 0),
   'rows by 4-bit weights': int4Product(9, 0),
+  'rows by 4-bit weights with g_idx': actOrderProduct,
   'rows rounded to int8, by 4-bit weights': int4Product(9, 4, 256 * INT16),
 };
 

@@ -16,6 +16,8 @@ struct Scaling {
   uint32_t integer_bias[kChunkColumns];
   float scale[kChunkColumns];
   float bias[kChunkColumns];
+  float factor[kChunkColumns];
+  float shift[kChunkColumns];
   float low, high;
 };
 
@@ -31,14 +33,22 @@ struct Scaler {
   f32x4 scale, bias;
 };
 
+template <bool kExtended>
 [[gnu::noinline]] void write_reals(const uint32_t* sums, const Scaling& scaling, size_t rows, size_t columns,
-                                   float* target, size_t stride) {
+                                   const float* residual, float* target, size_t stride) {
   const f32x4 low = splat(scaling.low);
   const f32x4 high = splat(scaling.high);
-  for (; rows > 0; --rows, sums += kChunkColumns, target += stride) {
+  for (size_t row = 0; row < rows; ++row, sums += kChunkColumns, target += stride) {
+    const auto reals = [&](size_t i, auto read) {
+      f32x4 value = Scaler(scaling, i)(sums + i);
+      if (kExtended) value = value * load(scaling.factor + i) + load(scaling.shift + i);
+      if (kExtended && residual != nullptr) value += read(residual + row * stride + i);
+      return clamp(value, low, high);
+    };
     size_t i = 0;
-    for (; i + 4 <= columns; i += 4) store(target + i, clamp(Scaler(scaling, i)(sums + i), low, high));
-    if (i < columns) store_partial(target + i, clamp(Scaler(scaling, i)(sums + i), low, high), columns - i);
+    for (; i + 4 <= columns; i += 4) store(target + i, reals(i, [](const float* p) { return load(p); }));
+    const size_t rest = columns - i;
+    if (rest > 0) store_partial(target + i, reals(i, [&](const float* p) { return load_partial(p, rest); }), rest);
   }
 }
 
@@ -94,7 +104,9 @@ void write_sums(const uint32_t* sums, size_t row, size_t rows, size_t column, si
   const Activation& activation = output.activation;
   const bool clamps = activation.kind == Activation::Kind::kClamp;
   const bool is_linear = clamps || activation.kind == Activation::Kind::kNone;
-  const bool in_quants = is_linear && output.kind == Kind::kQuants && output.quant_scale > 0;
+  const bool extended = output.factor.data != nullptr || output.shift.data != nullptr || output.residual != nullptr;
+  const auto write = extended ? write_reals<true> : write_reals<false>;
+  const bool in_quants = is_linear && !extended && output.kind == Kind::kQuants && output.quant_scale > 0;
   const float unit = in_quants ? output.quant_scale : 1;
   Scaling scaling;
   scaling.low = clamps ? activation.alpha / unit : -kInfinity;
@@ -105,6 +117,9 @@ void write_sums(const uint32_t* sums, size_t row, size_t rows, size_t column, si
     scaling.integer_bias[i] = static_cast<uint32_t>(output.integer_bias.at(at));
     scaling.scale[i] = output.scale * output.column_scale.at(at, 1) / divisor;
     scaling.bias[i] = output.bias.at(at, -0.0F) / unit;
+    if (!extended) continue;
+    scaling.factor[i] = output.factor.at(at, 1);
+    scaling.shift[i] = output.shift.at(at, -0.0F);
   }
 
   if (in_quants) {
@@ -116,12 +131,13 @@ void write_sums(const uint32_t* sums, size_t row, size_t rows, size_t column, si
                  static_cast<uint8_t*>(output.data) + offset, output.stride);
   } else if (output.kind == Kind::kFloat) {
     float* target = static_cast<float*>(output.data) + offset;
-    write_reals(sums, scaling, rows, columns, target, output.stride);
+    write(sums, scaling, rows, columns, output.residual != nullptr ? output.residual + offset : nullptr, target,
+          output.stride);
     for (; !is_linear && rows > 0; --rows, target += output.stride) activate(activation, target, target, columns);
   } else {
     float reals[kChunkColumns];
     for (; rows > 0; --rows, sums += kChunkColumns, offset += output.stride) {
-      write_reals(sums, scaling, 1, columns, reals, 0);
+      write(sums, scaling, 1, columns, nullptr, reals, 0);
       activate(activation, reals, reals, columns);
       quantize(reals, static_cast<uint8_t*>(output.data) + offset, columns, {&output.quant_scale, &output.quant_zero},
                output.range);

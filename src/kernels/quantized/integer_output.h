@@ -22,6 +22,7 @@ struct PerColumn {
 // Where the sums go, and what becomes of them on the way:
 //   kInt32:  sum
 //   kFloat:  activation(float(sum + integer_bias) * (scale * column_scale / divisor) + bias)
+//            with `* factor + shift + residual` just before the activation, if any of those is given
 //   kQuants: that, quantised with quant_scale and quant_zero
 // For kFloat, each operation rounds as it would if it were an operator of its own.
 struct IntegerOutput {
@@ -34,6 +35,9 @@ struct IntegerOutput {
   PerColumn<float> column_scale = {};
   float divisor = 1;
   PerColumn<float> bias = {};
+  PerColumn<float> factor = {};
+  PerColumn<float> shift = {};
+  const float* residual = nullptr;  // Laid out as `data`. Only for kFloat.
   Activation activation = {};
   float quant_scale = 1;
   float quant_zero = 0;

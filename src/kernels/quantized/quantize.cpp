@@ -88,6 +88,11 @@ void dequantize(const uint8_t* x, bool is_signed, float* y, size_t count, const 
   }
 }
 
+void map_bytes(const uint8_t* x, const uint8_t* table, uint8_t* y, size_t count) {
+#pragma unroll 8
+  for (size_t i = 0; i < count; ++i) y[i] = table[x[i]];
+}
+
 void extend_range(const float* x, size_t count, float& low, float& high) {
   f32x4 lows[2] = {splat(low), splat(low)};
   f32x4 highs[2] = {splat(high), splat(high)};

@@ -22,6 +22,9 @@ struct QuantRange {
 void quantize(const float* x, uint8_t* y, size_t count, const Affine& affine, QuantRange range);
 void dequantize(const uint8_t* x, bool is_signed, float* y, size_t count, const Affine& affine);
 
+// y = table[x], for a table of 256 bytes. `x` and `y` may be the same.
+void map_bytes(const uint8_t* x, const uint8_t* table, uint8_t* y, size_t count);
+
 // Grows [low, high] to cover the elements. Ignores NaN.
 void extend_range(const float* x, size_t count, float& low, float& high);
 

@@ -172,6 +172,7 @@ constexpr OpDef define_norm(const char* name, Arity inputs, uint16_t outputs) {
           .widen = kWidenHalves,
           .traits = kExtraOutputs,
           .in_place = kSkips ? 0b11 : 1,
+          .channels_last = kSkips || L.about_zero ? ChannelsLast::kNone : ChannelsLast::kGroupNormalization,
           .expand = kSkips ? expand_skip_norm : nullptr};
 }
 

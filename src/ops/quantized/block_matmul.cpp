@@ -5,7 +5,9 @@
 #include "kernels/quantized/block_gemm.h"
 #include "ops/fused_activation.h"
 #include "ops/invoke.h"
+#include "ops/quantized/precise_product.h"
 #include "ops/quantized/quants.h"
+#include "ops/quantized/row_order.h"
 
 namespace weft {
 namespace {
@@ -59,7 +61,9 @@ struct NBitsSizes {
     }
     blocks = ceil_div(k, block);
   }
-  int64_t zero_bytes() const { return ceil_div<int64_t>(blocks * bits, 8); }  // In each column.
+  // In each column.
+  int64_t weight_bytes() const { return blocks * block * bits / 8; }
+  int64_t zero_bytes() const { return ceil_div<int64_t>(blocks * bits, 8); }
 
   int64_t k, n, bits, block, blocks;
 };
@@ -75,7 +79,7 @@ void infer_nbits(InferContext& ctx) {
   ctx.require_type(kB, types(DType::kUint8));
   ctx.require_type(kZeros, kRealTypes | types(DType::kUint8));
   ctx.require_type(kGroups, types(DType::kInt32));
-  require_count(kB, sizes.blocks * sizes.block * sizes.bits / 8);
+  require_count(kB, sizes.weight_bytes());
   require_count(kScales, sizes.blocks);
   if (ctx.dtype(kZeros) != DType::kUnknown) {
     require_count(kZeros, ctx.dtype(kZeros) == DType::kUint8 ? sizes.zero_bytes() : sizes.blocks);
@@ -126,25 +130,64 @@ class NBitsWeights : public Packed {
   Tensor words_, scales_, zeros_;
 };
 
+// g_idx, without its padding.
+Tensor checked_groups(const NBitsSizes& sizes, const Tensor& indices) {
+  const Tensor groups = indices.view({sizes.k});
+  for (const int32_t group : groups.span<int32_t>()) {
+    if (group < 0 || group >= sizes.blocks) reject("g_idx holds {}: expected 0 to {}", group, sizes.blocks - 1);
+  }
+  return groups;
+}
+
+// Weights with g_idx, whose rows are sorted by group. A's columns are put in the same order at each run.
+class SortedWeights : public Packed {
+ public:
+  SortedWeights(NBitsSizes sizes, const Tensor& b, const Tensor& scales, const Tensor* zeros, const Tensor& groups)
+      : b_shape_(b.shape()), order_(groups.span<int32_t>(), to_size(sizes.blocks), to_size(sizes.block)) {
+    const Shape by_group = {sizes.n, sizes.blocks};
+    const Tensor quants = order_.arrange_weights(b.view({sizes.n, sizes.weight_bytes()}), to_size(sizes.bits));
+    const Tensor block_scales = order_.arrange_parameters(scales.view(by_group));
+    const Tensor block_zeros =
+        zeros != nullptr ? order_.arrange_parameters(zeros_as_floats(sizes, *zeros).view(by_group)) : Tensor();
+    sizes.blocks = static_cast<int64_t>(order_.block_count());
+    sorted_ = std::make_unique<NBitsWeights>(sizes, quants, block_scales, zeros != nullptr ? &block_zeros : nullptr);
+  }
+
+  void multiply(RunContext& ctx) const {
+    multiply_precisely(order_.arrange_activations(ctx.input(kA)), sorted_->view, ctx.optional_data<float>(kBias),
+                       ctx.output(0));
+  }
+
+  Tensor unpack(size_t) const override {
+    return order_.restore_weights(sorted_->unpack(kB), sorted_->view.quants.bits).view(b_shape_);
+  }
+
+ private:
+  Shape b_shape_;
+  RowOrder order_;
+  std::unique_ptr<NBitsWeights> sorted_;
+};
+
 void pack_nbits(PackContext& ctx) {
   const Tensor* b = ctx.constant(kB);
   const Tensor* scales = ctx.constant(kScales);
   const Tensor* zeros = ctx.constant(kZeros);
-  if (b == nullptr || scales == nullptr || ctx.has_input(kZeros) != (zeros != nullptr) || ctx.has_input(kGroups))
-    return;
-  ctx.set_packed(std::make_unique<NBitsWeights>(NBitsSizes(ctx), *b, *scales, zeros), {kB, kScales});
+  if (b == nullptr || scales == nullptr || ctx.has_input(kZeros) != (zeros != nullptr)) return;
+  const NBitsSizes sizes(ctx);
+  if (!ctx.has_input(kGroups)) {
+    ctx.set_packed(std::make_unique<NBitsWeights>(sizes, *b, *scales, zeros), {kB, kScales});
+  } else if (const Tensor* groups = ctx.constant(kGroups)) {
+    ctx.set_packed(std::make_unique<SortedWeights>(sizes, *b, *scales, zeros, checked_groups(sizes, *groups)), {kB});
+  }
 }
 
-// With g_idx any row may belong to any block, so the weights are expanded for the length of the call.
+// Weights with g_idx that are not constant are expanded for the length of the call.
 void run_with_groups(RunContext& ctx, const NBitsSizes& sizes) {
-  const Tensor groups = ctx.input(kGroups).view({sizes.k});
-  for (const int32_t group : groups.span<int32_t>()) {
-    if (group < 0 || group >= sizes.blocks) reject("g_idx holds {}: expected 0 to {}", group, sizes.blocks - 1);
-  }
+  const Tensor groups = checked_groups(sizes, ctx.input(kGroups));
   const auto by_row = [&](const Tensor& by_block) {
     return ctx.apply("Gather", {by_block.view({sizes.n, sizes.blocks}), groups}, Attributes().set_int("axis", 1));
   };
-  const Tensor bytes = ctx.input(kB).view({sizes.n, sizes.blocks * sizes.block * sizes.bits / 8});
+  const Tensor bytes = ctx.input(kB).view({sizes.n, sizes.weight_bytes()});
   const Tensor zeros = ctx.has_input(kZeros) ? by_row(zeros_as_floats(sizes, ctx.input(kZeros)))
                                              : Tensor::scalar(DType::kFloat32, 1 << (sizes.bits - 1));
   Tensor weights = convert_fast(spread_bits(bytes, sizes.bits, sizes.k), DType::kFloat32);
@@ -154,10 +197,12 @@ void run_with_groups(RunContext& ctx, const NBitsSizes& sizes) {
 }
 
 void run_nbits(RunContext& ctx) {
+  if (ctx.has_input(kGroups)) {
+    const auto* sorted = ctx.packed<SortedWeights>();
+    return sorted != nullptr ? sorted->multiply(ctx) : run_with_groups(ctx, NBitsSizes(ctx));
+  }
   if (const auto* packed = ctx.packed<NBitsWeights>()) return kernels::block_gemm(describe_product(ctx), packed->view);
-  const NBitsSizes sizes(ctx);
-  if (ctx.has_input(kGroups)) return run_with_groups(ctx, sizes);
-  const NBitsWeights own(sizes, ctx.input(kB), ctx.input(kScales),
+  const NBitsWeights own(NBitsSizes(ctx), ctx.input(kB), ctx.input(kScales),
                          ctx.has_input(kZeros) ? &ctx.input(kZeros) : nullptr);
   kernels::block_gemm(describe_product(ctx), own.view);
 }

@@ -25,7 +25,7 @@ void infer_conv(InferContext& ctx, const Roles& roles) {
   }
   ctx.require_scalar(roles.a_scale);
   ctx.require_scalar(roles.a_zero);
-  for (const size_t input : {roles.b_scale, roles.b_zero, roles.bias}) {
+  for (const size_t input : {roles.b_scale, roles.b_zero, roles.integer_bias, roles.bias, roles.factor, roles.shift}) {
     const Dim count = ctx.shape(input).product();
     if (count != 1 && dims_conflict(count, filters)) {
       reject("input {} has shape {}: expected one element, or {}", input, ctx.shape(input), filters);
@@ -38,7 +38,7 @@ void infer_conv(InferContext& ctx, const Roles& roles) {
            mul_dims(w[1], groups), w, groups);
   }
   const Window window = resolve_window(ctx, spatial_dims(x, channels_last), w.slice(2));
-  ctx.set_output(0, dtype, image_shape(x[0], filters, window.output, channels_last));
+  ctx.set_output(0, dtype, result_shape(ctx, roles, image_shape(x[0], filters, window.output, channels_last)));
 }
 
 // A matrix for each group, whose rows go by tap and then by channel. A depthwise convolution has one for all groups.
@@ -135,19 +135,14 @@ void run_conv(RunContext& ctx, const Roles& roles) {
   if (joins_taps) pieces[pieces.rank() - 1] = 1;
   const Tensor taps = grid_offsets(pieces, window.dilations, strides.slice(1));
 
-  Tensor y(ctx.output_type(0).dtype, image_shape(x.shape()[0], w.shape()[0], window.output, true));
-  kernels::IntegerOutput output = integer_output(ctx, roles, y);
-  output.stride = w.size(0);
-  output.scale = per_filter<float>(ctx, roles.a_scale, 0).at(0, 1);
   const size_t columns = filters->matrix(0).columns;
-  for (size_t group = 0, first = 0; first < w.size(0); ++group, first += columns) {
-    output.data = y.data() + first * width_of(y.dtype());
-    output.column_scale = per_filter<float>(ctx, roles.b_scale, first);
-    if (roles.requantizes) {
-      output.integer_bias = per_filter<int32_t>(ctx, roles.bias, first);
-    } else {
-      output.bias = per_filter<float>(ctx, roles.bias, first);
-    }
+  const auto convolve_group = [&](size_t group, const kernels::IntegerOutput& whole) {
+    const size_t first = group * columns;
+    kernels::IntegerOutput output = output_part(
+        whole, roles, first,
+        [&]<class T>(size_t input, kernels::PerColumn<T>& values) { values = per_filter<T>(ctx, input, first); });
+    output.stride = w.size(0);
+    output.scale = per_filter<float>(ctx, roles.a_scale, 0).at(0, 1);
     const kernels::ZeroPoints zeros = {per_filter<uint8_t>(ctx, roles.b_zero, first), has_sign(w.dtype())};
     if (filters->depthwise) {
       kernels::integer_depthwise({image.data<int16_t>(), pixels.span<uint32_t>(), taps.span<uint32_t>()},
@@ -161,7 +156,11 @@ void run_conv(RunContext& ctx, const Roles& roles) {
                                         .is_signed = has_sign(x.dtype())};
       kernels::integer_gemm(patches, filters->matrix(group), zeros, output);
     }
-  }
+  };
+  const Shape product = image_shape(x.shape()[0], w.shape()[0], window.output, true);
+  const Tensor y = integer_result(ctx, roles, product, [&](const kernels::IntegerOutput& whole) {
+    for (size_t group = 0; group * columns < w.size(0); ++group) convolve_group(group, whole);
+  });
   ctx.set_output(0, channels_last ? y : to_channels_first(y));
 }
 
@@ -183,7 +182,8 @@ constexpr OpDef kOps[] = {
     conv_op<kIntegerRoles>("ConvInteger", {2, 4}, "group=1 " WEFT_WINDOW_ATTRIBUTES),
     conv_op<kQLinearRoles>("QLinearConv", {8, 9}, "group=1 " WEFT_WINDOW_ATTRIBUTES, ChannelsLast::kIntegerConvolution),
     conv_op<kQLinearRoles>("com.microsoft.QLinearConv", {8, 9}, "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES),
-    conv_op<kFusedRoles>("weft.IntegerConv", {4, 9},
+    // Its residual is channels-last. The layout pass sets `channels_last` on every one.
+    conv_op<kFusedRoles>("weft.IntegerConv", kFusedArity,
                          "channels_last=0 group=1 " WEFT_WINDOW_ATTRIBUTES WEFT_ACTIVATION_ATTRIBUTES,
                          ChannelsLast::kIntegerConvolution),
 };

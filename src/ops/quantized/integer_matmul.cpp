@@ -27,6 +27,14 @@ Stacks stack_operands(const OpContext& ctx, Shape a, Shape b) {
   return {a, b, y};
 }
 
+// Without the axes that stacking gave to vectors.
+Shape product_shape(const Stacks& stacks, const Shape& a, const Shape& b) {
+  Shape y = stacks.y;
+  if (a.rank() == 1) y.erase(y.rank() - 2);
+  if (b.rank() == 1) y.erase(y.rank() - 1);
+  return y;
+}
+
 // A scale, zero point or bias in a shape that broadcasts to the product. A vector that describes A runs down its rows.
 Shape parameter_shape(const Shape& shape, bool of_a) {
   if (shape.product() == 1) return {};
@@ -53,13 +61,13 @@ void infer_matmul(InferContext& ctx, const Roles& roles) {
   ctx.require_rank(0, is_gemm ? 2 : 1, is_gemm ? 2 : kMaxRank);
   ctx.require_rank(roles.b, is_gemm ? 2 : 1, is_gemm ? 2 : kMaxRank);
   if (!a.has_rank() || !b.has_rank()) return ctx.set_output(0, dtype, Shape::unknown_rank());
-  Shape y = stack_operands(ctx, a, b).y;
+  const Stacks stacks = stack_operands(ctx, a, b);
+  const Shape& y = stacks.y;
   for (const size_t input : {roles.a_scale, roles.a_zero}) require_parameter(ctx, input, y, 1);
-  for (const size_t input : {roles.b_scale, roles.b_zero}) require_parameter(ctx, input, y, 2);
-  require_parameter(ctx, roles.bias, y, 0);
-  if (a.rank() == 1) y.erase(y.rank() - 2);
-  if (b.rank() == 1) y.erase(y.rank() - 1);
-  ctx.set_output(0, dtype, y);
+  for (const size_t input : {roles.b_scale, roles.b_zero, roles.factor, roles.shift})
+    require_parameter(ctx, input, y, 2);
+  for (const size_t input : {roles.integer_bias, roles.bias}) require_parameter(ctx, input, y, 0);
+  ctx.set_output(0, dtype, result_shape(ctx, roles, product_shape(stacks, a, b)));
 }
 
 std::unique_ptr<QuantMatrices> pack_operand(const OpContext& ctx, const Tensor& b) {
@@ -78,7 +86,8 @@ class Walk {
  public:
   Walk(const RunContext& ctx, const Roles& roles, const Stacks& stacks) : ctx_(ctx), y_(stacks.y) {
     size_t axes = stacks.b.count(0, stacks.b.rank() - 2) == 1 ? 0 : y_.rank() - 2;
-    for (const size_t input : {roles.a_scale, roles.a_zero, roles.b_scale, roles.b_zero, roles.bias}) {
+    for (const size_t input :
+         {roles.a_scale, roles.a_zero, roles.b_scale, roles.b_zero, roles.integer_bias, roles.bias}) {
       if (!ctx.has_input(input)) continue;
       const Shape shape = parameter_shape(ctx.input(input).shape(), input == roles.a_scale || input == roles.a_zero);
       if (shape.rank() > 1 && shape.count(0, shape.rank() - 1) != 1) axes = y_.rank() - 1;
@@ -127,23 +136,16 @@ void run_matmul(RunContext& ctx, const Roles& roles) {
   if (own) packed = own.get();
 
   const size_t k = stacks.a.size(-1);
-  kernels::IntegerOutput output = integer_output(ctx, roles, ctx.output(0));
-  output.stride = stacks.y.size(-1);
   Walk walk(ctx, roles, stacks);
   static constexpr uint32_t kWholeRow[] = {0};
   const Tensor row_starts = grid_offsets({static_cast<Dim>(walk.rows())}, {1}, {static_cast<Dim>(k)});
-  do {
+  const auto multiply_step = [&](kernels::IntegerOutput output) {
     const uint8_t zero =
         roles.quantizes_a ? *dynamic.zero.data<uint8_t>() : walk.parameter<uint8_t>(roles.a_zero, true).at(0);
     const float scale =
         roles.quantizes_a ? *dynamic.scale.data<float>() : walk.parameter<float>(roles.a_scale, true).at(0, 1);
+    output.stride = stacks.y.size(-1);
     output.scale = ctx.attributes().get_float("alpha", 1) * scale;
-    output.column_scale = walk.parameter<float>(roles.b_scale);
-    if (roles.requantizes) {
-      output.integer_bias = walk.parameter<int32_t>(roles.bias);
-    } else {
-      output.bias = walk.parameter<float>(roles.bias);
-    }
     const kernels::Patches rows = {.data = a.data<uint8_t>() + walk.offset(stacks.a),
                                    .pixels = row_starts.span<uint32_t>(),
                                    .taps = kWholeRow,
@@ -154,9 +156,18 @@ void run_matmul(RunContext& ctx, const Roles& roles) {
     matrices[matrices.rank() - 2] = matrices[matrices.rank() - 1] = 1;
     kernels::integer_gemm(rows, packed->matrix(walk.offset(matrices)),
                           {walk.parameter<uint8_t>(roles.b_zero), has_sign(b.dtype())}, output);
-    output.data =
-        static_cast<std::byte*>(output.data) + walk.rows() * output.stride * width_of(ctx.output_type(0).dtype);
-  } while (walk.next());
+  };
+  const Shape product = product_shape(stacks, ctx.input(0).shape(), b.shape());
+  ctx.set_output(
+      0, integer_result(ctx, roles, product, [&](const kernels::IntegerOutput& whole) {
+        size_t offset = 0;
+        do {
+          multiply_step(output_part(whole, roles, offset, [&]<class T>(size_t input, kernels::PerColumn<T>& values) {
+            values = walk.parameter<T>(input);
+          }));
+          offset += walk.rows() * stacks.y.size(-1);
+        } while (walk.next());
+      }));
 }
 
 template <const Roles& kRoles>
@@ -171,7 +182,15 @@ constexpr OpDef matmul_op(const char* name, Arity inputs, const char* attributes
           .pack = [](PackContext& ctx) { pack_matmul(ctx, kRoles); }};
 }
 
-constexpr Roles kQGemmRoles = {3, 1, 2, 4, 5, 7, 8, 6, true};
+constexpr Roles kQGemmRoles = {.b = 3,
+                               .a_scale = 1,
+                               .a_zero = 2,
+                               .b_scale = 4,
+                               .b_zero = 5,
+                               .y_scale = 7,
+                               .y_zero = 8,
+                               .integer_bias = 6,
+                               .requantizes = true};
 constexpr Roles kDynamicRoles = {.b = 1, .b_scale = 2, .b_zero = 3, .bias = 4, .quantizes_a = true};
 
 constexpr OpDef kOps[] = {
@@ -180,7 +199,7 @@ constexpr OpDef kOps[] = {
     matmul_op<kQGemmRoles>("com.microsoft.QGemm", {6, 9}, "alpha=1.0 transA=0 transB=0"),
     matmul_op<kFusedRoles>("com.microsoft.MatMulIntegerToFloat", {4, 7}),
     matmul_op<kDynamicRoles>("com.microsoft.DynamicQuantizeMatMul", {3, 5}),
-    matmul_op<kFusedRoles>("weft.IntegerMatMul", {4, 9}, "transA=0 transB=0" WEFT_ACTIVATION_ATTRIBUTES),
+    matmul_op<kFusedRoles>("weft.IntegerMatMul", kFusedArity, "transA=0 transB=0" WEFT_ACTIVATION_ATTRIBUTES),
 };
 const OpRegistration kRegistered(kOps);
 

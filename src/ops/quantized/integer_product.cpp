@@ -1,5 +1,6 @@
 #include "ops/quantized/integer_product.h"
 
+#include "ops/elementwise/elementwise.h"
 #include "ops/fused_activation.h"
 
 namespace weft {
@@ -17,15 +18,22 @@ DType check_roles(const InferContext& ctx, const Roles& roles) {
   require_quants(roles.b, roles.b_zero);
   ctx.require_type(roles.y_zero, kByteQuantTypes);
   for (const size_t scale : {roles.a_scale, roles.b_scale, roles.y_scale}) ctx.require_type(scale, kRealTypes);
-  ctx.require_type(roles.bias, roles.requantizes ? types(DType::kInt32) : kRealTypes);
+  ctx.require_type(roles.integer_bias, types(DType::kInt32));
+  for (const size_t real : {roles.bias, roles.factor, roles.shift, roles.residual}) ctx.require_type(real, kRealTypes);
   ctx.require_scalar(roles.y_scale);
   ctx.require_scalar(roles.y_zero);
   if (ctx.has_input(roles.y_scale)) return ctx.has_input(roles.y_zero) ? ctx.dtype(roles.y_zero) : DType::kUint8;
   return ctx.has_input(roles.b_scale) ? ctx.dtype(roles.b_scale) : DType::kInt32;
 }
 
-kernels::IntegerOutput integer_output(const RunContext& ctx, const Roles& roles, Tensor& y) {
+Shape result_shape(const InferContext& ctx, const Roles& roles, const Shape& product) {
+  return ctx.has_input(roles.residual) ? broadcast_shapes(product, ctx.shape(roles.residual)) : product;
+}
+
+Tensor integer_result(RunContext& ctx, const Roles& roles, const Shape& product,
+                      FunctionRef<void(const kernels::IntegerOutput&)> multiply) {
   using Kind = kernels::IntegerOutput::Kind;
+  Tensor y(ctx.output_type(0).dtype, product);
   kernels::IntegerOutput output = {.data = y.data(), .activation = fused_activation(ctx.attributes())};
   if (y.dtype() == DType::kFloat32) {
     output.kind = Kind::kFloat;
@@ -35,7 +43,17 @@ kernels::IntegerOutput integer_output(const RunContext& ctx, const Roles& roles,
     if (ctx.has_input(roles.y_zero)) output.quant_zero = static_cast<float>(ctx.input(roles.y_zero).int_at(0));
     output.range = quant_range(y.dtype());
   }
-  return output;
+  if (!ctx.has_input(roles.residual) || ctx.input(roles.residual).shape() == product) {
+    output.residual = ctx.optional_data<float>(roles.residual);
+    multiply(output);
+    return y;
+  }
+  // The residual is broadcast, so it and the activation come afterwards.
+  const kernels::Activation activation = std::exchange(output.activation, {});
+  multiply(output);
+  y = ctx.apply("Add", {y, ctx.input(roles.residual)});
+  map_floats({.activation = activation}, y, y);
+  return y;
 }
 
 Tensor grid_offsets(const Shape& sizes, const Shape& steps, const Shape& strides) {

@@ -1,4 +1,4 @@
-// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear, and the table that stands for a pair of the first two.
 #include <algorithm>
 #include <cmath>
 
@@ -150,6 +150,21 @@ void run_dynamic_quantize(RunContext& ctx) {
   ctx.set_output(2, result.zero);
 }
 
+void infer_map_bytes(InferContext& ctx) {
+  ctx.require_type(0, kByteQuantTypes);
+  ctx.require_type(1, kByteQuantTypes);
+  ctx.require_shape(1, {256});
+  ctx.set_output(0, ctx.dtype(1), ctx.shape(0));
+}
+
+void run_map_bytes(RunContext& ctx) {
+  const auto* x = ctx.input(0).data<uint8_t>();
+  const auto* table = ctx.input(1).data<uint8_t>();
+  auto* y = ctx.output(0).data<uint8_t>();
+  parallel_for(ctx.input(0).count(), 2,
+               [&](size_t begin, size_t end) { kernels::map_bytes(x + begin, table, y + begin, end - begin); });
+}
+
 constexpr OpDef kOps[] = {
     {.name = "QuantizeLinear",
      .infer = infer_quantize,
@@ -188,6 +203,13 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 3},
      .traits = kChangesForm | kGivesAllOutputs,
      .channels_last = ChannelsLast::kDynamicQuantization},
+    // Input 1 has the result for each of the 256 patterns of bits.
+    {.name = "weft.MapBytes",
+     .infer = infer_map_bytes,
+     .run = run_map_bytes,
+     .inputs = {2},
+     .in_place = 1,
+     .channels_last = ChannelsLast::kFirstInput},
 };
 const OpRegistration kRegistered(kOps);
 

@@ -1,6 +1,8 @@
 // The rewrite for each way in which an operator can run channels-last.
+#include <algorithm>
 #include <cmath>
 
+#include "ops/quantized/integer_product.h"
 #include "passes/cpu/layout_move.h"
 #include "passes/rewrite/rewrite.h"
 
@@ -20,7 +22,7 @@ bool move_integer_convolution(Move& m) {
   if (m.rank < 3) return false;
   if (m.node.op == "QLinearConv") m.node.op = "com.microsoft.QLinearConv";
   m.node.attributes.set_int("channels_last", 1);
-  return m.move_input(0);
+  return m.move_input(0) && m.move_input(kFusedRoles.residual);
 }
 
 bool move_quantization(Move& m) { return type_of(m.graph, m.node.input(1)).shape.product() == 1 && m.move_input(0); }
@@ -119,9 +121,29 @@ bool move_batch_normalization(Move& m) {
   return true;
 }
 
-// Both are a GroupNormalization.
+// A LayerNormalization over all the spatial axes, with one scale and one bias, treats each channel on its own.
+bool as_instance_normalization(Move& m, Dim channels) {
+  const int64_t axis = int_attribute(m.node, "axis");
+  const std::optional<double> scale = scalar_of(m.graph, m.node.input(1));
+  const std::optional<double> bias = m.node.input(2) == kNoId ? -0.0 : scalar_of(m.graph, m.node.input(2));
+  if ((axis != 2 && axis != 2 - static_cast<int64_t>(m.rank)) || m.node.outputs.size() != 1 || !scale || !bias)
+    return false;
+  if (channels <= 0 || channels > static_cast<Dim>(kSmallCount)) return false;
+  const auto per_channel = [&](double value) {
+    Tensor values(DType::kFloat32, {channels});
+    std::fill_n(values.data<float>(), values.count(), static_cast<float>(value));
+    return m.graph.add_constant(values);
+  };
+  m.node.op = "InstanceNormalization";
+  m.node.inputs = {m.node.inputs[0], per_channel(*scale), per_channel(*bias)};
+  m.node.attributes.erase("axis");
+  return true;
+}
+
+// All three are a GroupNormalization.
 bool move_group_normalization(Move& m) {
   const ValueType x = type_of(m.graph, m.node.input(0));
+  if (m.node.op == "LayerNormalization" && !as_instance_normalization(m, x.shape.dim(1))) return false;
   if (m.node.op == "InstanceNormalization") m.node.attributes.set_int("num_groups", x.shape.dim(1));
   m.node.op = "weft.GroupNormalization";
   return x.dtype == DType::kFloat32 && x.shape.dim(1) > 0 && m.move_input(0);

@@ -7,6 +7,7 @@
 #include "ops/invoke.h"
 #include "ops/quantized/integer_product.h"
 #include "passes/fuse/activations.h"
+#include "passes/fuse/quantized_values.h"
 #include "passes/rewrite/pattern.h"
 
 namespace weft {
@@ -16,18 +17,8 @@ constexpr std::string_view kIntegerConv = "weft.IntegerConv";
 constexpr std::string_view kIntegerMatMul = "weft.IntegerMatMul";
 constexpr std::string_view kDequantizedMatMul = "weft.DequantizedMatMul";
 
-// Where MatMulNBits and weft.DequantizedMatMul have these.
-constexpr size_t kGroupIndices = 4;
+// Where MatMulNBits and weft.DequantizedMatMul have it.
 constexpr size_t kBlockBias = 5;
-
-bool is_scalar(const Graph& graph, ValueId id) { return type_of(graph, id).shape.product() == 1; }
-
-bool is_float32(const Graph& graph, ValueId id) { return type_of(graph, id).dtype == DType::kFloat32; }
-
-// A DequantizeLinear or QuantizeLinear node whose quantised values are bytes and whose scale is float32.
-bool is_bytewise(const Graph& graph, const Node& node, ValueId quants) {
-  return is_in(type_of(graph, quants).dtype, kByteQuantTypes) && is_float32(graph, node.input(1));
-}
 
 // A fused product scales its sums, not each operand. That is the same only if no dequantised value or term overflows.
 bool has_huge_scale(const Graph& graph, const Node& dequantize) {
@@ -49,14 +40,17 @@ bool is_scaled_along(const Graph& graph, const Node& node, size_t axis) {
 
 // Broadcast against a product, the value varies only from column to column, or filter to filter, and adds no axes.
 // `whole` refuses one element for many columns.
-bool is_per_column(const Graph& graph, ValueId id, const Shape& product, bool is_conv, bool whole = false) {
-  const Shape& shape = type_of(graph, id).shape;
-  if (!shape.is_static() || !is_float32(graph, id)) return false;
+bool goes_by_column(const Shape& shape, const Shape& product, bool is_conv, bool whole = false) {
+  if (!shape.is_static()) return false;
   if (shape.rank() == 0 && !whole) return true;
   if (product.rank() == 0 || shape.rank() > product.rank()) return false;
   const int64_t axis = is_conv ? 1 - static_cast<int64_t>(product.rank()) : -1;
   const Dim count = shape.product();
   return (count == 1 && !whole) || (count == shape.dim(axis) && count == product.dim(axis));
+}
+
+bool is_per_column(const Graph& graph, ValueId id, const Shape& product, bool is_conv, bool whole = false) {
+  return is_float32(graph, id) && goes_by_column(type_of(graph, id).shape, product, is_conv, whole);
 }
 
 // A product's last axis is not its columns if B is a vector.
@@ -74,16 +68,36 @@ bool is_plain_gemm(const Match& m) {
 
 bool is_transposed(const Node& node, const char* name) { return node.attributes.get_int(name, 0) != 0; }
 
-// Dynamic quantisation: an integer product, cast and scaled by the product of two scales.
+// Dynamic quantisation: an integer product, perhaps with an integer bias, cast and scaled by one or two scales.
 bool fuse_scaled_product(Match& m) {
   const Node& product = m.node("p");
   const bool is_conv = product.op == "ConvInteger";
+  const Shape& shape = m.shape("p");
   if (!is_float32(m.graph, m.root().output()) || !has_columns(m.graph, m["b"])) return false;
   const Shape& a_scale = m.shape("sa");
-  if (a_scale.product() != 1 || (a_scale.rank() > 0 && a_scale.rank() > m.shape("p").rank())) return false;
-  if (!is_per_column(m.graph, m["sb"], m.shape("p"), is_conv)) return false;
-  return m.replace(is_conv ? kIntegerConv : kIntegerMatMul, {m["a"], m["b"], m["sa"], m["sb"], m["za"], m["zb"]},
-                   product.attributes);
+  if (m.has("sa") && (a_scale.product() != 1 || (a_scale.rank() > 0 && a_scale.rank() > shape.rank()))) return false;
+  if (!is_per_column(m.graph, m["sb"], shape, is_conv)) return false;
+  if (m.has("bias") && !goes_by_column(m.shape("bias"), shape, is_conv)) return false;
+  const ValueId scale = m.has("sa") ? m["sa"] : m.graph.add_constant(Tensor::scalar(DType::kFloat32, 1));
+  std::vector<ValueId> inputs = {m["a"], m["b"], scale, m["sb"], m["za"], m["zb"]};
+  inputs.resize(kFusedArity.max, kNoId);
+  inputs[kFusedRoles.integer_bias] = m["bias"];
+  return m.replace(is_conv ? kIntegerConv : kIntegerMatMul, inputs, product.attributes);
+}
+
+// onnxruntime's own fusions of the same. Under our name they can absorb what follows them.
+bool adopt_scaled_product(Match& m) {
+  const std::vector<ValueId> inputs = m.root().inputs;
+  return is_float32(m.graph, m.root().output()) && m.replace(kIntegerMatMul, inputs);
+}
+
+bool adopt_dynamic_product(Match& m) {
+  Graph& graph = m.graph;
+  if (!is_float32(graph, m.root().output())) return false;
+  const ValueId quants = graph.add_value(), scale = graph.add_value(), zero = graph.add_value();
+  infer_node(graph,
+             graph.add_node({.op = "DynamicQuantizeLinear", .inputs = {m["a"]}, .outputs = {quants, scale, zero}}));
+  return m.replace(kIntegerMatMul, {quants, m["b"], scale, m["sb"], zero, m["zb"], m["bias"]});
 }
 
 // Whether the sum of a product of bytes fits in 32 bits, whatever they are. A float product does not wrap.
@@ -167,8 +181,6 @@ bool gather_first(Match& m) {
   return m.replace("com.microsoft.GatherBlockQuantized", {m["w"], m["i"], parameters[0], parameters[1]}, attributes);
 }
 
-bool is_integer_product(const Node& node) { return node.op == kIntegerConv || node.op == kIntegerMatMul; }
-
 // Puts the product `p` in place of the root, with these inputs set from `first` on.
 bool extend_product(Match& m, size_t first, std::initializer_list<ValueId> more, const Attributes& attributes) {
   const Node& product = m.node("p");
@@ -178,15 +190,39 @@ bool extend_product(Match& m, size_t first, std::initializer_list<ValueId> more,
   return m.replace(product.op, inputs, attributes);
 }
 
-bool absorb_bias(Match& m) {
+// The epilogue has a fixed order, so a step can join it only if no later one has.
+bool can_absorb(const Match& m, size_t slot) {
   const Node& product = m.node("p");
-  const bool is_integer = is_integer_product(product);
-  const size_t slot = is_integer ? kFusedRoles.bias : kBlockBias;
-  if (product.input(slot) != kNoId || product.attributes.has("activation")) return false;
-  if (is_integer ? !has_columns(m.graph, product.input(kFusedRoles.b)) : product.input(kGroupIndices) != kNoId)
-    return false;
-  if (!is_per_column(m.graph, m["bias"], m.shape("p"), product.op == kIntegerConv, !is_integer)) return false;
-  return extend_product(m, slot, {m["bias"]}, product.attributes);
+  if (product.attributes.has("activation") || !is_float32(m.graph, m["p"])) return false;
+  if (!has_columns(m.graph, product.input(kFusedRoles.b))) return false;
+  for (const size_t step : {kFusedRoles.bias, kFusedRoles.factor, kFusedRoles.shift, kFusedRoles.residual}) {
+    if (step >= slot && product.input(step) != kNoId) return false;
+  }
+  return true;
+}
+
+bool absorb_by_column(Match& m, size_t slot) {
+  const Node& product = m.node("p");
+  return can_absorb(m, slot) && is_per_column(m.graph, m["x"], m.shape("p"), product.op == kIntegerConv) &&
+         extend_product(m, slot, {m["x"]}, product.attributes);
+}
+
+bool absorb_factor(Match& m) { return absorb_by_column(m, kFusedRoles.factor); }
+
+bool absorb_addend(Match& m) {
+  if (absorb_by_column(m, kFusedRoles.bias) || absorb_by_column(m, kFusedRoles.shift)) return true;
+  // Shapes that only may differ are left to the operator, which broadcasts if they do.
+  const Shape& product = m.shape("p");
+  const Shape& addend = m.shape("x");
+  return can_absorb(m, kFusedRoles.residual) && product.has_rank() && addend.has_rank() &&
+         !shapes_conflict(product, addend) && extend_product(m, kFusedRoles.residual, {m["x"]}, m.node("p").attributes);
+}
+
+bool absorb_block_bias(Match& m) {
+  const Node& product = m.node("p");
+  if (product.input(kBlockBias) != kNoId || product.attributes.has("activation")) return false;
+  return is_per_column(m.graph, m["bias"], m.shape("p"), false, true) &&
+         extend_product(m, kBlockBias, {m["bias"]}, product.attributes);
 }
 
 bool absorb_activation(Match& m) {
@@ -202,6 +238,7 @@ bool absorb_quantize(Match& m) {
   const Node& root = m.root();
   if (!is_float32(m.graph, m["p"]) || !is_bytewise(m.graph, root, root.output())) return false;
   if (!is_scalar(m.graph, m["s"]) || int_attribute(root, "precision") != 0) return false;
+  if (m.node("p").input(kFusedRoles.residual) != kNoId) return false;
   const DType dtype = type_of(m.graph, root.output()).dtype;
   const ValueId zero = m.has("z") ? m["z"] : m.graph.add_constant(Tensor::scalar(dtype, 0));
   return extend_product(m, kFusedRoles.y_scale, {m["s"], zero}, m.node("p").attributes);
@@ -212,14 +249,22 @@ bool fuse_half_weight(Match& m) { return m.type("b").dtype == DType::kFloat16 &&
 constexpr const char* kWeightProduct = "MatMul/Gemm(a, t=Transpose?(b=DequantizeLinear!(#w, #s, #z?)), bias?)";
 constexpr Fusion kHalfFusions[] = {{kWeightProduct, fuse_half_weight}};
 
-constexpr PatternPart kParts[] = {{"integer_product", "weft.IntegerConv/weft.IntegerMatMul(...)"}};
+constexpr PatternPart kParts[] = {
+    {"sums", "Cast(Add?(p=MatMulInteger/ConvInteger(a, b, za?, zb?), bias))"},
+    {"integer_product", "weft.IntegerConv/weft.IntegerMatMul(...)"},
+};
 
 constexpr Fusion kFusions[] = {
-    {"Mul(Cast(p=MatMulInteger/ConvInteger(a, b, za?, zb?)), Mul!(sa, sb))", fuse_scaled_product},
+    {"Mul(@sums, Mul!(sa, sb))", fuse_scaled_product},
+    {"Mul(@sums, sb)", fuse_scaled_product},
+    {"com.microsoft.MatMulIntegerToFloat(...)", adopt_scaled_product},
+    {"com.microsoft.DynamicQuantizeMatMul(a, b, sb, zb?, bias?)", adopt_dynamic_product},
     {"MatMul/Gemm/Conv(a=DequantizeLinear!(...), b=DequantizeLinear!(...), bias?)", fuse_dequantized_operands},
     {kWeightProduct, fuse_dequantized_weights},
     {"Gather(table=DequantizeLinear!(#w, #s, #z?), i)", gather_first},
-    {"Add(p=(@integer_product | weft.DequantizedMatMul/com.microsoft.MatMulNBits(...)), bias)", absorb_bias},
+    {"Add(p=@integer_product, x)", absorb_addend},
+    {"Mul(p=@integer_product, x)", absorb_factor},
+    {"Add(p=weft.DequantizedMatMul/com.microsoft.MatMulNBits(...), bias)", absorb_block_bias},
     {"QuantizeLinear(p=@integer_product, s, z?)", absorb_quantize},
     {"*(p=(@integer_product | weft.DequantizedMatMul(...)), ...)", absorb_activation},
 };

@@ -189,6 +189,21 @@ class Folder {
   std::vector<NodeId> pending_;
 };
 
+// A convolution uses each weight many times, so it gains nothing from reading fewer bytes. Large matrices and tables
+// stay quantised, since they may be most of a model that would not fit as floats.
+bool is_worth_dequantizing(const Graph& graph, const Node& node) {
+  const Tensor& quants = *graph.constant(node.input(0));
+  if (quants.count() <= kSmallCount || quants.dtype() == DType::kInt32) return true;
+  ValueId weight = node.output();
+  // A float16 weight is widened on its way.
+  if (const NodeId reader = only_consumer(graph, weight); reader != kNoId && graph.node(reader).op == "Cast") {
+    weight = graph.node(reader).output();
+  }
+  return weight != kNoId && std::ranges::all_of(graph.value(weight).consumers, [&](NodeId id) {
+           return is_one_of(graph.node(id).op, {"Conv", "ConvTranspose"});
+         });
+}
+
 }  // namespace
 
 void fold_constants(Graph& graph) {
@@ -206,6 +221,32 @@ void fold_tied_weights(Graph& graph) {
       if (!is_one_of(node.op, {"Transpose", "Cast"}) || current.constant(weight) == nullptr) continue;
       if (node.output() == kNoId || current.value(node.output()).kept) continue;
       if (fold(current, id, budget, FoldBudget::Growth::kAny)) remove_unused(current, {weight});
+    }
+  });
+}
+
+void fold_dequantized_constants(Graph& graph) {
+  FoldBudget budget(graph);
+  edit_each_graph(graph, [&](Graph& current) {
+    // Returns the node's result, if it is now a constant.
+    const auto fold_one = [&](NodeId id) {
+      const Node node = current.node(id);
+      if (node.output() == kNoId || current.value(node.output()).kept || !node.after.empty()) return kNoId;
+      if (!fold(current, id, budget, FoldBudget::Growth::kBounded)) return kNoId;
+      for (const ValueId input : node.inputs) {
+        if (input != kNoId) current.set_unfeedable(input);
+      }
+      remove_unused(current, node.inputs);
+      return node.output();
+    };
+    const auto is_fixed = [&](ValueId id) { return id == kNoId || current.constant(id) != nullptr; };
+    for (const NodeId id : current.node_ids()) {
+      if (!current.has_node(id)) continue;
+      const Node& node = current.node(id);
+      if (!has_trait(node, kDequantizes) || !std::ranges::all_of(node.inputs, is_fixed)) continue;
+      if (!is_worth_dequantizing(current, node)) continue;
+      const NodeId reader = only_consumer(current, fold_one(id));
+      if (reader != kNoId && current.node(reader).op == "Cast") fold_one(reader);
     }
   });
 }
