@@ -6,6 +6,7 @@
 
 #include "core/parallel.h"
 #include "kernels/conv/convolution.h"
+#include "kernels/gemm/gemm_tiles.h"
 #include "ops/conv/filters.h"
 #include "processors.h"
 #include "support.h"
@@ -96,7 +97,15 @@ void check_gemm() {
   }
 }
 
-TEST(Gemm, MatchesPlainLoops) { on_each_processor(check_gemm); }
+TEST(Gemm, MatchesPlainLoops) {
+  const kernels::PanelForm chosen = kernels::panel_form;
+  for (const kernels::PanelForm form : {kernels::kFusedForm, kernels::kUnfusedForm}) {
+    SCOPED_TRACE(format("panels of {}", form.width));
+    kernels::panel_form = form;
+    on_each_processor(check_gemm);
+  }
+  kernels::panel_form = chosen;
+}
 
 // These are large enough for the tiles to load ahead, and the sanitizer checks that they stay within B.
 TEST(Gemm, PrefetchesWithinB) {

@@ -213,7 +213,7 @@ void pack_winograd(size_t tile, const float* direct, size_t input_channels, size
   }
   // A panel of the direct matrix is the nine taps' panels in turn, and each position's is a weighted sum of those.
   constexpr size_t kChunk = 2000;
-  parallel_tasks(ceil_div(output_channels, kPanelWidth), [&](size_t panel, size_t) {
+  parallel_tasks(ceil_div(output_channels, panel_form.width), [&](size_t panel, size_t) {
     const size_t start = panel_start(panel, output_channels) * input_channels;
     const size_t length = panel_start(panel + 1, output_channels) * input_channels - start;
     for (size_t first = 0; first < length; first += kChunk) {

@@ -22,7 +22,7 @@ constexpr double kLeastTaskCost = 1 << 16;
 constexpr double kMostTaskCost = 1 << 27;
 constexpr size_t kTasksPerThread = 6;
 
-constexpr float kNoBias[kWideStrip] = {};
+constexpr float kNoBias[std::max(kFusedForm.wide_columns(), kUnfusedForm.wide_columns())] = {};
 
 // The size of each of the fewest equal parts that are at most `most`, as a multiple of `multiple`.
 size_t even_part(size_t total, size_t most, size_t multiple) {
@@ -49,14 +49,14 @@ void fill_without_product(const Gemm& p, const Block& block, const size_t* c_off
 }
 
 // Rows that do not fill a tile have too few sums to keep the multipliers busy, so each takes several panels at once.
-size_t spare_rows(size_t rows) { return rows <= kFewRows ? rows % kTileRows : 0; }
+size_t spare_rows(size_t rows) { return rows <= kFewRows ? rows % panel_form.tile_rows : 0; }
 
 void multiply_panels(const Gemm& p, const Block& block, const RowOffsets& offsets, Strip& strip, size_t first_k,
                      bool add_residual, bool narrow) {
   const bool deep = strip.piece_count * strip.piece_length >= kDeepStrip;
   const bool prefetches = deep && p.k * p.n >= kLeastPrefetchedFloats;
   const auto are_whole = [&](size_t panel, size_t count) {
-    return panel + count <= block.end_panel && panel_start(panel + count, p.n) == (panel + count) * kPanelWidth;
+    return panel + count <= block.end_panel && panel_start(panel + count, p.n) == (panel + count) * panel_form.width;
   };
   const auto multiply = [&](size_t first_row, size_t rows, size_t panel, size_t panels) {
     const size_t column = panel_start(panel, p.n);
@@ -64,7 +64,7 @@ void multiply_panels(const Gemm& p, const Block& block, const RowOffsets& offset
     strip.a_offsets = offsets.a + first_row;
     strip.c_offsets = offsets.c + first_row;
     strip.columns = panel_start(panel + panels, p.n) - column;
-    strip.b = p.packed_b + column * p.k + first_k * std::min(kPanelWidth, round_up<size_t>(strip.columns, 4));
+    strip.b = p.packed_b + column * p.k + first_k * std::min(panel_form.width, round_up<size_t>(strip.columns, 4));
     strip.next_b = prefetches && are_whole(panel, 2) ? strip.b + strip.panel_stride : nullptr;
     strip.c = p.c + column;
     strip.bias = p.epilogue.bias != nullptr ? p.epilogue.bias + column : kNoBias;
@@ -73,13 +73,14 @@ void multiply_panels(const Gemm& p, const Block& block, const RowOffsets& offset
   };
 
   size_t panel = block.first_panel;
+  const size_t wide = panel_form.wide_panels();
   const size_t tiled = deep || block.rows == 1 ? block.rows - spare_rows(block.rows) : block.rows;
   // Whichever goes first fetches B. A wide strip does that faster than tiles that are too few to prefetch.
-  const size_t early_end = tiled < kLeastPrefetchingRows ? block.rows : tiled;
-  for (; tiled < block.rows && are_whole(panel, kWidePanels); panel += kWidePanels) {
-    for (size_t row = tiled; row < early_end; ++row) multiply(row, 1, panel, kWidePanels);
-    for (size_t i = 0; i < kWidePanels && tiled > 0; ++i) multiply(0, tiled, panel + i, 1);
-    for (size_t row = early_end; row < block.rows; ++row) multiply(row, 1, panel, kWidePanels);
+  const size_t early_end = tiled < panel_form.least_prefetching_rows() ? block.rows : tiled;
+  for (; tiled < block.rows && are_whole(panel, wide); panel += wide) {
+    for (size_t row = tiled; row < early_end; ++row) multiply(row, 1, panel, wide);
+    for (size_t i = 0; i < wide && tiled > 0; ++i) multiply(0, tiled, panel + i, 1);
+    for (size_t row = early_end; row < block.rows; ++row) multiply(row, 1, panel, wide);
   }
   for (; panel < block.end_panel; ++panel) multiply(0, block.rows, panel, 1);
 }
@@ -102,7 +103,7 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
   const size_t most_length = p.k == 0 ? 0 : even_part(length, depth, 1);
   const size_t most_pieces = p.k == 0 ? 0 : even_part(rows.pieces.size(), std::max<size_t>(depth / length, 1), 1);
 
-  Strip strip = {.panel_stride = kPanelWidth * p.k, .low = activation.alpha, .high = activation.beta};
+  Strip strip = {.panel_stride = panel_form.width * p.k, .low = activation.alpha, .high = activation.beta};
   for (size_t k = 0; k < p.k;) {
     const size_t piece = k / length;
     strip.a = p.a + k % length;
@@ -130,8 +131,8 @@ void multiply_block(const Gemm& p, const GatheredRows& rows, const Block& block)
 void multiply_columns(const Gemm& p, const GatheredRows& rows, size_t first_column, size_t end_column) {
   if (p.m == 0 || first_column == end_column) return;
   const size_t depth = std::clamp<size_t>(p.k, 1, kMostDepth);
-  const size_t first_panel = first_column / kPanelWidth;
-  size_t end_panel = ceil_div(end_column, kPanelWidth);
+  const size_t first_panel = first_column / panel_form.width;
+  size_t end_panel = ceil_div(end_column, panel_form.width);
   if (panel_start(end_panel, p.n) < end_column) ++end_panel;
   const size_t panels = end_panel - first_panel;
   size_t most_rows = std::min(kBlockFloats / depth, kMostRows) / kRowMultiple * kRowMultiple;
@@ -145,7 +146,8 @@ void multiply_columns(const Gemm& p, const GatheredRows& rows, size_t first_colu
       threads == 1 ? 1 : std::min<double>(cost / kLeastTaskCost, static_cast<double>(threads * kTasksPerThread));
   const auto wanted = static_cast<size_t>(std::clamp(std::max(for_threads, cost / kMostTaskCost), 1.0, 1e6));
   const size_t most_blocks = std::min(ceil_div(wanted, row_blocks), ceil_div<size_t>(panels, 4));
-  const size_t block_panels = round_up<size_t>(ceil_div(panels, most_blocks), spare_rows(p.m) > 0 ? kWidePanels : 1);
+  const size_t block_panels =
+      round_up<size_t>(ceil_div(panels, most_blocks), spare_rows(p.m) > 0 ? panel_form.wide_panels() : 1);
   const size_t column_blocks = ceil_div(panels, block_panels);
   if (row_blocks * column_blocks < wanted) {
     most_rows =

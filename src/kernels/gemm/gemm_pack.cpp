@@ -51,7 +51,7 @@ size_t packed_b_size(size_t k, size_t n) {
 
 void pack_b(const float* b, size_t k_stride, size_t n_stride, size_t k, size_t n, float* packed) {
   const size_t step = k_stride == 1 ? k : kPackDepth;
-  parallel_for(ceil_div(n, kPanelWidth), k * kPanelWidth, [&](size_t begin, size_t end) {
+  parallel_for(ceil_div(n, panel_form.width), k * panel_form.width, [&](size_t begin, size_t end) {
     for (size_t i = 0; i < k; i += step) {
       for (size_t panel = begin; panel < end; ++panel) {
         const size_t column = panel_start(panel, n);
@@ -66,7 +66,7 @@ void pack_b(const float* b, size_t k_stride, size_t n_stride, size_t k, size_t n
 }
 
 void unpack_b(const float* packed, size_t k, size_t n, float* b, size_t k_stride, size_t n_stride) {
-  for (size_t panel = 0; panel < ceil_div(n, kPanelWidth); ++panel) {
+  for (size_t panel = 0; panel < ceil_div(n, panel_form.width); ++panel) {
     const size_t column = panel_start(panel, n);
     const size_t width = panel_width(panel, n);
     for (size_t i = 0; i < k; ++i) {

@@ -22,7 +22,7 @@ class Prefetcher {
   // Spreads the loads over that many tiles, each of which makes `turns` turns for a piece.
   Prefetcher(const Strip& strip, size_t tiles, size_t turns)
       : next_(reinterpret_cast<const uint8_t*>(strip.next_b)),
-        stream_bytes_(strip.piece_count * strip.piece_length * kPanelWidth * sizeof(float) / kStreams),
+        stream_bytes_(strip.piece_count * strip.piece_length * strip.columns * sizeof(float) / kStreams),
         pace_(stream_bytes_ / (tiles * strip.piece_count * turns)) {}
 
   WEFT_INLINE void advance() {
@@ -98,7 +98,7 @@ template <size_t Rows, size_t Vectors, size_t Panels = 1, class Prefetch = NoPre
       }
     } else {
       WEFT_UNROLL for (size_t j = 0; j < Vectors; ++j) {
-        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) sums[i][j] = load(s.bias + i % Panels * kPanelWidth + 4 * j);
+        WEFT_UNROLL for (size_t i = 0; i < Rows; ++i) sums[i][j] = load(s.bias + 4 * (i % Panels * Vectors + j));
       }
     }
 
@@ -139,47 +139,54 @@ void multiply_rows(const Strip& strip, size_t row = 0) {
 }
 
 // The first tiles of a strip as wide as a panel, if it has a next one to fetch. Returns the row after them.
+template <PanelForm kForm>
 size_t multiply_and_prefetch(const Strip& strip) {
   // These take long enough for the next strip to arrive, so the other tiles are spared the loads.
   constexpr size_t kMostTiles = 8;
-  if (strip.next_b == nullptr || strip.rows < kLeastPrefetchingRows) return 0;
+  if (strip.next_b == nullptr || strip.rows < kForm.least_prefetching_rows()) return 0;
   Strip first_rows = strip;
-  first_rows.rows = std::min(strip.rows, kMostTiles * kTileRows);
-  return multiply_tiles<kTileRows, kPanelVectors, 1, Prefetcher>(first_rows, 0);
+  first_rows.rows = std::min(strip.rows, kMostTiles * kForm.tile_rows);
+  return multiply_tiles<kForm.tile_rows, kForm.width / 4, 1, Prefetcher>(first_rows, 0);
 }
 
 // The sums of a tile must fit in registers. ARM has more, and needs taller tiles to keep its four multipliers busy.
 void multiply_whole_vectors(const Strip& strip) {
   const bool tall = tuned_for == Processor::kArm;
-  if constexpr (kPanelWidth == 16) {
-    if (strip.columns == 16)
-      return tall ? multiply_rows<4, 3, 2, 1>(strip) : multiply_rows<4, 2, 1>(strip, multiply_and_prefetch(strip));
-    if (strip.columns == 12) return tall ? multiply_rows<3, 3, 2, 1>(strip) : multiply_rows<3, 2, 1>(strip);
+  if (strip.columns == 16) {
+    tall ? multiply_rows<4, 3, 2, 1>(strip) : multiply_rows<4, 2, 1>(strip, multiply_and_prefetch<kUnfusedForm>(strip));
+  } else if (strip.columns == 12 && panel_form == kFusedForm) {
+    tall ? multiply_rows<3, 6, 3, 2, 1>(strip)
+         : multiply_rows<3, 3, 2, 1>(strip, multiply_and_prefetch<kFusedForm>(strip));
   } else if (strip.columns == 12) {
-    return tall ? multiply_rows<3, 6, 3, 2, 1>(strip) : multiply_rows<3, 3, 2, 1>(strip, multiply_and_prefetch(strip));
+    tall ? multiply_rows<3, 3, 2, 1>(strip) : multiply_rows<3, 2, 1>(strip);
+  } else if (strip.columns == 8) {
+    tall ? multiply_rows<2, 6, 4, 2, 1>(strip) : multiply_rows<2, 4, 2, 1>(strip);
+  } else {
+    multiply_rows<1, 6, 1>(strip);
   }
-  if (strip.columns == 8) return tall ? multiply_rows<2, 6, 4, 2, 1>(strip) : multiply_rows<2, 4, 2, 1>(strip);
-  multiply_rows<1, 6, 1>(strip);
 }
 
 // The parts of the row in each panel stand in for the rows of a tile.
+template <PanelForm kForm>
 void multiply_wide(const Strip& strip) {
-  size_t offsets[kWidePanels];
-  for (size_t i = 0; i < kWidePanels; ++i) offsets[i] = strip.c_offsets[0] + i * kPanelWidth;
+  constexpr size_t kPanels = kForm.wide_panels();
+  size_t offsets[kPanels];
+  for (size_t i = 0; i < kPanels; ++i) offsets[i] = strip.c_offsets[0] + i * kForm.width;
   Strip parts = strip;
-  parts.rows = kWidePanels;
+  parts.rows = kPanels;
   parts.c_offsets = offsets;
-  multiply_tiles<kWidePanels, kPanelVectors, kWidePanels>(parts, 0);
+  multiply_tiles<kPanels, kForm.width / 4, kPanels>(parts, 0);
 }
 
 // The columns do not fill their last vector, so the tiles work on a copy that has room.
 void multiply_ragged(const Strip& strip) {
   constexpr size_t kRows = 2 * kRowMultiple;
-  float c[kRows * kPanelWidth] = {};
-  float residual[kRows * kPanelWidth] = {};
-  float bias[kPanelWidth] = {};
+  constexpr size_t kWidth = std::max(kFusedForm.width, kUnfusedForm.width);
+  float c[kRows * kWidth] = {};
+  float residual[kRows * kWidth] = {};
+  float bias[kWidth] = {};
   size_t offsets[kRows];
-  for (size_t i = 0; i < kRows; ++i) offsets[i] = i * kPanelWidth;
+  for (size_t i = 0; i < kRows; ++i) offsets[i] = i * kWidth;
   for (size_t j = 0; j < strip.columns; ++j) bias[j] = strip.bias[j];
   Strip padded = strip;
   padded.columns = (strip.columns + 3) / 4 * 4;
@@ -205,7 +212,8 @@ void multiply_ragged(const Strip& strip) {
 }  // namespace
 
 void multiply_strip(const Strip& strip) {
-  if (strip.columns == kWideStrip) return multiply_wide(strip);
+  if (strip.columns == kFusedForm.wide_columns()) return multiply_wide<kFusedForm>(strip);
+  if (strip.columns == kUnfusedForm.wide_columns()) return multiply_wide<kUnfusedForm>(strip);
   if (strip.columns % 4 == 0) return multiply_whole_vectors(strip);
   multiply_ragged(strip);
 }

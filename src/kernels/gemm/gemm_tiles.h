@@ -2,21 +2,37 @@
 
 #include <cstddef>
 
-#include "kernels/simd/simd.h"
+#include "kernels/simd/processor.h"
 
 // The innermost part of gemm.cpp.
 namespace weft::kernels {
 
-// A fused multiply-add needs nine sums under way, and a 3x12 tile has them. Without it, a tile needs a register more
-// and twice the instructions, so 2x16 with its fewer splats is faster.
-inline constexpr size_t kPanelWidth = simd::kRelaxed ? 12 : 16;
-inline constexpr size_t kPanelVectors = kPanelWidth / 4;
-inline constexpr size_t kTileRows = 9 / kPanelVectors;
+// The shape of packed B, and of the tile that does most of the work. It changes no result.
+struct PanelForm {
+  size_t width;
+  size_t tile_rows;
+
+  // One panel gives a single row too few sums to keep the multipliers busy. So a wide strip has a panel in place of
+  // each of a tile's rows.
+  constexpr size_t wide_panels() const { return tile_rows; }
+  constexpr size_t wide_columns() const { return wide_panels() * width; }
+  // A single tile waits for memory whether or not it fetches the next strip meanwhile.
+  constexpr size_t least_prefetching_rows() const { return 2 * tile_rows; }
+  bool operator==(const PanelForm&) const = default;
+};
+
+// A fused multiply-add needs nine sums under way. Without it, a tile needs a register more and twice the instructions,
+// so one with fewer splats is faster.
+inline constexpr PanelForm kFusedForm = {.width = 12, .tile_rows = 3};
+inline constexpr PanelForm kUnfusedForm = {.width = 16, .tile_rows = 2};
+
+// Tests assign to it, to run both forms.
+inline PanelForm panel_form = simd::fuses_multiply_add() ? kFusedForm : kUnfusedForm;
 
 // Where a panel of packed B begins, or `n` past the last. The last is padded to a multiple of four columns. A panel of
 // four is slow, so it takes four more from the panel before it.
-constexpr size_t panel_start(size_t panel, size_t n) {
-  const size_t column = panel * kPanelWidth;
+inline size_t panel_start(size_t panel, size_t n) {
+  const size_t column = panel * panel_form.width;
   return column >= n ? n : (panel > 0 && n - column <= 4 ? column - 4 : column);
 }
 
@@ -25,13 +41,6 @@ inline constexpr size_t kMostDepth = 512;
 
 // Blocks of rows are multiples of this, so that only the last has a partial tile.
 inline constexpr size_t kRowMultiple = 6;
-
-// One panel gives a single row too few sums to keep the multipliers busy, so it may take this many at once.
-inline constexpr size_t kWidePanels = 9 / kPanelVectors;
-inline constexpr size_t kWideStrip = kWidePanels * kPanelWidth;
-
-// A single tile waits for memory whether or not it fetches the next strip meanwhile.
-inline constexpr size_t kLeastPrefetchingRows = 2 * kTileRows;
 
 // Some rows of A times one panel of B, over part of K.
 struct Strip {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "kernels/simd/simd.h"
+
 namespace weft::simd {
 
 // The same instructions cost differently on the two families, and ARM has 32 vector registers where x86 has 16. So some
@@ -16,5 +18,12 @@ inline Processor detect_processor() noexcept {
 
 // Tests assign to it, to run both forms.
 inline Processor tuned_for = detect_processor();
+
+// Whether `madd` rounds once. Even with relaxed SIMD it does not in JavaScriptCore on x86, or on an old processor.
+inline bool fuses_multiply_add() noexcept {
+  static constexpr float kNearOne = 1 + 0x1p-12F;
+  const f32x4 x = load_splat(&kNearOne);
+  return madd(x, x, -(x * x))[0] != 0;
+}
 
 }  // namespace weft::simd
