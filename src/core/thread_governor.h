@@ -47,8 +47,8 @@ class ThreadGovernor {
  private:
   // What a failed trial costs, besides the stall that ends it.
   static constexpr double kOpeningBalanceMs = 10;
-  // Enough to ride out a garbage collection, and less than a quota's usual pause.
-  static constexpr double kMostBalanceMs = 30;
+  // Enough to ride out a long garbage collection. It is also the most that is lost when a machine turns busy.
+  static constexpr double kMostBalanceMs = 100;
   // Longer than two periods of a quota, each of which starts out well.
   static constexpr double kTrialMs = 250;
   static constexpr double kShortestRestMs = 100;

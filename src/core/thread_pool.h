@@ -83,7 +83,7 @@ class ThreadPool {
     while (do_task(0)) {
       if (!timer.count_task()) continue;
       timer.lap(now_ms());
-      while (errands != nullptr && timer.last_task_ms() * unclaimed() > kLeastErrandMilliseconds && errands->do_one())
+      while (errands != nullptr && has_time_for_errand(timer.last_task_ms()) && errands->do_one())
         timer.errand(now_ms());
     }
     if (timer.has_untimed_tasks()) timer.lap(now_ms());
@@ -106,8 +106,8 @@ class ThreadPool {
   // A worker that keeps the caller waiting for longer may have lost its core, and can have the caller's.
   static constexpr double kCallerSpinMilliseconds = 0.25;
   static constexpr uint32_t kSpinsPerReading = 4096;
-  // The workers must have this much left to do, or they would mostly wait for an errand to end.
-  static constexpr double kLeastErrandMilliseconds = 0.05;
+  // Each worker must have this much left to do, or it would mostly wait for an errand to end.
+  static constexpr double kLeastErrandMilliseconds = 0.15;
   // Longer than a scheduler's turn.
   static constexpr double kLeastPauseMilliseconds = 10;
 
@@ -132,9 +132,11 @@ class ThreadPool {
     return thread < job >> 48 && (job & kMostTasks) < (job >> 24 & kMostTasks);
   }
 
-  uint32_t unclaimed() const {
+  bool has_time_for_errand(double task_ms) const {
     const uint64_t job = job_.load(std::memory_order_relaxed);
-    return static_cast<uint32_t>((job >> 24 & kMostTasks) - (job & kMostTasks));
+    const auto unclaimed = static_cast<double>((job >> 24 & kMostTasks) - (job & kMostTasks));
+    const auto workers = static_cast<double>((job >> 48) - 1);
+    return task_ms * unclaimed > kLeastErrandMilliseconds * workers;
   }
 
   // The thread limit, the task count and the count of claims share one word, so a claim cannot straddle two jobs.

@@ -124,7 +124,7 @@ TEST(ThreadGovernor, ComesCloseToTheBestFixedCount) {
 }
 
 TEST(ThreadGovernor, KeepsEveryThreadThroughOccasionalStalls) {
-  const Machine collecting = [](size_t, double now_ms, double ms) { return crosses(200, now_ms, ms) ? 15.0 : 0; };
+  const Machine collecting = [](size_t, double now_ms, double ms) { return crosses(500, now_ms, ms) ? 50.0 : 0; };
   for (const size_t wanted : {2, 3, 8}) {
     for (const Machine& machine : {kIdle, collecting}) {
       ThreadGovernor governor;
@@ -145,7 +145,7 @@ TEST(ThreadGovernor, TakesItsThreadsBackWhenTheMachineIsFree) {
 TEST(ThreadGovernor, StepsDownAfterAPauseBetweenJobs) {
   ThreadGovernor governor;
   simulate(&governor, 2, kIdle, 1000);
-  governor.charge(50);
+  governor.charge(150);
   simulate(&governor, 2, kIdle, 1);
   EXPECT_EQ(governor.threads(2), 1U);
 }

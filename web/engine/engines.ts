@@ -49,7 +49,8 @@ async function start(host: Host, wanted: Binary): Promise<Engine> {
   const heap = shared ?? makeMemory(false);
   if (!heap) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
   const { memory, mostBytes } = heap;
-  const [factory, module] = await Promise.all([host.importScript(Boolean(shared)), host.compile(binary)]);
+  // Compiling goes on in the background, so it starts first.
+  const [module, factory] = await Promise.all([host.compile(binary), host.importScript(Boolean(shared))]);
   const settings = {
     wasmMemory: memory,
     mainScriptUrlOrBlob: shared && host.workerScript?.(),
