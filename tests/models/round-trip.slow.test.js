@@ -24,7 +24,7 @@ const decoding = (model) => ({ ...tokenFeeds(model, [11, 257, 4000], 0), ...empt
 const FEEDS = {
   encoder_hidden_states: (_, model) => ({ ...decoding(model), encoder_hidden_states: rng(1).tensor([1, 1500, 384]) }),
   'past_key_values.0.key': (_, model) => decoding(model),
-  style: kokoroFeeds,
+  style: (dir) => kokoroFeeds(dir),
   token_type_ids: (dir) => encoderFeeds(dir, 2, 9),
   input_ids: (dir) => encoderFeeds(dir, 2, 9, { tokenTypes: false }),
   pixels: (dir) => photographs(dir, 1),
