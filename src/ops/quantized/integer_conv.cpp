@@ -67,7 +67,7 @@ void pack_conv(PackContext& ctx, const Roles& roles) {
 
 // [N, padded..., C]. A `centered` image is int16 less the zero point, with room to overrun.
 Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool channels_last, bool centered) {
-  const Tensor source = channels_last ? x : to_channels_last(x);
+  Tensor source = channels_last ? x : to_channels_last(x);
   Shape shape = source.shape();
   const size_t axes = window.input.rank();
   for (size_t i = 0; i < axes; ++i) {
