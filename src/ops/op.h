@@ -67,6 +67,8 @@ enum Trait : uint16_t {
   kGivesAllOutputs = 1 << 12,
   // The elements of its inputs decide which subgraph runs, or how often.
   kDynamicControlFlow = 1 << 13,
+  // Each element of its results is one of input 0, so it can run on quantised values as they are.
+  kSelects = 1 << 14,
 };
 
 // Positions among an operator's inputs: `{1, 3}`, or `InputSet::from(1)` for all but the first.

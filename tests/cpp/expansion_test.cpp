@@ -11,6 +11,7 @@
 #include "node_cases.h"
 #include "ops/invoke.h"
 #include "passes/passes.h"
+#include "passes/rewrite/rewrite.h"
 #include "passes/rewrite/typed_scope.h"
 #include "support.h"
 
@@ -247,10 +248,32 @@ std::vector<Case> other_cases(RandomTensors& r) {
   };
 }
 
+std::vector<Case> quantized_cases(RandomTensors& r) {
+  const auto bytes = [&](const Shape& shape) {
+    return convert(evaluate("Mul", {r(shape), reals({}, {127})}), DType::kInt8);
+  };
+  const Tensor x = bytes({1, 2, 3, 4}), row = bytes({4}), zero = bytes({}), step = reals({}, {0.03F});
+  const Tensor mask = convert(int64s({4}, {1, 0, 0, 1}), DType::kBool);
+  const std::vector<Tensor> one = {x, step, zero, step}, two = {x, step, zero, row, step, kNone, step, zero};
+  const int64_t kernel[] = {2, 2};
+  return {
+      {"com.microsoft.QLinearAdd", two},
+      {"com.microsoft.QLinearMul", two},
+      {"com.microsoft.QLinearSigmoid", one},
+      {"com.microsoft.QLinearLeakyRelu", one, with({{"alpha", 0.5F}})},
+      {"com.microsoft.QLinearSoftmax", one, with({{"opset", 11}, {"axis", 2}})},
+      {"com.microsoft.QLinearGlobalAveragePool", one, with({{"channels_last", 1}})},
+      {"com.microsoft.QLinearAveragePool", one, with({{"kernel_shape", kernel}})},
+      {"com.microsoft.QLinearConcat", {step, zero, x, step, zero, x, step, zero}, with({{"axis", 1}})},
+      {"com.microsoft.QLinearWhere", {mask, x, step, zero, row, step, zero, step, zero}},
+  };
+}
+
 std::vector<Case> all_cases() {
   RandomTensors random;
   std::vector<Case> cases;
-  for (const auto family : {attention_cases, group_query_cases, normalization_cases, sampling_cases, other_cases}) {
+  for (const auto family :
+       {attention_cases, group_query_cases, normalization_cases, sampling_cases, other_cases, quantized_cases}) {
     for (Case& subject : family(random)) cases.push_back(std::move(subject));
   }
   return cases;
@@ -322,8 +345,8 @@ TEST(Expansions, EqualTheirOperatorsOrRefuse) {
   for (size_t i = 0; i < cases.size(); ++i) {
     SCOPED_TRACE(format("case {}, {}", i, cases[i].op));
     EXPECT_NO_THROW(check(cases[i]));
-    // Its scales can only be float32.
-    if (std::string_view(cases[i].op) == "com.microsoft.QEmbedLayerNormalization") continue;
+    // The scales of the quantised operators can only be float32.
+    if (std::string_view(cases[i].op).starts_with("com.microsoft.Q")) continue;
     SCOPED_TRACE("float16");
     EXPECT_NO_THROW(check(in_float16(cases[i])));
   }

@@ -8,6 +8,11 @@ beforeAll(() => init({ threads: 1 }));
 const cube = (x) => sum(ops.mul(x, ops.mul(x, x)));
 const x = tensor([1, 2, 3]);
 
+test('LRN of an input whose square overflows has the gradient that PyTorch gives', () => {
+  const gradient = list(grad((y) => sum(ops.lrn(y, { size: 3 })))(tensor([1e20, 1, 2, 3], [1, 4, 1, 1])));
+  expect(gradient).toEqual([0, -0.0000999184, 0.9991505, 0.9989257].map((value) => expect.closeTo(value, 6)));
+});
+
 describe('a Dropout with a seed', () => {
   const ones = tensor(new Float32Array(64).fill(1));
   const drop = (y) => sum(ops.dropout(y, 0.5, true, { seed: 1 }));

@@ -121,6 +121,8 @@ Attribute BuilderScope::subgraph(const char* attribute, std::span<const ValueTyp
   return Attribute::of_graph(attribute, result);
 }
 
+void InferringScope::infer(NodeId id) { infer_node(graph, id); }
+
 void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build) {
   BuilderScope& scope = BuilderScope::current();
   const Node node = scope.graph.node(id);

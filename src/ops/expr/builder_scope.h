@@ -62,6 +62,18 @@ class BuilderScope {
   std::vector<ValueId>* captures_ = nullptr;
 };
 
+// For a graph whose values have their types already. Each new node gets what its operator's own `infer` says.
+class InferringScope final : public BuilderScope {
+ public:
+  using BuilderScope::BuilderScope;
+
+  void infer(NodeId id) override;
+  bool knows_types() const override { return true; }
+
+ private:
+  Tensor known_output(const Node& node) const override { return fold(node); }
+};
+
 // New nodes take the name of node `id` of the current scope, so that a failure in a run leads back to it. So does an
 // error that `build` throws.
 void on_behalf_of(NodeId id, int32_t block, FunctionRef<void()> build);

@@ -13,12 +13,13 @@ const OpDef& row_of(const Node& node) {
   return imported != nullptr ? *imported : require_op(node.op);
 }
 
-// The operators of an expansion may broadcast or crop sizes that the whole one refuses. If it has open sizes, it stays
-// with outputs that nothing reads, so that a run checks its inputs without computing it. Returns one to wait for.
-ValueId detach_as_check(Graph& graph, NodeId id) {
+// A node with open sizes may stay, with outputs that nothing reads, so that a run checks its inputs without computing
+// it. Returns one of those outputs to wait for.
+ValueId detach_as_check(Graph& graph, NodeId id, SizeChecks checks) {
   Node node = graph.node(id);
   const auto is_open = [&](ValueId input) { return input != kNoId && !type_of(graph, input).shape.is_static(); };
-  if (row_of(node).infer == nullptr || std::ranges::none_of(node.inputs, is_open)) {
+  if (checks == SizeChecks::kByExpansion || row_of(node).infer == nullptr ||
+      std::ranges::none_of(node.inputs, is_open)) {
     graph.remove_node(id);
     return kNoId;
   }
@@ -91,7 +92,7 @@ Vars Expansion::main_op(const char* name, std::span<const Var> inputs, size_t ou
   return outputs;
 }
 
-void expand_node(NodeId id) {
+void expand_node(NodeId id, SizeChecks checks) {
   BuilderScope& scope = BuilderScope::current();
   Graph& graph = scope.graph;
   const ValueId first_new = graph.value_limit();
@@ -104,7 +105,7 @@ void expand_node(NodeId id) {
     results.push_back(scope.id(expansion.result(i)));
   }
 
-  const ValueId check = detach_as_check(graph, id);
+  const ValueId check = detach_as_check(graph, id, checks);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ValueId result = results[i];
     if (result == kNoId) continue;

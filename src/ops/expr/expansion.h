@@ -64,8 +64,12 @@ class Expansion : public NodeContext {
   Vars results_;
 };
 
+// What refuses bad sizes that are not known yet. The operators of an expansion may broadcast or crop sizes that the
+// whole one refuses, so by default the node stays for its checks.
+enum class SizeChecks : uint8_t { kByOperator, kByExpansion };
+
 // Replaces a node of the current scope, whose operator has an `expand`, by its expansion. Its outputs keep their ids.
 // A refusal throws kUnsupported and leaves the node as it was, perhaps beside some nodes that nothing reads.
-void expand_node(NodeId id);
+void expand_node(NodeId id, SizeChecks checks = SizeChecks::kByOperator);
 
 }  // namespace weft::expr

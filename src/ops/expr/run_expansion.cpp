@@ -16,18 +16,6 @@ namespace {
 // Expanding takes longer than a small call, so this many of the latest expansions are kept.
 constexpr size_t kMostKept = 32;
 
-// Every size is known here, so each operator's own `infer` is all the inference that it takes.
-class CallScope final : public BuilderScope {
- public:
-  using BuilderScope::BuilderScope;
-
-  void infer(NodeId id) override { infer_node(graph, id); }
-  bool knows_types() const override { return true; }
-
- private:
-  Tensor known_output(const Node& node) const override { return fold(node); }
-};
-
 // All unknown for an omitted input.
 ValueType input_type(const RunContext& ctx, size_t index) {
   return ctx.has_input(index) ? ValueType::tensor(ctx.input(index).dtype(), ctx.input(index).shape()) : ValueType();
@@ -43,7 +31,7 @@ class ExpandedCall {
       call_.inputs.push_back(ctx.has_input(i) ? graph.add_value({}, input_types_[i]) : kNoId);
     }
     for (size_t i = 0; i < ctx.output_count(); ++i) call_.outputs.push_back(graph.add_value({}, ctx.output_type(i)));
-    const CallScope scope(graph);
+    const InferringScope scope(graph);
     expand_node(graph.add_node(call_));
     keep_needed(graph);
   }

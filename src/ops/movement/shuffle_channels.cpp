@@ -29,6 +29,7 @@ constexpr OpDef kOps[] = {
      .infer = infer_shuffle,
      .run = run_shuffle,
      .attributes = "channels_last=0 groups",
+     .traits = kSelects,
      .channels_last = ChannelsLast::kByAttribute},
 };
 const OpRegistration kRegistered(kOps);

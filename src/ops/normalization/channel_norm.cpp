@@ -217,9 +217,10 @@ void expand_lrn(Expansion& e) {
   const Var means = op("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
   const double gain = e.float_attr("alpha") * static_cast<double>(window) / static_cast<double>(size);
   const Var base = reshape_like(means, x) * gain + e.float_attr("bias");
-  // Nearly every model has beta 0.75, and roots are many times faster than pow.
+  // Nearly every model has beta 0.75, and roots are many times faster than pow. The powers are negative, so that a base
+  // that overflows gives a gradient of zero, not NaN.
   const double beta = e.float_attr("beta");
-  e.set(0, x / (beta == 0.75 ? power(power(power(base, 0.5), 0.5), 3) : power(base, beta)));
+  e.set(0, x * (beta == 0.75 ? power(op("Reciprocal", power(power(base, 0.5), 0.5)), 3) : power(base, -beta)));
 }
 
 constexpr OpDef kOps[] = {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/elementwise/elementwise.h"
+#include "ops/expr/idioms.h"
 #include "ops/fused_activation.h"
 #include "ops/invoke.h"
 #include "ops/quantized/quants.h"
@@ -23,13 +24,14 @@ QLinearLayout qlinear_layout(const OpDef& op, size_t input_count) {
   return {inner, plain, plain, count, plain + 3 * count};
 }
 
+namespace {
+
+// Those of its attributes that the float operator takes.
 Attributes inner_attributes(Attributes attributes) {
   for (const char* name : {"channels_last", "opset", "activation", "activation_alpha", "activation_beta"})
     attributes.erase(name);
   return attributes;
 }
-
-namespace {
 
 bool is_channels_last(const OpContext& ctx) { return ctx.attributes().get_int("channels_last", 0) != 0; }
 
@@ -63,31 +65,28 @@ void infer_qlinear(InferContext& ctx) {
   ctx.set_output(0, dtype, is_channels_last(ctx) ? move_channels(result.shape, true) : result.shape);
 }
 
-void run_qlinear(RunContext& ctx) {
-  const QLinearLayout layout = qlinear_layout(ctx.op(), ctx.input_count());
-  const auto optional = [&](size_t input) { return ctx.has_input(input) ? ctx.input(input) : Tensor(); };
-  std::vector<Value> operands;
-  if (layout.plain > 0) operands.emplace_back(ctx.input(0));
+void expand_qlinear(expr::Expansion& e) {
+  using namespace expr;
+  const QLinearLayout layout = qlinear_layout(e.op_context().op(), e.input_count());
+  const DType dtype = e.input(layout.first).dtype();
+  if (dtype == DType::kUnknown) e.refuse("an input of unknown type");
+  const bool channels_last = is_channels_last(e.op_context());
+  Vars operands;
+  if (layout.plain > 0) operands.push_back(e.input(0));
   for (size_t i = layout.first; i < layout.first + 3 * layout.count; i += 3) {
-    const Tensor quants = is_channels_last(ctx) ? to_channels_first(ctx.input(i)) : ctx.input(i);
-    operands.emplace_back(ctx.apply("DequantizeLinear", {quants, ctx.input(i + 1), optional(i + 2)}));
+    const Var quants = channels_last ? move_axis(e.input(i), -1, 1) : e.input(i);
+    operands.push_back(op("DequantizeLinear", quants, e.input(i + 1), e.input(i + 2)));
   }
-  Attributes attributes = inner_attributes(ctx.attributes());
-  if (ctx.attributes().get_int("opset", 13) < 13) {
+  Var reals;
+  if (e.node().attributes.get_int("opset", 13) < 13) {
     // Until opset 13, Softmax took all the axes from `axis` on together.
-    Tensor& x = operands[0].tensor();
-    const size_t axis = resolve_axis(ctx.attr_int("axis"), x.rank());
-    x = x.view({x.shape().product(0, axis), x.shape().product(axis)});
-    attributes.set_int("axis", 1);
+    reals = reshape_like(op("Softmax", op("Flatten", {operands[0]}, {{"axis", e.int_attr("axis")}})), operands[0]);
+  } else {
+    reals = e.main_op(layout.inner.name, operands)[0];
   }
-  Value result;
-  RunState state;
-  Invoker().invoke(layout.inner, attributes, operands, {&result, 1}, nullptr, state);
-  const ValueType& type = ctx.output_type(0);
-  const Tensor quants =
-      ctx.apply("QuantizeLinear", {result.tensor(), ctx.input(layout.result), optional(layout.result + 1)},
-                Attributes().set_int("output_dtype", static_cast<int64_t>(type.dtype)));
-  ctx.set_output(0, is_channels_last(ctx) ? to_channels_last(quants) : quants.view(type.shape));
+  const Var quants =
+      op("QuantizeLinear", {reals, e.input(layout.result), e.input(layout.result + 1)}, {{"output_dtype", dtype}});
+  e.set(0, channels_last ? move_axis(quants, 1, -1) : quants);
 }
 
 struct Arithmetic {
@@ -136,15 +135,22 @@ constexpr OpDef qlinear_op(const char* name, Arity inputs, const char* attribute
                            ChannelsLast channels_last = ChannelsLast::kNone) {
   return {.name = name,
           .infer = infer_qlinear,
-          .run = run_qlinear,
           .inputs = inputs,
           .attributes = attributes,
-          .channels_last = channels_last};
+          .channels_last = channels_last,
+          .expand = expand_qlinear};
 }
 
 constexpr OpDef qlinear_arithmetic(const char* name, const char* attributes = "") {
   OpDef op = qlinear_op(name, {2, 8}, attributes, ChannelsLast::kQuantizedBinary);
   op.run = run_arithmetic;
+  return op;
+}
+
+// The expansion has no activation.
+constexpr OpDef fused_arithmetic(const char* name) {
+  OpDef op = qlinear_arithmetic(name, WEFT_ACTIVATION_ATTRIBUTES);
+  op.expand = nullptr;
   return op;
 }
 
@@ -158,8 +164,8 @@ constexpr OpDef qlinear_pool(const char* name, const char* attributes) {
 constexpr OpDef kOps[] = {
     qlinear_arithmetic("com.microsoft.QLinearAdd"),
     qlinear_arithmetic("com.microsoft.QLinearMul"),
-    qlinear_arithmetic("weft.QLinearAdd", WEFT_ACTIVATION_ATTRIBUTES),
-    qlinear_arithmetic("weft.QLinearMul", WEFT_ACTIVATION_ATTRIBUTES),
+    fused_arithmetic("weft.QLinearAdd"),
+    fused_arithmetic("weft.QLinearMul"),
     qlinear_op("com.microsoft.QLinearSigmoid", {2, 5}, "", ChannelsLast::kFirstInput),
     qlinear_op("com.microsoft.QLinearLeakyRelu", {2, 5}, "alpha=0.01", ChannelsLast::kFirstInput),
     qlinear_op("com.microsoft.QLinearSoftmax", {2, 5}, "axis=-1 opset"),

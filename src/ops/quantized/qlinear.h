@@ -15,7 +15,4 @@ struct QLinearLayout {
 
 QLinearLayout qlinear_layout(const OpDef& op, size_t input_count);
 
-// Those of its attributes that the float operator takes.
-Attributes inner_attributes(Attributes attributes);
-
 }  // namespace weft

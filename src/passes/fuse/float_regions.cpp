@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "ops/expr/builder_scope.h"
+#include "ops/expr/expansion.h"
 #include "ops/quantized/qlinear.h"
 #include "passes/fuse/quantized_bytes.h"
 #include "passes/fuse/quantized_values.h"
@@ -29,22 +31,16 @@ void copy_shape(Graph& graph, ValueId from, ValueId to, DType dtype) {
 // other.
 bool spell_out(Match& m) {
   Graph& graph = m.graph;
-  const Node node = m.root();
+  const Node& node = m.root();
   const QLinearLayout layout = qlinear_layout(require_op(node.op), node.inputs.size());
   if (node.attributes.get_int("channels_last", 0) != 0 || node.attributes.get_int("opset", 13) < 13) return false;
   if (!is_bytes(graph, node.output()) || !is_scalar(graph, node.input(layout.result))) return false;
   for (size_t i = 0; i < layout.count; ++i) {
     if (!is_scalar(graph, node.input(layout.first + 3 * i + 1))) return false;
   }
-  std::vector<ValueId> operands;
-  if (layout.plain > 0) operands.push_back(node.input(0));
-  for (size_t i = layout.first; i < layout.first + 3 * layout.count; i += 3) {
-    operands.push_back(emit_typed(graph, "DequantizeLinear", {node.input(i), node.input(i + 1), node.input(i + 2)}));
-  }
-  const ValueId reals = graph.emit(layout.inner.name, operands, inner_attributes(node.attributes), node.name);
-  copy_shape(graph, node.output(), reals, DType::kFloat32);
-  return m.replace("QuantizeLinear", {reals, node.input(layout.result), node.input(layout.result + 1)},
-                   Attributes().set_int("output_dtype", static_cast<int64_t>(type_of(graph, node.output()).dtype)));
+  const expr::InferringScope scope(graph);
+  expr::expand_node(m.root_id(), expr::SizeChecks::kByExpansion);
+  return true;
 }
 
 // Each element of its results is one of input 0, or for Pad a zero.
@@ -54,9 +50,7 @@ bool only_moves(const Graph& graph, const Node& node) {
     return node.attributes.get_string("mode", "nearest") == "nearest" &&
            node.attributes.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
   }
-  return is_one_of(node.op,
-                   {"DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "Reshape", "Slice", "SpaceToDepth",
-                    "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "weft.ShuffleChannels"});
+  return has_trait(node, kSelects);
 }
 
 // Whatever reads the node's results could do without floats.
