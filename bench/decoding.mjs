@@ -1,50 +1,51 @@
-// The time of one token of the 4-bit decoder as its context grows, with the cache fed by hand and in a stream.
-//
-//   npm run bench:decoding [-- --threads N]
-import { join } from 'node:path';
+// The benchmark of generating text. `npm run bench:decoding` builds first.
 import { parseArgs } from 'node:util';
-import { load } from 'weftnn';
-import { ensureModel } from '../tests/models/catalog.js';
-import { carryOf, emptyCache, nextCache, tokenFeeds } from '../tests/models/decoding.js';
-import { expectCloseToScale } from '../tests/support/compare.js';
-import { rng } from '../tests/support/random.js';
-import { summarize } from './measure/measure.js';
-import { printHeader, printRow } from './report/table.js';
+import { mainOnCurrentNode } from '../scripts/toolchain.mjs';
+import { formatTable, updateTables } from './report/markdown.js';
 
-const WARM_UP = 4;
-const TOKENS = 20;
+const OPTIONS = {
+  models: { type: 'string', default: '' },
+  rounds: { type: 'string', default: '7' },
+  update: { type: 'string' },
+  help: { type: 'boolean' },
+};
 
-const { values: options } = parseArgs({ options: { threads: { type: 'string', default: '1' } } });
-const model = await load(join(await ensureModel('smollm2-q4'), 'model.onnx'), { threads: Number(options.threads) });
+const usage = (tables) => `usage: npm run bench:decoding -- [TABLE...] [options]
+  TABLE          ${tables.join(', ')} (default: all)
+  --models TEXT  only the files with this in their name, such as 135M or Q4_0
+  --rounds N     the turns that each runtime takes (default 7)
+  --update FILE  replace the tables of this page that were measured`;
 
-/** @param {number} length */
-function randomCache(length) {
-  const random = rng(1);
-  const filled = ([name, { shape }]) => [name, random.tensor(shape.with(2, length))];
-  return Object.fromEntries(Object.entries(emptyCache(model)).map(filled));
-}
+await mainOnCurrentNode(import.meta.url, async (args) => {
+  // Whatever needs the installed packages is imported late, after set-up has run.
+  const { TABLES } = await import('./decoding/tables.js');
+  const { HOSTS } = await import('./hosts/hosts.js');
+  const { ensureSmolLmGguf } = await import('../tests/generate/llama-cpp.js');
+  const { values: options, positionals } = parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  if (options.help) return console.log(usage(Object.keys(TABLES)));
+  if (positionals.some((name) => !Object.hasOwn(TABLES, name))) throw new Error(usage(Object.keys(TABLES)));
 
-/** @template T @param {number[]} samples @param {() => Promise<T>} action */
-async function timed(samples, action) {
-  const start = performance.now();
-  const result = await action();
-  samples.push(performance.now() - start);
-  return result;
-}
-
-printHeader(['Context', 'By hand, ms', 'In a stream, ms']);
-for (const context of [64, 512, 2048]) {
-  let cache = randomCache(context);
-  const stream = await model.stream({ carry: carryOf(model), initial: cache });
-  const [byHand, streamed] = [[], []];
-  for (let token = 0; token < WARM_UP + TOKENS; token++) {
-    const feeds = tokenFeeds(model, [100 + token], context + token);
-    const results = await timed(byHand, () => model.run({ ...feeds, ...cache }));
-    cache = nextCache(model, results);
-    expectCloseToScale(await timed(streamed, () => stream.run(feeds)), { logits: results.logits }, 1e-5);
+  const models = [];
+  for (const size of ['135M', '360M']) {
+    for (const type of ['Q4_0', 'Q4_K_M']) {
+      const name = `${size} ${type}`;
+      if (name.includes(options.models)) models.push({ name, size, type, file: await ensureSmolLmGguf(size, type) });
+    }
   }
-  await stream.dispose();
-  const cell = ({ ms, spread }) => `${ms.toFixed(1)} ±${(100 * spread).toFixed(0)}%`;
-  printRow([context, ...[byHand, streamed].map((samples) => cell(summarize(samples.slice(WARM_UP))))]);
-}
-await model.dispose();
+  if (models.length === 0) throw new Error(`no file has ${options.models} in its name`);
+
+  for (const name of positionals.length > 0 ? positionals : Object.keys(TABLES)) {
+    const hosts = {};
+    const open = async (host) => (hosts[host] ??= await HOSTS[host].open());
+    try {
+      const table = {
+        name: `decoding-${name}`,
+        ...(await TABLES[name]({ open, models, rounds: Number(options.rounds) })),
+      };
+      console.log(`\n${name}\n\n${formatTable(table)}`);
+      if (options.update) updateTables(options.update, [table]);
+    } finally {
+      for (const host of Object.values(hosts)) await host.close();
+    }
+  }
+});

@@ -1,7 +1,8 @@
+#include <algorithm>
 #include <array>
 
 #include "bridge.h"
-#include "session/host_source.h"
+#include "session/model_file.h"
 #include "session/onnxruntime_rules.h"
 
 // Reading, loading and describing models.
@@ -23,19 +24,24 @@ class JavaScriptFiles final : public HostFiles {
   val read_;
 };
 
-struct OpenFile {
-  OpenFile(val read, uint64_t size, bool defers)
-      : source(std::make_shared<JavaScriptFiles>(std::move(read)), size, defers), reader(open_model(source)) {}
-  HostSource source;
-  std::unique_ptr<ModelReader> reader;
-};
-
-Handle open_file(val read, double size, bool defers) {
-  return add(std::make_shared<OpenFile>(std::move(read), static_cast<uint64_t>(size), defers));
+Handle open_file(val read, const Fields& settings) {
+  const decoders::ReadOptions options = {.name = settings.get<std::string>("name"),
+                                         .narrow_to = dtype_from_name(settings.get<std::string>("weights"))};
+  return add(std::make_shared<ModelFile>(std::make_shared<JavaScriptFiles>(std::move(read)),
+                                         settings.get<uint64_t>("size"), settings.get<bool>("defers"), options));
 }
 
+bool has_companions(Handle file) { return get<ModelFile>(file).has_companions(); }
+
+val next_part(Handle file) {
+  const std::optional<Part> part = get<ModelFile>(file).reader().next_part();
+  return part ? Record().set("location", part->location).set("isOptional", part->is_optional) : val::undefined();
+}
+
+void read_part(Handle file, std::optional<uint64_t> size) { get<ModelFile>(file).read_part(size); }
+
 val external_data(Handle file) {
-  return list_to_js(get<OpenFile>(file).reader->external_data(), [](const ExternalData& data) -> val {
+  return list_to_js(get<ModelFile>(file).reader().external_data(), [](const ExternalData& data) -> val {
     return Record()
         .set("location", data.location)
         .set("offset", data.offset)
@@ -44,7 +50,23 @@ val external_data(Handle file) {
   });
 }
 
-Handle finish_file(Handle file) { return add(std::make_shared<Model>(get<OpenFile>(file).reader->finish())); }
+Handle finish_file(Handle file) { return add(std::make_shared<Model>(get<ModelFile>(file).finish())); }
+
+// Removes a property from the model's metadata, and returns it if it was there.
+val take_property(Handle model, const std::string& key) {
+  auto& properties = get<Model>(model).metadata.properties;
+  const auto found = std::ranges::find(properties, key, &std::pair<std::string, std::string>::first);
+  if (found == properties.end()) return val::undefined();
+  val text = text_to_js(found->second);
+  properties.erase(found);
+  return text;
+}
+
+void set_property(Handle model, const std::string& key, std::string text) {
+  auto& properties = get<Model>(model).metadata.properties;
+  std::erase_if(properties, [&](const auto& property) { return property.first == key; });
+  properties.emplace_back(key, std::move(text));
+}
 
 // Uses up the model.
 Handle load_model(Handle handle, const Fields& settings) {
@@ -109,7 +131,12 @@ val describe_model(Handle handle) {
 EMSCRIPTEN_BINDINGS(models) {
   bind<open_file>("openFile");
   bind<external_data>("externalData");
+  bind<has_companions>("hasCompanions");
+  bind<next_part>("nextPart");
+  bind<read_part>("readPart");
   bind<finish_file>("finishFile");
+  bind<take_property>("takeProperty");
+  bind<set_property>("setProperty");
   bind<load_model>("loadModel");
   bind<describe_model>("describeModel");
 }

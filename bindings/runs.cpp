@@ -102,6 +102,17 @@ Handle open_stream(Handle session, const Fields& names) {
 
 void reset_stream(Handle stream) { get<Stream>(stream).reset(); }
 
+// Leaves the values on the stack, and returns the names of their inputs.
+val stream_state(Handle stream) {
+  Stream::State state = get<Stream>(stream).state();
+  give_values(state.values);
+  return list_to_js(state.inputs);
+}
+
+void truncate_stream(Handle stream, double length) { get<Stream>(stream).truncate(static_cast<int64_t>(length)); }
+
+Handle fork_stream(Handle stream) { return add(std::make_shared<Stream>(get<Stream>(stream))); }
+
 }  // namespace
 
 EMSCRIPTEN_BINDINGS(runs) {
@@ -114,6 +125,9 @@ EMSCRIPTEN_BINDINGS(runs) {
   bind<advance_run>("advanceRun");
   bind<open_stream>("openStream");
   bind<reset_stream>("resetStream");
+  bind<stream_state>("streamState");
+  bind<truncate_stream>("truncateStream");
+  bind<fork_stream>("forkStream");
 }
 
 }  // namespace weft::bindings

@@ -36,8 +36,8 @@ export async function openChromiumHost() {
     async start(runtime) {
       const page = await browser.newPage();
       await page.goto(server.url);
-      // LiteRT.js loads its engine as a classic script, which a module worker cannot.
-      const place = runtime === 'litert' ? page : await startWorker(page);
+      // LiteRT.js loads its engine as a classic script, which a module worker cannot. wllama has a worker of its own.
+      const place = ['litert', 'wllama'].includes(runtime) ? page : await startWorker(page);
       return {
         call: (name, argument) => callIn(place, 'hosts/contestant', name, argument),
         settle: () => settle(() => cpuTime(session), 50),

@@ -86,17 +86,20 @@ export async function open({ runtime, module, ...settings }) {
   return { loadMs: loaded - start, firstRunMs: performance.now() - loaded, heapBytes, binary };
 }
 
+/** For a runtime that times itself. */
+export const run = (argument) => current.run(argument);
+
 export const outputs = () => current.plain(lastResult);
 
 /** Runs for at least `ms`, and returns the time of one run. Short runs are batched, to outlast the clock's grain. */
 export async function time(ms) {
-  const { run } = current;
+  const { run: once } = current;
   const start = performance.now();
   let runs = 0;
   let elapsed = 0;
   while (elapsed < ms) {
     const batch = elapsed < ms / 16 ? runs + 1 : Math.ceil(runs / 4);
-    for (let i = 0; i < batch; i++) lastResult = await run();
+    for (let i = 0; i < batch; i++) lastResult = await once();
     runs += batch;
     elapsed = performance.now() - start;
   }

@@ -16,7 +16,7 @@ import { openProcessHost } from './process-host.js';
  * @typedef {object} Host
  * @property {string} title
  * @property {boolean} [hasProcesses] whether each contestant has a process of its own
- * @property {(file: string) => string} locate where a contestant finds a file of the cache
+ * @property {(file: string, path?: string) => string} locate where a contestant finds a file of the cache
  * @property {(checkout: string) => Promise<{ main: string, ops: string, engine: string }>} locateBuild
  * @property {(runtime: string) => Promise<Contestant>} start
  * @property {() => Promise<void>} close

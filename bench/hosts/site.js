@@ -20,9 +20,8 @@ export function createSite(ownRoutes) {
     /** @param {boolean} isolated */
     serve: (isolated) => serve({ folders: ['dist', 'bench', 'node_modules', 'tests/hosts'], routes, isolated }),
 
-    /** @param {string} file in the cache */
-    locate(file) {
-      const path = `/${relative(cachePath(), file)}`;
+    /** @param {string} file in the cache @param {string} [path] where to serve it */
+    locate(file, path = `/${relative(cachePath(), file)}`) {
       routes[path] = { file };
       // Runtimes look for external data beside the model.
       routes[`${path}.data`] = { file: `${file}.data` };

@@ -36,8 +36,14 @@ export async function bundleNodeEntries() {
   const { build } = await import('esbuild');
   const dist = join(root, 'dist');
   const { outputFiles } = await build({
-    // As a further entry, the planner's script goes into a chunk, and so stays beside the binary that it names.
-    entryPoints: [...nodeEntries(), { in: join(dist, 'engine', 'planner.js'), out: 'engine/shared-planner' }],
+    // As further entries, these scripts go into chunks, and so stay beside the files that they name.
+    entryPoints: [
+      ...nodeEntries(),
+      ...['planner', 'grammar-location'].map((name) => ({
+        in: join(dist, 'engine', `${name}.js`),
+        out: `engine/shared-${name}`,
+      })),
+    ],
     outbase: dist,
     outdir: dist,
     // From this folder, the relative URLs of the binaries and the worker's script still hold.

@@ -10,6 +10,8 @@ const MODULES = {
   'ops/index.js': "export * from '../entries/ops/index.js';",
   'train/index.js': "export * from '../entries/train/index.js';",
   'pipeline/index.js': "export * from '../entries/pipeline/index.js';",
+  'generate/index.js': "export * from '../entries/generate/index.js';",
+  'generate/worker.js': "import '../entries/generate/worker.js';",
   'ort/index.js': "export * from '../entries/ort/index.js';\nexport { default } from '../entries/ort/index.js';",
 };
 

@@ -20,6 +20,7 @@ export const EXPORTERS = {
     'optimum==2.1.0',
     'optimum-onnx==0.1.0',
     'scikit-learn==1.8.0',
+    'sentencepiece==0.2.3',
     'skl2onnx==1.20.0',
     'timm==1.0.32',
     'transformers==4.57.6',

@@ -121,9 +121,9 @@ struct Value::Cache {
   // The first `rows` of each matrix, in a new tensor whose matrices have `capacity`.
   Tensor copy(size_t rows, size_t capacity) const {
     Tensor target(storage.dtype(), with_rows(storage.shape(), capacity));
-    const size_t columns = storage.size(-1);
-    for (size_t from = 0, to = 0; to < target.count(); from += storage.size(-2) * columns, to += capacity * columns) {
-      std::memcpy(target.data<float>() + to, storage.data<float>() + from, rows * columns * sizeof(float));
+    const size_t row = storage.size(-1) * width_of(storage.dtype());
+    for (size_t from = 0, to = 0; to < target.bytes(); from += storage.size(-2) * row, to += capacity * row) {
+      std::memcpy(target.data() + to, storage.data() + from, rows * row);
     }
     return target;
   }
@@ -154,6 +154,17 @@ Value Value::extended(size_t rows) const {
     value.cache_ = std::make_shared<Cache>(cache_->copy(kept, rows + rows / 4), rows);
   }
   return value;
+}
+
+void Value::truncate(size_t rows) {
+  tensor_ = Tensor::placeholder(tensor_.dtype(), Cache::with_rows(tensor_.shape(), rows));
+  // The rows after those are free again, unless another value or a tensor shows them.
+  if (cache_.use_count() == 1 && cache_->storage.buffer().unique()) cache_->taken = rows;
+}
+
+void Value::reserve(size_t rows) {
+  const size_t kept = tensor_.size(-2);
+  if (rows > cache_->storage.size(-2)) cache_ = std::make_shared<Cache>(cache_->copy(kept, rows), kept);
 }
 
 void Value::make_dense() const {

@@ -65,8 +65,8 @@ class Value {
   void reset();
 
   // A KV cache grows in place along its rows, the last axis but one: its storage has a capacity beyond its length.
-  // `tensor` makes a dense copy of it, so only code that wants to spare that copy needs to know. The tensor must be
-  // float32, of rank 2 or more, and not empty.
+  // `tensor` makes a dense copy of it, so only code that wants to spare that copy needs to know. The tensor must be of
+  // a float type and of rank 2 or more.
   static Value kv_cache(Tensor tensor);
   bool is_kv_cache() const { return cache_ != nullptr; }
   // These two copy nothing. The storage has the tensor's shape, but perhaps more rows.
@@ -75,6 +75,9 @@ class Value {
   // For a KV cache: the same, lengthened to `rows`, of which the caller fills the new ones. No row that
   // another value shows is ever changed.
   Value extended(size_t rows) const;
+  // For a KV cache: forgets all but its first `rows`, and makes room for so many, respectively.
+  void truncate(size_t rows);
+  void reserve(size_t rows);
 
  private:
   struct Cache;

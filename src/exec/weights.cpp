@@ -26,6 +26,10 @@ Constant* fixed_constant(const Graph& graph, ValueId id) {
   return id != kNoId && !graph.value(id).kept ? graph.value(id).constant.get() : nullptr;
 }
 
+bool packs_alike(const OpDef& a, const OpDef& b) {
+  return &a == &b || (has_trait(a, kSharesPacking) && a.pack == b.pack);
+}
+
 PackedWeights run_pack(const Graph& graph, const Node& node, const OpDef& op, uint32_t present) {
   std::vector<Tensor> constants(node.inputs.size());
   std::vector<Operand> operands(node.inputs.size());
@@ -66,7 +70,7 @@ WeightPacker::WeightPacker(const Graph& root) {
 }
 
 PackedWeights WeightPacker::find_or_pack(const Graph& graph, const Node& node, const OpDef& op) {
-  Earlier wanted = {.node = &node, .present = 0};
+  Earlier wanted = {.node = &node, .op = &op, .present = 0};
   const Constant* largest = nullptr;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Constant* constant = fixed_constant(graph, node.inputs[i]);
@@ -79,7 +83,7 @@ PackedWeights WeightPacker::find_or_pack(const Graph& graph, const Node& node, c
   constexpr size_t kMostRemembered = 16;
   std::vector<Earlier>& packs = usage_[largest].packs;
   for (const Earlier& earlier : packs) {
-    if (earlier.constants == wanted.constants && earlier.present == wanted.present && earlier.node->op == node.op &&
+    if (earlier.constants == wanted.constants && earlier.present == wanted.present && packs_alike(*earlier.op, op) &&
         earlier.node->attributes == node.attributes) {
       return earlier.weights;
     }

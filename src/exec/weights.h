@@ -26,6 +26,7 @@ class WeightPacker {
  private:
   struct Earlier {
     const Node* node;
+    const OpDef* op;
     std::vector<const Constant*> constants;
     uint32_t present;
     PackedWeights weights;

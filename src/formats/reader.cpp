@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/checked.h"
 #include "core/error.h"
 #include "formats/codecs.h"
 
@@ -25,7 +26,6 @@ constexpr Signature kForeign[] = {
     {0, "version https://git-lfs", "a Git LFS pointer; fetch the file that it stands for with `git lfs pull`"},
     {0, "PK\3\4", "a zip archive, such as a PyTorch or Keras checkpoint; unpack it, or export it to ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; decompress it, or serve it with Content-Encoding: gzip"},
-    {0, "GGUF", "a GGUF model; use an ONNX export of it"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; export it to ONNX"},
     {0, "\x93NUMPY", "a NumPy array"},
     {0, "\x80\2", "a Python pickle, such as a PyTorch checkpoint; export it to ONNX"},
@@ -34,7 +34,7 @@ constexpr Signature kForeign[] = {
     {0, "\x80\5", "a Python pickle; export it to ONNX"},
     {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
     {4, "ORTM", "in onnxruntime's own .ort format; use the ONNX file that it was made from"},
-    {4, "\0\0\0\0{"sv, "a safetensors file, which holds weights but no graph; use an ONNX export of the model"},
+    {4, "\0\0\0\0{"sv, "a safetensors file, which holds only weights; load the folder that has it and its config.json"},
 };
 
 // The first character of a text in UTF-8 or UTF-16, after any byte order mark and white space.
@@ -70,8 +70,10 @@ class SpecReader final : public ModelReader {
   ModelSpec spec_;
 };
 
+std::string read_head(ByteSource& source) { return read_text(source, 0, std::min<uint64_t>(512, source.size())); }
+
 [[noreturn]] void refuse(std::string_view description) {
-  fail(ErrorCode::kInvalidModel, "the file is not an ONNX, .weft or JSON model: it is {}", description);
+  fail(ErrorCode::kInvalidModel, "the file is not an ONNX, GGUF, .weft or JSON model: it is {}", description);
 }
 
 }  // namespace
@@ -80,17 +82,28 @@ void MemorySource::read(uint64_t offset, std::span<std::byte> target) {
   if (!target.empty()) std::memcpy(target.data(), bytes_.data() + offset, target.size());
 }
 
+std::string read_text(ByteSource& source, uint64_t offset, uint64_t length) {
+  std::string text(to_size(static_cast<int64_t>(length)), '\0');
+  source.read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::string_view foreign_description(ByteSource& source) {
+  const std::string head = read_head(source);
+  for (const auto& [offset, bytes, description] : kForeign) {
+    if (head.size() > offset && std::string_view(head).substr(offset).starts_with(bytes)) return description;
+  }
+  return {};
+}
+
 std::unique_ptr<ModelReader> open_model(ByteSource& source) {
   if (source.size() == 0) fail(ErrorCode::kInvalidModel, "the model file is empty");
-  char buffer[512];
-  const std::string_view head(buffer, static_cast<size_t>(std::min<uint64_t>(sizeof buffer, source.size())));
-  source.read(0, {reinterpret_cast<std::byte*>(buffer), head.size()});
+  const std::string start = read_head(source);
+  const std::string_view head = start;
 
   if (is_surely_onnx(head, source.size())) return open_onnx(source);
   if (head.size() >= 12 && head.substr(8, 4) == "WEFT") return std::make_unique<SpecReader>(read_weft(source));
-  for (const auto& [offset, bytes, description] : kForeign) {
-    if (head.size() > offset && head.substr(offset).starts_with(bytes)) refuse(description);
-  }
+  if (const std::string_view description = foreign_description(source); !description.empty()) refuse(description);
   const char first = first_character(head);
   if (first == '{' || first == '[' || first == '/') return std::make_unique<SpecReader>(read_json(source));
   if (first == '<') refuse("an HTML or XML page, as a server may send for a wrong URL");

@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/model.h"
@@ -44,15 +46,30 @@ struct ExternalData {
   std::span<std::byte> target;  // Has a size but no address if the source deferred it.
 };
 
-// A model in the course of being read. It takes two steps because a browser can only fetch external data
+// Another file that a reader reads for itself, once the host has opened it.
+struct Part {
+  std::string location;  // In the model's own folder.
+  bool is_optional = false;
+};
+
+// A model in the course of being read. It takes several steps because a browser can only fetch other files
 // asynchronously. The source must outlive it.
 class ModelReader {
  public:
   virtual ~ModelReader() = default;
   virtual std::span<const ExternalData> external_data() const { return {}; }
+  virtual std::optional<Part> next_part() const { return std::nullopt; }
+  // Null for an optional part that does not exist.
+  virtual void read_part(ByteSource* /*file*/) {}
+  virtual bool is_onnx() const { return false; }
   // The model, with every operator in its newest form. Call once.
   virtual Model finish() = 0;
 };
+
+// The range lies within the file.
+std::string read_text(ByteSource& source, uint64_t offset, uint64_t length);
+// What the file is, if it is of a kind that people load by mistake. Otherwise empty.
+std::string_view foreign_description(ByteSource& source);
 
 // Tells the format by content. Throws kInvalidModel, saying what the file seems to be, if it is truncated or foreign.
 std::unique_ptr<ModelReader> open_model(ByteSource& source);

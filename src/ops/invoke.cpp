@@ -24,6 +24,11 @@ bool is_empty_tensor(const ValueType& type) {
   return type.kind == ValueKind::kTensor && !type.optional && type.shape.product() == 0 && type.shape.is_static();
 }
 
+bool stays_kv_cache(const OpDef& op, size_t index, const Value& input) {
+  if (!input.is_kv_cache() || !takes_kv_cache(op, index)) return false;
+  return keeps_type(op, index) || widened(op, input.storage().dtype()) == input.storage().dtype();
+}
+
 void widen_input(const OpDef& op, Value& input) {
   if (input.kind() != ValueKind::kTensor || input.is_kv_cache()) return;
   const Tensor& tensor = input.tensor();
@@ -76,7 +81,7 @@ void Invoker::invoke(const OpDef& op, const Attributes& attributes, std::span<Va
   if (operands_.size() < inputs.size()) operands_.resize(inputs.size());
   if (types_.size() < outputs.size()) types_.resize(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool stays = inputs[i].is_kv_cache() && i < 8 && (op.kv_cache_inputs >> i & 1) != 0;
+    const bool stays = stays_kv_cache(op, i, inputs[i]);
     const bool has_elements = !stays && inputs[i].kind() == ValueKind::kTensor && inputs[i].tensor().buffer();
     operands_[i].present = static_cast<bool>(inputs[i]);
     operands_[i].type = inputs[i].type();
@@ -106,8 +111,8 @@ void Invoker::run(const OpDef& op, const Attributes& attributes, std::span<Value
     narrow_types_.push_back(type.dtype);
     if (type.kind == ValueKind::kTensor) type.dtype = widened(op, type.dtype);
   }
-  if (op.widen != 0) {
-    for (Value& input : inputs) widen_input(op, input);
+  for (size_t i = 0; op.widen != 0 && i < inputs.size(); ++i) {
+    if (!keeps_type(op, i)) widen_input(op, inputs[i]);
   }
 
   RunContext ctx(op, attributes, inputs, outputs, types, packed, state);
@@ -122,7 +127,9 @@ void Invoker::run(const OpDef& op, const Attributes& attributes, std::span<Value
       if (!is_empty_tensor(types[i])) fail(ErrorCode::kEngineFailed, "the operator did not make output {}", i);
       ctx.output(i);
     }
-    if (narrow_types_[i] != types[i].dtype) outputs[i] = convert_fast(outputs[i].tensor(), narrow_types_[i]);
+    if (narrow_types_[i] != types[i].dtype && !outputs[i].is_kv_cache()) {
+      outputs[i] = convert_fast(outputs[i].tensor(), narrow_types_[i]);
+    }
     detach_strings(outputs[i]);
   }
 }

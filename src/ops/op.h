@@ -37,6 +37,8 @@ enum Widen : uint8_t {
   kWidenHalves = 1,    // float16 and bfloat16 become float32.
   kWidenFloats = 2,    // Those and float32 become float64: one implementation for an operator that is never hot.
   kWidenIntegers = 4,  // Integers of 8 to 32 bits become int64, and wrap on the way back. uint64 stays.
+  // The inputs in `kv_cache_inputs` stay as they are, and the operator may give an output in its own type.
+  kExceptCaches = 8,
 };
 
 enum Trait : uint16_t {
@@ -69,6 +71,8 @@ enum Trait : uint16_t {
   kDynamicControlFlow = 1 << 13,
   // Each element of its results is one of input 0, so it can run on quantised values as they are.
   kSelects = 1 << 14,
+  // Its `pack` serves other operators too, which share the result if they have the same constants and attributes.
+  kSharesPacking = 1 << 15,
 };
 
 // Positions among an operator's inputs: `{1, 3}`, or `InputSet::from(1)` for all but the first.
@@ -192,6 +196,14 @@ struct OpDef {
 };
 
 inline bool has_trait(const OpDef& op, Trait trait) { return (op.traits & trait) != 0; }
+
+inline bool takes_kv_cache(const OpDef& op, size_t input) {
+  return input < 8 && (op.kv_cache_inputs >> input & 1) != 0;
+}
+
+inline bool keeps_type(const OpDef& op, size_t input) {
+  return (op.widen & kExceptCaches) != 0 && takes_kv_cache(op, input);
+}
 
 // Steers the executor through an operator's subgraphs, one call at a time, so that a run can pause anywhere.
 class ControlFlow {

@@ -6,6 +6,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/invoke.h"
+#include "ops/linear/layers.h"
 #include "passes/rewrite/rewrite.h"
 
 namespace weft {
@@ -33,6 +34,14 @@ int64_t channel_axis(const Graph& graph, ValueId id) {
     if (axis == kNoAxis) break;
   }
   return axis;
+}
+
+bool is_read_by_layers(const Graph& graph, ValueId id) {
+  const std::vector<NodeId>& readers = graph.value(id).consumers;
+  return !readers.empty() && std::ranges::all_of(readers, [&](NodeId reader) {
+    const Node& node = graph.node(reader);
+    return is_layer(node) && node.input(kLayerWeights) == id && node.input(0) != id;
+  });
 }
 
 struct Narrow {
@@ -94,6 +103,7 @@ class Narrower {
     const Constant* constant = graph.has_value(id) ? graph.value(id).constant.get() : nullptr;
     if (constant == nullptr || constant->count() < kLeastElements || graph.is_exposed(id)) return;
     const DType from = constant->dtype();
+    if (is_read_by_layers(graph, id)) return narrow_layers(graph, id);
     if (from == to_ || !is_in(from, types(DType::kFloat32, DType::kFloat16))) return;
     const int64_t axis = to_ == DType::kFloat16 ? 0 : channel_axis(graph, id);
     if (axis == kNoAxis) return;
@@ -118,6 +128,12 @@ class Narrower {
     } else {
       restored = quantize(weight, to, axis, result);
     }
+    if (!report_error(value.name, to, weight, restored)) result.quants.reset();
+    return result;
+  }
+
+  // Returns false, and reports nothing, if the error is not finite.
+  bool report_error(const std::string& name, DType to, const Tensor& weight, const Tensor& restored) {
     double worst = 0;
     double errors = 0;
     double norm = 0;
@@ -128,12 +144,39 @@ class Narrower {
       errors += error * error;
       norm += exact * exact;
     }
-    if (std::isfinite(errors)) {
-      report.push_back({value.name, to, weight.count(), worst, norm > 0 ? std::sqrt(errors / norm) : 0});
-    } else {
-      result.quants.reset();
+    if (!std::isfinite(errors)) return false;
+    report.push_back({name, to, weight.count(), worst, norm > 0 ? std::sqrt(errors / norm) : 0});
+    return true;
+  }
+
+  // These operators read narrow weights themselves, so the matrix is replaced where it is.
+  void narrow_layers(Graph& graph, ValueId id) {
+    const GraphValue& value = graph.value(id);
+    const Shape shape = value.constant->shape();
+    const DType from = value.constant->dtype();
+    if (!is_in(from, kHalfTypes | types(DType::kFloat32)) || width_of(from) == width_of(to_) || shape.rank() != 2)
+      return;
+    const Tensor weight = convert_fast(value.constant->tensor(), DType::kFloat32);
+    if (to_ == DType::kFloat16) {
+      Tensor halves = convert_fast(weight, to_);
+      if (!report_error(value.name, to_, weight, convert_fast(halves, DType::kFloat32))) return;
+      return graph.set_constant(id, std::make_shared<Constant>(std::move(halves)));
     }
-    return result;
+    const bool is_embedding = std::ranges::any_of(value.consumers, [&](NodeId reader) {
+      return graph.node(reader).op == kEmbeddingOp || graph.is_exposed(graph.node(reader).output());
+    });
+    const kernels::GgmlType* type = narrowed_type(to_, shape, is_embedding);
+    if (type == nullptr) return;
+    Tensor blocks(DType::kUint8, {shape[0], static_cast<Dim>(weight.size(1) / type->block_size() * type->block_bytes)});
+    if (!quantize_rows(weight, *type, blocks.data<uint8_t>())) return;
+    const Attributes attributes = Attributes().set_string("ggml_type", type->name);
+    const Tensor rows =
+        evaluate("Range", {Tensor::scalar(DType::kInt32, 0), Tensor::scalar(DType::kInt32, weight.size(0)),
+                           Tensor::scalar(DType::kInt32, 1)});
+    report_error(value.name, type->bits() == 8 ? DType::kInt8 : DType::kInt4, weight,
+                 evaluate(kEmbeddingOp, {rows, blocks}, attributes));
+    for (const NodeId reader : value.consumers) graph.edit_attributes(reader) = attributes;
+    graph.set_constant(id, std::make_shared<Constant>(std::move(blocks)));
   }
 
   static void replace(Graph& graph, ValueId id, const Narrow& narrow) {

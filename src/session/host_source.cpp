@@ -9,10 +9,10 @@ namespace {
 // Smaller constants are always read, since shapes may depend on them.
 constexpr int64_t kLeastDeferredElements = 4096;
 
-class StoredWeight final : public Constant::Source {
+class DeferredWeight final : public Constant::Source {
  public:
-  StoredWeight(std::shared_ptr<const HostFiles> files, std::string location, uint64_t offset, DType dtype,
-               const Shape& shape)
+  DeferredWeight(std::shared_ptr<const HostFiles> files, std::string location, uint64_t offset, DType dtype,
+                 const Shape& shape)
       : files_(std::move(files)), location_(std::move(location)), offset_(offset), dtype_(dtype), shape_(shape) {}
 
   Tensor restore() const override {
@@ -36,7 +36,7 @@ std::shared_ptr<Constant> HostSource::defer(const std::string& location, uint64_
                                             const Shape& shape) {
   if (!defers_ || shape.product() < kLeastDeferredElements) return nullptr;
   auto constant = std::make_shared<Constant>(Tensor::placeholder(dtype, shape));
-  constant->release(std::make_shared<StoredWeight>(files_, location, offset, dtype, shape));
+  constant->release(std::make_shared<DeferredWeight>(files_, location, offset, dtype, shape));
   return constant;
 }
 

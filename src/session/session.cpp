@@ -6,6 +6,7 @@
 
 #include "core/parallel.h"
 #include "graph/algorithms.h"
+#include "ops/linear/layers.h"
 #include "ops/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -94,7 +95,7 @@ Session::Session(Model model, const LoadOptions& options)
     : portable_(std::move(model)),
       input_names_(index_names(portable_.graph.inputs())),
       output_names_(index_names(portable_.graph.outputs())),
-      parameter_count_(weft::parameter_count(portable_.graph)),
+      parameter_count_(weft::parameter_count(portable_.graph) + weights_in_blocks(portable_.graph)),
       threads_(options.threads),
       seed_(options.seed),
       optimize_(options.optimize),

@@ -11,7 +11,8 @@
 namespace weft {
 
 // State that stays in the engine between runs: each carried output becomes an input of the next run. A run that
-// fails or is aborted leaves the state as it was.
+// fails or is aborted leaves the state as it was. A copy is a fork: the two share the rows that they have in common
+// until one of them needs to change those.
 class Stream final : public Carrier {
  public:
   explicit Stream(std::shared_ptr<Session> session) : session_(std::move(session)) {}
@@ -20,6 +21,15 @@ class Stream final : public Carrier {
   // What a carried input is on the first run. Without it, zeros: see docs/api.md for their shape.
   void set_initial(const std::string& input, Value value);
   void reset();
+
+  // The carried inputs that have a value, and those values.
+  struct State {
+    std::vector<std::string> inputs;
+    std::vector<Value> values;
+  };
+  State state() const;
+  // Cuts each carried value to its first `length` rows. Throws kInvalidInput unless all are caches of one length.
+  void truncate(int64_t length);
 
   // The caller's feeds and outputs come first, then the carried ones. Without `outputs`, those that are not carried.
   // A carried input may be fed, which overrides its state for that run.
@@ -34,7 +44,12 @@ class Stream final : public Carrier {
   struct Carried {
     Port output, input;
     std::optional<Value> initial, current;
-    bool grows = false;  // The last run added rows to it, as to a key-value cache.
+    // If it is a cache: the axis that grows. The ports declare it by their symbols, or else the first run shows it.
+    // A run that does not lengthen the value along that axis shows that it is no cache.
+    std::optional<size_t> axis;
+    ValueType fed;  // In the run that is under way.
+
+    const std::optional<Value>& state() const { return current ? current : initial; }
   };
 
   size_t index_of(const std::string& input) const;

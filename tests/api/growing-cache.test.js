@@ -1,13 +1,12 @@
 // A stream's key-value cache grows in place. onnxruntime, fed its cache by hand, says what each step should give.
-import { expectClose } from '../support/compare.js';
-import { graph, model, node, tensorOf } from '../support/onnx.js';
+import { expectClose, expectCloseToScale } from '../support/compare.js';
+import { graph, model, node, tensorOf, valuesOf } from '../support/onnx.js';
 import { loadNative } from '../support/oracle.js';
 import { rng } from '../support/random.js';
-import { expectFailure, floats, peakOf, withModel } from './support.js';
+import { expectFailure, peakOf, withModel } from './support.js';
 
 const [BATCH, HEADS, SIZE] = [2, 2, 8];
 const carry = { k_all: 'k_past', v_all: 'v_past' };
-const cache = (length) => floats(BATCH, HEADS, length, SIZE);
 const ints = (values, shape, dtype = 'int64') => tensorOf(values, shape, dtype);
 const microsoft = { domain: 'com.microsoft' };
 
@@ -81,8 +80,9 @@ const FORMS = {
   ],
 };
 
-function decoder(nodes) {
-  const tokens = floats(BATCH, 'tokens', HEADS * SIZE);
+function decoder(nodes, dtype = 'float32') {
+  const tokens = { dtype, shape: [BATCH, 'tokens', HEADS * SIZE] };
+  const cache = (length) => ({ dtype, shape: [BATCH, HEADS, length, SIZE] });
   return model({
     opset: 23,
     // The last node fails, after the cache has grown, if `pick` is out of range.
@@ -92,13 +92,13 @@ function decoder(nodes) {
       ...{ last: { dtype: 'int32', shape: [BATCH] }, total: { dtype: 'int32', shape: [] } },
       pick: { dtype: 'int64', shape: [] },
     },
-    outputs: { y: unknown, picked: unknown, k_all: cache('all'), v_all: cache('all') },
+    outputs: { y: { dtype }, picked: { dtype }, k_all: cache('all'), v_all: cache('all') },
     initializers: { heads: ints([0, 0, HEADS, SIZE], [4]), zero: ints([0], [1]) },
   });
 }
 
-function feedsAfter(random, past, count) {
-  const [q, k, v] = [0, 1, 2].map(() => random.tensor([BATCH, count, HEADS * SIZE]));
+function feedsAfter(random, past, count, dtype) {
+  const [q, k, v] = [0, 1, 2].map(() => random.tensor([BATCH, count, HEADS * SIZE], dtype));
   const total = past + count;
   return {
     q,
@@ -150,16 +150,68 @@ describe.each(Object.keys(FORMS))('%s', (form) => {
       await oracle.dispose();
     },
   );
+
+  test('agrees with onnxruntime through forks and truncations', async () => {
+    const random = rng(5);
+    const bytes = decoder(FORMS[form]);
+    const oracle = await loadNative(bytes);
+    const empty = random.tensor([BATCH, HEADS, 0, SIZE]);
+    await withModel(bytes, {}, async (loaded) => {
+      // Each has the state that it should have had after every token so far.
+      const lines = [{ stream: await loaded.stream({ carry }), states: [{ k_past: empty, v_past: empty }] }];
+      for (let step = 0; step < 120; step++) {
+        const { stream, states } = random.pick(lines);
+        if (step % 25 === 24) lines.push({ stream: await stream.fork(), states: [...states] });
+        if (step % 7 === 6) {
+          states.length = random.int(Math.max(states.length - 4, 1), states.length);
+          await stream.truncate(states.length - 1);
+        }
+        const feeds = feedsAfter(random, states.length - 1, 1);
+        const { y, k_all, v_all } = await oracle.run({ ...feeds, ...states.at(-1) });
+        expectClose((await stream.run(feeds)).y, y);
+        states.push({ k_past: k_all, v_past: v_all });
+      }
+      for (const { stream, states } of lines) {
+        await expectFailure(stream.truncate(states.length), 'invalid-input', /has the length/);
+        expectClose(await stream.state(), states.at(-1));
+      }
+    });
+    await oracle.dispose();
+  });
 });
 
-test.each(Object.keys(IN_PLACE))('%s takes no memory for a second cache', (form) =>
-  withModel(decoder(IN_PLACE[form]), { threads: 1 }, async (loaded) => {
-    const random = rng(4);
-    const first = random.tensor([BATCH, HEADS, 2000, SIZE]);
-    const stream = await loaded.stream({ carry, initial: { k_past: first, v_past: first } });
-    const peaks = [];
-    for (let past = 2000; past < 2010; past++) peaks.push(await peakOf(() => stream.run(feedsAfter(random, past, 1))));
-    expect(peaks[0]).toBeGreaterThan(2 * first.data.byteLength);
-    expect(Math.max(...peaks.slice(3))).toBeLessThan(first.data.byteLength / 2);
-  }),
+const HALF_FORMS = Object.keys(IN_PLACE).filter((form) => form !== 'a branch of If');
+
+test.each(HALF_FORMS)('%s in float16 agrees with onnxruntime in float32', async (form) => {
+  const random = rng(6);
+  const widened = (x) => (x.dtype === 'float16' ? tensorOf([...valuesOf(x)], x.shape) : x);
+  const oracle = await loadNative(decoder(IN_PLACE[form]));
+  await withModel(decoder(IN_PLACE[form], 'float16'), {}, async (loaded) => {
+    const stream = await loaded.stream({ carry });
+    let [k_past, v_past] = Array(2).fill(random.tensor([BATCH, HEADS, 0, SIZE]));
+    for (const count of [20, ...Array(20).fill(1)]) {
+      const feeds = feedsAfter(random, k_past.shape[2], count, 'float16');
+      const wide = Object.fromEntries(Object.entries(feeds).map(([name, x]) => [name, widened(x)]));
+      const expected = await oracle.run({ ...wide, k_past, v_past });
+      expectCloseToScale(widened((await stream.run(feeds)).y), expected.y, 1e-3);
+      [k_past, v_past] = [expected.k_all, expected.v_all];
+    }
+  });
+  await oracle.dispose();
+});
+
+test.each([...Object.keys(IN_PLACE).map((form) => [form, 'float32']), ...HALF_FORMS.map((form) => [form, 'float16'])])(
+  '%s in %s takes no memory for a second cache',
+  (form, dtype) =>
+    withModel(decoder(IN_PLACE[form], dtype), { threads: 1 }, async (loaded) => {
+      const random = rng(4);
+      const first = random.tensor([BATCH, HEADS, 2000, SIZE], dtype);
+      const stream = await loaded.stream({ carry, initial: { k_past: first, v_past: first } });
+      const peaks = [];
+      for (let past = 2000; past < 2010; past++) {
+        peaks.push(await peakOf(() => stream.run(feedsAfter(random, past, 1, dtype))));
+      }
+      expect(peaks[0]).toBeGreaterThan(2 * first.data.byteLength);
+      expect(Math.max(...peaks.slice(3))).toBeLessThan(first.data.byteLength / 2);
+    }),
 );

@@ -164,7 +164,7 @@ describe('a failed load says why, holds nothing, and leaves the engine working',
 
   test.each([
     ['a missing file', join(folder, 'absent.onnx'), {}, 'io', /absent\.onnx.*ENOENT/],
-    ['a folder', folder, {}, 'io', /is a folder/],
+    ['a folder', folder, {}, 'io', /has no model/],
     ['HTTP 404', server.url('/absent'), {}, 'io', /absent: HTTP 404/],
     ['a broken connection', server.url('/breaks'), {}, 'io', /cannot download/],
     ["a server's fallback page", server.url('/page'), {}, 'io', /HTML/],

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
+import { loadGenerator } from 'weftnn/generate';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { expectCloseToScale } from '../support/compare.js';
 import { loadWeft } from '../support/oracle.js';
@@ -28,6 +29,17 @@ describe.each(['gpt2', 'smollm2-q4'])('%s', (name) => {
         await stream.reset();
         expectCloseToScale(await streamed(), expected, 1e-5);
       });
+    });
+  });
+
+  test("gives onnxruntime's tokens through the generator, after any other text", async () => {
+    const dir = await ensureModel(name);
+    const [, expected] = await onBoth(name, byHand);
+    const prompt = proseTokens(readTokenizer(dir), 23);
+    await using(loadGenerator(dir), async (llm) => {
+      await llm.complete([...prompt.slice(0, 9), ...prompt], { maxTokens: 2 });
+      const { tokens, usage } = await llm.complete(prompt, { maxTokens: 16, temperature: 0, ignoreEos: true });
+      expect([tokens, usage.cachedTokens]).toEqual([Array.from(expected.tokens.data, Number), 9]);
     });
   });
 });

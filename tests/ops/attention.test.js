@@ -134,6 +134,25 @@ describe('GroupQueryAttention', () => {
     checkOp(op, inputsFor({ lengths: [8], tokens: 1 }), { ...heads, qk_output, local_window_size: 3 }, { outputs: 4 }),
   );
 
+  test.each([4, 5, 9])('a sliding window cache of %d keys gives what a whole one does', async (capacity) => {
+    const attrs = { ...heads, do_rotary: 1, local_window_size: 4 };
+    const tables = [t(60, 8), t(60, 8)];
+    let whole = [t(1, 2, 0, size), t(1, 2, 0, size)];
+    let windowed = [t(1, 2, capacity, size), t(1, 2, capacity, size)];
+    for (const tokens of [3, 1, 1, 1, 12, 1, 2, 1, 1, 1, 1, 1, 1, 3]) {
+      const inputs = [...inputsFor({ lengths: [whole[0].shape[2] + tokens], tokens }), ...tables];
+      const step = (cache, settings, runner) =>
+        run(op, inputs.toSpliced(3, 2, ...cache), settings, { outputs: 3, runner });
+      const [expected, actual] = [
+        await step(whole, attrs, runNative),
+        await step(windowed, { ...attrs, sliding_window_cache: 1 }),
+      ];
+      expectClose(actual[0], expected[0]);
+      expect(actual[1].shape).toEqual(windowed[0].shape);
+      [whole, windowed] = [expected.slice(1), actual.slice(1)];
+    }
+  });
+
   test('a cache with room is updated in place', () => {
     const [q, k, v, past, , lengths, total] = inputsFor({ lengths: [9, 4], tokens: 1, past: 20 });
     const feeds = { q, k, v, past, lengths, total };
@@ -165,7 +184,7 @@ describe('GroupQueryAttention', () => {
     [[...valid, t(4, 8), t(4, 8)], { do_rotary: 1 }, /position 4 is outside/],
     [valid, { num_heads: 5 }, /cannot divide/],
     [valid, { k_quant_type: 'PER_TENSOR' }, /quantised/],
-    [valid, { sliding_window_cache: 1, local_window_size: 2 }, /sliding_window_cache/],
+    [valid, { sliding_window_cache: 1 }, /sliding_window_cache/],
   ])('refuses bad input %#', (inputs, attrs, message) =>
     expect(run(op, inputs, { ...heads, ...attrs }, { outputs: 3 })).rejects.toThrow(message),
   );

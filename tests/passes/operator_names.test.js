@@ -12,7 +12,7 @@ const HAS_OWN_WORDS = /^(src\/(core|ops)|bindings)\//;
 const BEFORE_INPUTS = /(?<![@\w./])[A-Za-z][\w./]*(?=(:\d)?[!?]*\((?!\)))/g;
 /** Where only an operator's name can stand, however it is spelt. */
 const NAME_PLACES = {
-  cpp: /(?:(?:\bops?(?:\(\))? [!=]?=|\bname [!=]=(?= "[A-Z])) |\b(?:is|ctx\.apply|find_op|require_op|find_rule)\(|\bis_one_of\([^{"]*\{)((?:"[^"]*",?\s*)+)/g,
+  cpp: /(?:(?:\bops?(?:\(\))? [!=]?=|\bname [!=]=(?= "[A-Z])) |\b(?:is|ctx\.apply|find_op|require_op|find_rule)\(|\bis_one_of\((?![^{"]*(?:text|type|as_string\(\)|input),)[^{"]*\{)((?:"[^"]*",?\s*)+)/g,
   ts: /(?:\bop(?::| [!=]==) |\b(?:applyOperator|typeLiteral)\()('[^']*')/g,
 };
 
@@ -23,6 +23,8 @@ const OTHER_WORDS = [
   'Any',
   'Cs',
   'DCR',
+  'ForCausalLM',
+  'ForConditionalGeneration',
   'GGUF',
   'Infinity',
   'Input',
@@ -72,6 +74,8 @@ test('every operator that the sources name exists', async () => {
   const known = new Set([...(await allOperators()).map(({ name }) => name), ...exceptions]);
   const uses = ['src', 'bindings', 'web']
     .flatMap(sourcesIn)
+    // These files hold no graph, and the names of their types look like those of operators.
+    .filter(([file]) => !file.startsWith('src/formats/weights'))
     .flatMap(([file, source]) => [...namesIn(file, source)].map((name) => ({ file, name })));
   expect(uses.filter(({ name }) => !known.has(name)).map(({ file, name }) => `${file}: ${name}`)).toEqual([]);
   // An exception that nothing needs could only hide a mistake.

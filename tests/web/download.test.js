@@ -131,15 +131,17 @@ inEachPlace((place) => {
   );
 
   test.each([false, true])('the option sha256 hashes a download once, with cache %s', async (cache) => {
-    // Larger than the blocks of the cache's own digest, so that the two kinds of hash can be told apart.
     const file = Buffer.concat([Buffer.from('{"outputs": []}'), Buffer.alloc(5e6, ' ')]);
     const { url } = await place.serve({ '/m.json': file });
     const options = { sha256: createHash('sha256').update(file).digest('hex'), cache: cache && place.cache };
-    const digest = jest.spyOn(crypto.subtle, 'digest');
+    const update = jest.spyOn(Object.getPrototypeOf(createHash('sha256')), 'update');
     for (const _visit of ['first', 'second']) await withModel(`${url}/m.json`, options, () => {});
-    const whole = digest.mock.calls.filter(([, content]) => content.length === file.length);
-    digest.mockRestore();
-    expect(whole.length).toBe(2);
+    // The server hashes the whole file for its ETag, and weftnn hashes it in blocks.
+    const blocks = update.mock.calls
+      .map(([content]) => content.length)
+      .filter((size) => size > 1000 && size < file.length);
+    update.mockRestore();
+    expect(blocks.reduce((a, b) => a + b)).toBe(2 * file.length);
   });
 
   test('a Response that is cut is an error, and is not fetched again', async () => {

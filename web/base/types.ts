@@ -1,8 +1,9 @@
 import type { DType } from './dtypes.js';
 import type { Feed, Tensor } from './tensor.js';
 
-/** A URL, a path (in Node), or the file itself. */
-export type ModelSource = string | URL | ArrayBufferLike | ArrayBufferView | Blob | Response;
+/** A URL or a path (in Node) of a file or a folder, `hf:OWNER/NAME[/FILE]`, the file itself, or a folder's files. */
+export type ModelSource =
+  string | URL | ArrayBufferLike | ArrayBufferView | Blob | Response | ArrayLike<Blob & { name: string }>;
 
 export type Binary = 'relaxed-threads' | 'relaxed' | 'plain-threads' | 'plain';
 
@@ -23,7 +24,10 @@ export interface LoadOptions {
   worker?: boolean;
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
-  /** Keeps downloads for later loads, offline too. A string names a separate cache, which in Node is a folder. */
+  /**
+   * Keeps downloads for later loads, offline too.
+   * A string names a separate cache, which in Node is a folder. On by default for `hf:`.
+   */
   cache?: boolean | string;
   /** Sent with the requests for the model and its external data, and never to another origin than the model's. */
   headers?: Readonly<Record<string, string>> | Headers;
@@ -35,6 +39,8 @@ export interface LoadOptions {
   sha256?: string | readonly string[];
   /** The files that an ONNX model's weights refer to, by location. Those not given are looked for beside the model. */
   externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
+  /** Quantises large matrices of floats as they are read. */
+  weights?: 'int8' | 'int4';
   /** Sizes for symbolic dimensions. */
   dims?: Record<string, number>;
   /** False runs the graph as the file has it. */
@@ -45,6 +51,12 @@ export interface LoadOptions {
   binary?: Binary;
   /** @internal `headers`, once checked and bound to their origin. */
   access?: Access;
+  /** @internal The name of a source that is not a URL or a path. */
+  fileName?: string;
+  /** @internal The source has neighbours, which may hold a tokenizer. */
+  isInFolder?: boolean;
+  /** @internal The model is to generate text, so its neighbours are looked for in any case. */
+  needsTokenizer?: boolean;
   /** @internal Leaves large weights in their files until the model first runs. */
   deferred?: boolean;
   /** @internal A scalar input takes any shape, and `dims` may name dimensions that the model lacks. */

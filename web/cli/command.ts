@@ -13,10 +13,11 @@ export interface Option {
 
 export interface Command {
   summary: string;
+  /** One in square brackets may be left out. */
   operands: readonly string[];
   options: Readonly<Record<string, Option>>;
-  /** Returns what to print: `data` with --json, and otherwise `text`. */
-  run(args: Arguments): Promise<{ data: unknown; text: string }>;
+  /** Returns what to print: `data` with --json, and otherwise `text`, unless that has been printed as it came. */
+  run(args: Arguments): Promise<{ data: unknown; text?: string }>;
 }
 
 const COMMON: Command['options'] = {
@@ -47,7 +48,8 @@ export class Arguments {
     } catch (error) {
       throw new UsageError((error as Error).message.split(/\.\s/)[0]);
     }
-    if (!this.has('help') && this.operands.length !== command.operands.length) {
+    const least = command.operands.filter((name) => !name.startsWith('[')).length;
+    if (!this.has('help') && (this.operands.length < least || this.operands.length > command.operands.length)) {
       throw new UsageError(
         `expected ${command.operands.join(' and ')}, but got ${this.operands.join(' ') || 'nothing'}`,
       );
@@ -69,6 +71,13 @@ export class Arguments {
   count(name: string, least = 0): number | undefined {
     const text = this.text(name);
     return text === undefined ? undefined : parseCount(text, `--${name}`, least);
+  }
+
+  number(name: string): number | undefined {
+    const text = this.text(name);
+    if (text === undefined || (text.trim() !== '' && Number.isFinite(Number(text))))
+      return text === undefined ? text : Number(text);
+    throw new UsageError(`--${name} is "${text}": expected a number`);
   }
 
   choice<T extends string>(name: string, choices: readonly T[]): T | undefined {

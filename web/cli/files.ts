@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { invalid, WeftError, wrapError } from '../base/error.js';
 import type { Value } from '../base/tensor.js';
-import { asUtf8 } from '../base/text.js';
+import { asUtf8, decodeText } from '../base/text.js';
 import type { Results, ValueInfo } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { popValue } from '../engine/values.js';
@@ -57,6 +57,14 @@ export function readFeeds(
 
 export function plainResults(engine: Engine, results: Results<Value>): Record<string, unknown> {
   return Object.fromEntries(Object.entries(results).map(([name, value]) => [name, plainValue(engine, value)]));
+}
+
+export function readJson(path: string): unknown {
+  try {
+    return JSON.parse(decodeText(readFileSync(path)));
+  } catch (error) {
+    throw wrapError('io', `cannot read ${path}`, error);
+  }
 }
 
 export function writeJson(path: string, data: unknown): void {

@@ -20,14 +20,19 @@ export const RUN_OPTIONS: Command['options'] = {
   seed: { value: 'N', help: 'for made-up inputs and random operators (default: 0)' },
 };
 
-export function openModel(source: string, args: Arguments, options: LoadOptions = {}): Promise<Model> {
+/** Shows that a model is loading, and returns what shows its downloads. */
+export function startLoading(source: string): LoadOptions['onProgress'] {
   showProgress(`loading ${localPath(source) ?? shownUrl(source)}`);
+  return ({ url, loaded, total }) =>
+    showProgress(`${formatBytes(loaded)}${total ? ` of ${formatBytes(total)}` : ''} from ${shownUrl(url)}`);
+}
+
+export function openModel(source: string, args: Arguments, options: LoadOptions = {}): Promise<Model> {
   return loadModel(nodeHost, nodeWorkers, source, {
     optimize: !args.has('no-optimize'),
     threads: args.count('threads', 1),
     seed: args.count('seed') ?? 0,
-    onProgress: ({ url, loaded, total }) =>
-      showProgress(`${formatBytes(loaded)}${total ? ` of ${formatBytes(total)}` : ''} from ${shownUrl(url)}`),
+    onProgress: startLoading(source),
     ...options,
   });
 }

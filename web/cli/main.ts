@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { WeftError } from '../base/error.js';
 import { formatTable, printable } from '../model/profile/text.js';
+import { chat } from './chat.js';
 import { Arguments, type Command, helpOf, UsageError } from './command.js';
 import { convert } from './convert.js';
 import { inspect } from './inspect.js';
@@ -10,7 +11,7 @@ import { profile } from './profile.js';
 import { run } from './run.js';
 import { showProgress, toJson } from './terminal.js';
 
-const COMMANDS: Readonly<Record<string, Command>> = { inspect, run, convert, profile, partition };
+const COMMANDS: Readonly<Record<string, Command>> = { chat, inspect, run, convert, profile, partition };
 
 function overview(): string {
   const rows = Object.entries(COMMANDS).map(([name, { operands, summary }]) => [
@@ -21,7 +22,7 @@ function overview(): string {
   return `Usage: weftnn COMMAND [options]\n\n${formatTable(rows, 'll')}\n\n${more}`;
 }
 
-async function respond([name, ...rest]: string[]): Promise<string> {
+async function respond([name, ...rest]: string[]): Promise<string | undefined> {
   if (name === '--version')
     return JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')).version;
   if (['--help', '-h', 'help'].includes(name))
@@ -46,7 +47,7 @@ const argv = process.argv.slice(2);
 try {
   const text = await respond(argv);
   showProgress('');
-  process.stdout.write(`${text}\n`);
+  if (text !== undefined) process.stdout.write(`${text}\n`);
 } catch (error) {
   showProgress('');
   const isUsage = error instanceof UsageError;

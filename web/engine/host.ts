@@ -24,11 +24,16 @@ export interface Host extends FileHost {
 }
 
 export interface Configuration {
-  /** The folder that holds the .wasm files, or a function from a file's name to its URL. */
+  /** The folder that holds the .wasm files and xgrammar.js, or a function from a file's name to its URL. */
   wasmUrl?: string | URL | ((file: string) => string | URL);
   /** The worker's script: `weftnn/worker`, bundled or served with the files beside it. */
   workerUrl?: string | URL;
+  /** The same for a generator's worker: `weftnn/generate/worker`. */
+  generatorWorkerUrl?: string | URL;
 }
+
+/** @internal */
+export type WorkerSetting = 'workerUrl' | 'generatorWorkerUrl';
 
 const configuration: Configuration = {};
 
@@ -38,16 +43,22 @@ export function configure(settings: Configuration): void {
 }
 
 /** @internal */
-export function configuredWorkerUrl(host: Host): string | undefined {
-  const { workerUrl } = configuration;
-  return workerUrl === undefined ? undefined : host.resolveUrl(String(workerUrl));
+export function configuredWorkerUrl(host: Host, setting: WorkerSetting = 'workerUrl'): string | undefined {
+  const url = configuration[setting];
+  return url === undefined ? undefined : host.resolveUrl(String(url));
+}
+
+/** @internal Where `wasmUrl` says that one of the engine's files is, if it is set. */
+export function configuredLocation(file: string): string | undefined {
+  const { wasmUrl } = configuration;
+  if (typeof wasmUrl === 'function') return String(wasmUrl(file));
+  return wasmUrl === undefined ? undefined : `${String(wasmUrl).replace(/\/$/, '')}/${file}`;
 }
 
 /** @internal */
 export function wasmLocation(binary: Binary | 'planner'): string {
-  const { wasmUrl } = configuration;
-  if (typeof wasmUrl === 'function') return String(wasmUrl(`${binary}.wasm`));
-  if (wasmUrl !== undefined) return `${String(wasmUrl).replace(/\/$/, '')}/${binary}.wasm`;
+  const configured = configuredLocation(`${binary}.wasm`);
+  if (configured !== undefined) return configured;
   // Bundlers only follow this literal form.
   switch (binary) {
     case 'relaxed-threads':

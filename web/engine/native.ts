@@ -69,11 +69,16 @@ export interface Native {
 
   openFile(
     read: (location: string, offset: number, address: number, length: number) => boolean,
-    size: number,
-    defers: boolean,
+    settings: records.FileSettings,
   ): Handle;
   externalData(file: Handle): records.ExternalData[];
+  hasCompanions(file: Handle): boolean;
+  nextPart(file: Handle): records.Part | undefined;
+  /** Without a size, the part does not exist. */
+  readPart(file: Handle, size: number | undefined): void;
   finishFile(file: Handle): Handle;
+  takeProperty(model: Handle, key: string): string | undefined;
+  setProperty(model: Handle, key: string, text: string): void;
   loadModel(model: Handle, settings: records.LoadSettings): Handle;
   describeModel(session: Handle): records.Description;
   costUnits(session: Handle): records.CostUnit[];
@@ -128,6 +133,23 @@ export interface Native {
   advanceRun(run: Handle, budgetMs: number): boolean;
   openStream(session: Handle, names: records.StreamNames): Handle;
   resetStream(stream: Handle): void;
+  /** Returns the names of the values that it leaves on the stack. */
+  streamState(stream: Handle): string[];
+  truncateStream(stream: Handle, length: number): void;
+  forkStream(stream: Handle): Handle;
+
+  adaptDecoder(model: Handle, cacheType: string): void;
+  openDecoder(session: Handle, settings: records.DecoderSettings): Handle;
+  /** Returns how many of the tokens are in the KV cache already. */
+  startPrompt(decoder: Handle, tokens: readonly number[]): number;
+  appendToken(decoder: Handle, token: number): void;
+  startScoring(decoder: Handle, tokens: readonly number[]): void;
+  /** Returns whether all the tokens have been read. */
+  advanceDecoder(decoder: Handle, budgetMs: number): boolean;
+  decoderScores(decoder: Handle): number[];
+  makeSampler(settings: records.SamplerSettings): Handle;
+  /** If `isMasked`, a bit for each token that may be chosen is on the stack, as uint8. */
+  sampleToken(sampler: Handle, decoder: Handle, isMasked: boolean): number;
 }
 
 /** The fields of the engine's Mailbox, as indices into a Float64Array. */

@@ -22,6 +22,39 @@ export interface ExternalData {
   length: number;
 }
 
+export interface FileSettings {
+  /** Without its folder, or empty. */
+  name: string;
+  size: number;
+  /** Large weights stay in the files. */
+  defers: boolean;
+  /** The type to narrow weights to, or empty. */
+  weights: string;
+}
+
+/** A file that the engine is to read for itself. */
+export interface Part {
+  location: string;
+  isOptional: boolean;
+}
+
+export interface DecoderSettings {
+  contextLength: number;
+  /** For a model whose ports leave it open, or 0. */
+  headSize: number;
+}
+
+export interface SamplerSettings {
+  temperature: number;
+  /** 0 for no limit. */
+  topK: number;
+  topP: number;
+  minP: number;
+  repetitionPenalty: number;
+  logitBias: { token: number; bias: number }[];
+  seed: number;
+}
+
 export interface LoadSettings {
   threads: number;
   seed: number;

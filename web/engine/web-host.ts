@@ -1,5 +1,5 @@
 import { webFileHost } from '../io/hosts/web.js';
-import { configuredWorkerUrl, type Host, wasmLocation } from './host.js';
+import { configuredWorkerUrl, type Host, type WorkerSetting, wasmLocation } from './host.js';
 import createEngine from './web.js';
 import createThreadedEngine from './web-threads.js';
 
@@ -19,6 +19,15 @@ function trampoline(url: string): string {
   return trampolines.get(url) as string;
 }
 
+/** @internal A worker's script, if it is not the one that a bundler would find. `entry` is its place in dist/entries. */
+export function workerScript(setting: WorkerSetting, entry: string): string | undefined {
+  const configured = configuredWorkerUrl(webHost, setting);
+  if (configured !== undefined) return isForeign(configured) ? trampoline(configured) : configured;
+  // Through a variable, so that bundlers do not take the script for an asset.
+  const here = import.meta.url;
+  return isForeign(here) ? trampoline(new URL(`../entries/${entry}`, here).href) : undefined;
+}
+
 export const webHost: Host = {
   ...webFileHost,
 
@@ -31,13 +40,7 @@ export const webHost: Host = {
   // Both are imported statically: a service worker has no import(), and some bundlers refuse it in any worker.
   importScript: async (threads) => (threads ? createThreadedEngine : createEngine),
 
-  workerScript() {
-    const configured = configuredWorkerUrl(webHost);
-    if (configured !== undefined) return isForeign(configured) ? trampoline(configured) : configured;
-    // Through a variable, so that bundlers do not take the script for an asset.
-    const here = import.meta.url;
-    return isForeign(here) ? trampoline(new URL('../entries/worker.js', here).href) : undefined;
-  },
+  workerScript: () => workerScript('workerUrl', 'worker.js'),
 
   async compile(binary) {
     const response = await fetch(wasmLocation(binary));

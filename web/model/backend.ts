@@ -14,6 +14,9 @@ export interface Runnable {
 
 export interface StreamBackend extends Runnable {
   reset(): Promise<void>;
+  state(): Promise<Results<Value>>;
+  truncate(length: number): Promise<void>;
+  fork(): Promise<StreamBackend>;
 }
 
 /** Disposing of it disposes of its streams. */

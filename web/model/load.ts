@@ -1,9 +1,12 @@
 import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
+import type { Engine } from '../engine/engine.js';
 import { awaitPool, getEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
+import type { Handle } from '../engine/native.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { HeldFiles } from '../io/files/held.js';
+import { plainSource } from '../io/files/locate.js';
 import { Graph } from './graph/graph.js';
 import { LocalModel } from './local.js';
 import { explainIfTooLarge, type Loading, readSource } from './read.js';
@@ -18,7 +21,10 @@ export function defaultSeed(): number {
   return Math.floor(Math.random() * 2 ** 52);
 }
 
-async function buildModel(loading: Loading, source: ModelSource | Graph): Promise<LocalModel> {
+/** Gets a model after it has been read, and before it is optimised. */
+export type Prepare = (engine: Engine, model: Handle) => void;
+
+async function buildModel(loading: Loading, source: ModelSource | Graph, prepare?: Prepare): Promise<LocalModel> {
   const { host, options, held } = loading;
   const { signal, keep = [], dims = {}, optimize = true, binary } = options;
   const { threads = defaultThreads(host), seed = defaultSeed() } = options;
@@ -35,8 +41,11 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
     })),
   };
   checkSignal(signal);
-  if (source instanceof Graph && binary !== undefined && binary !== source.engine.binary) {
-    return loadHere(host, await source.save(), options);
+  if (
+    source instanceof Graph &&
+    (options.weights !== undefined || (binary ?? source.engine.binary) !== source.engine.binary)
+  ) {
+    return loadHere(host, await source.save(), options, prepare);
   }
 
   // The engine and its threads start while the file downloads.
@@ -53,6 +62,7 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
   try {
     await starting;
     signal?.throwIfAborted();
+    prepare?.(engine, parsed);
     const handle = engine.call((native) => native.loadModel(parsed, settings));
     return new LocalModel({ host, engine, handle, files: held });
   } catch (error) {
@@ -63,11 +73,17 @@ async function buildModel(loading: Loading, source: ModelSource | Graph): Promis
 }
 
 /** Loads a model into an engine on this thread. */
-export function loadHere(host: Host, source: ModelSource | Graph, options: LoadOptions = {}): Promise<LocalModel> {
+export async function loadHere(
+  host: Host,
+  given: ModelSource | Graph,
+  givenOptions: LoadOptions = {},
+  prepare?: Prepare,
+): Promise<LocalModel> {
+  const [source, options] = plainSource(host, given, givenOptions);
   return withCache(host, options, async (cache) => {
     const held = options.deferred ? new HeldFiles() : undefined;
     try {
-      const model = await buildModel({ host, options, cache, held }, source);
+      const model = await buildModel({ host, options, cache, held }, source, prepare);
       held?.add(...(cache?.takeFiles() ?? []));
       return model;
     } finally {

@@ -1,11 +1,12 @@
 // Models and streams in an engine on this thread.
 
-import { checkNames, checkRecord } from '../base/options.js';
+import { checkInteger, checkNames, checkRecord } from '../base/options.js';
 import { Queue } from '../base/queue.js';
-import type { PlanOptions, PlanStep, SaveOptions, StreamOptions } from '../base/types.js';
-import type { Handle } from '../engine/native.js';
+import type { Value } from '../base/tensor.js';
+import type { PlanOptions, PlanStep, Results, SaveOptions, StreamOptions } from '../base/types.js';
+import type { Handle, Native } from '../engine/native.js';
 import type { CostUnit, Description, StageRequest } from '../engine/records.js';
-import { pushValue } from '../engine/values.js';
+import { popValue, pushValue } from '../engine/values.js';
 import type { ModelBackend, StreamBackend } from './backend.js';
 import { Graph } from './graph/graph.js';
 import { Runner, type Session } from './runner.js';
@@ -22,10 +23,37 @@ class LocalStream extends Runner implements StreamBackend {
     this.#open = open.add(this);
   }
 
-  async reset(): Promise<void> {
+  /** Calls the engine once the runs already started have ended. */
+  async #inTurn<T>(body: (native: Native) => T): Promise<T> {
     this.checkAlive();
     const { engine, queue } = this.session;
-    await queue.add(() => engine.call((native) => native.resetStream(this.#handle)));
+    return queue.add(() => engine.call(body));
+  }
+
+  reset(): Promise<void> {
+    return this.#inTurn((native) => native.resetStream(this.#handle));
+  }
+
+  state(): Promise<Results<Value>> {
+    const { engine } = this.session;
+    return this.#inTurn((native) =>
+      Object.fromEntries(engine.check(native.streamState(this.#handle)).map((name) => [name, popValue(engine)])),
+    );
+  }
+
+  truncate(length: number): Promise<void> {
+    return this.#inTurn((native) => native.truncateStream(this.#handle, checkInteger(length, 'length', 0)));
+  }
+
+  async fork(): Promise<StreamBackend> {
+    const fork = new LocalStream(
+      this.session,
+      await this.#inTurn((native) => native.forkStream(this.#handle)),
+      this.#open,
+    );
+    // Its model may have been disposed of while it waited.
+    if (this.session.isDisposed) await fork.dispose();
+    return fork;
   }
 
   override dispose(): Promise<void> {
@@ -101,6 +129,7 @@ export class LocalModel extends Runner implements ModelBackend {
   }
 
   override async dispose(): Promise<void> {
+    this.session.isDisposed = true;
     await Promise.all([...[...this.#streams].map((stream) => stream.dispose()), super.dispose()]);
     this.session.files?.release(this);
   }

@@ -1,7 +1,7 @@
-// Reads a model's file and its external data into an engine.
+// Reads a model's files into an engine.
 
 import { classOf, WeftError, wrapError } from '../base/error.js';
-import { externalFiles } from '../base/options.js';
+import { checkChoice, externalFiles } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
@@ -11,10 +11,12 @@ import type { ModelFile } from '../io/files/file.js';
 import { accessOf } from '../io/files/headers.js';
 import type { HeldFiles } from '../io/files/held.js';
 import { withUtf8Json } from '../io/files/json.js';
+import { type Candidate, CHECKPOINT_FILE, candidatesFor } from '../io/files/locate.js';
 import { RemoteFiles } from '../io/files/remote-files.js';
 import { Refusal } from '../io/files/request.js';
 import { openSource } from '../io/files/source.js';
 import { shownUrl } from '../io/files/urls.js';
+import { Parts, TOKENIZER_FILE } from './parts.js';
 
 // How often a model is read whose files keep changing on the server.
 const MOST_READINGS = 3;
@@ -27,10 +29,6 @@ export interface Loading {
   held?: HeldFiles;
 }
 
-interface Reading extends Loading {
-  remote: RemoteFiles;
-}
-
 /** The engine's own error has only the size of the one weight that did not fit. */
 export function explainIfTooLarge(error: unknown, { mostHeapBytes }: Engine): unknown {
   if (!(error instanceof WeftError && error.code === 'out-of-memory')) return error;
@@ -41,141 +39,190 @@ export function explainIfTooLarge(error: unknown, { mostHeapBytes }: Engine): un
   );
 }
 
-function finishWith({ held }: Reading, file: ModelFile): void {
+function finishWith({ held }: Loading, file: ModelFile): void {
   if (held) held.add(file);
   else file.close?.();
 }
 
-/** The first of these places that has the file. If none has, the error is that of the first. */
-async function openFirst(places: string[], open: (place: string) => Promise<ModelFile>): Promise<ModelFile> {
-  let refusal: Refusal | undefined;
-  for (const place of places) {
-    try {
-      return await open(place);
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      refusal ??= error;
-    }
-  }
-  throw refusal;
-}
+/** Parses one model, with its other files, into one that is not yet optimised. */
+class Reading {
+  readonly #loading: Loading;
+  readonly #engine: Engine;
+  readonly #parts: Parts;
+  /** Those that the engine may read from, by location. The model's own is at "". */
+  readonly #files: Map<string, ModelFile>;
 
-async function openPart({ host, options, remote }: Reading, model: ModelFile, location: string): Promise<ModelFile> {
-  const open = (source: ModelSource): Promise<ModelFile> =>
-    openSource(host, source, options, (url) => remote.openPart(url, model));
-  const plain = (name: string): string => name.replace(/^(\.\/)+/, '');
-  const given = externalFiles(options).find(([name]) => plain(name) === plain(location))?.[1];
-  if (given !== undefined && given !== null) return open(given);
-  const advice = `the model keeps weights in "${location}": give that file in the option externalData`;
-  if (!model.siblings) throw new WeftError('io', advice);
-  try {
-    return await openFirst(model.siblings(location), open);
-  } catch (error) {
-    options.signal?.throwIfAborted();
-    if (!(error instanceof WeftError && error.code === 'io')) throw error;
-    throw new WeftError('io', `${error.message}; ${advice} if it is not beside the model`, { cause: error.cause });
+  constructor(loading: Loading, engine: Engine, remote: RemoteFiles, file: ModelFile) {
+    this.#loading = loading;
+    this.#engine = engine;
+    this.#parts = new Parts(loading.host, loading.options, remote, file);
+    this.#files = new Map([['', file]]);
   }
-}
 
-/** `files` has the model's own at "", and gets those that deferred weights are in. */
-async function readExternalData(
-  reading: Reading,
-  engine: Engine,
-  files: Map<string, ModelFile>,
-  wanted: ExternalData[],
-): Promise<void> {
-  const byLocation = new Map<string, ExternalData[]>();
-  for (const data of wanted) {
-    if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
-  }
-  // Every file but the last may have to be downloaded twice, to prove that it did not change meanwhile.
-  const bytesIn = (ranges: ExternalData[]): number => ranges.reduce((sum, { length }) => sum + length, 0);
-  const largestLast = [...byLocation].sort(([, a], [, b]) => bytesIn(a) - bytesIn(b));
-  for (const [location, ranges] of largestLast) {
-    const file = await openPart(reading, files.get('') as ModelFile, location);
-    if (reading.held) files.set(location, file);
+  #use(location: string, file: ModelFile, read: () => void): void {
+    this.#files.set(location, location.endsWith('.json') ? withUtf8Json(file) : file);
     try {
-      for (const { offset, address, length } of ranges) {
-        if (offset + length > file.size) {
-          throw new WeftError(
-            'invalid-model',
-            `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`,
-          );
-        }
-        if (address !== 0) file.read(offset, engine.bytes(address, length));
-      }
+      read();
     } finally {
-      finishWith(reading, file);
+      if (!this.#loading.held) this.#files.delete(location);
+      finishWith(this.#loading, file);
     }
   }
-}
 
-/** Parses the file, with its external data, into a model that is not yet optimised. */
-async function readModel(reading: Reading, engine: Engine, file: ModelFile): Promise<Handle> {
-  const files = new Map([['', file]]);
-  // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
-  let readError: unknown;
-  const read = (location: string, offset: number, address: number, length: number): boolean => {
+  async #readExternalData(wanted: ExternalData[]): Promise<void> {
+    const byLocation = new Map<string, ExternalData[]>();
+    for (const data of wanted) {
+      if (!byLocation.get(data.location)?.push(data)) byLocation.set(data.location, [data]);
+    }
+    // Every file but the last may have to be downloaded twice, to prove that it did not change meanwhile.
+    const bytesIn = (ranges: ExternalData[]): number => ranges.reduce((sum, { length }) => sum + length, 0);
+    const largestLast = [...byLocation].sort(([, a], [, b]) => bytesIn(a) - bytesIn(b));
+    for (const [location, ranges] of largestLast) {
+      const file = await this.#parts.open(location);
+      this.#use(location, file, () => {
+        for (const { offset, address, length } of ranges) {
+          if (offset + length > file.size) {
+            throw new WeftError(
+              'invalid-model',
+              `"${location}" is truncated: it has ${file.size} bytes, and the model needs ${offset + length}`,
+            );
+          }
+          if (address !== 0) file.read(offset, this.#engine.bytes(address, length));
+        }
+      });
+    }
+  }
+
+  async #readParts(open: Handle): Promise<void> {
+    for (;;) {
+      this.#loading.options.signal?.throwIfAborted();
+      const part = this.#engine.call((native) => native.nextPart(open));
+      if (!part) return;
+      const { location, isOptional } = part;
+      const file = await (isOptional ? this.#parts.openIfPresent(location) : this.#parts.open(location));
+      const read = (): void => this.#engine.call((native) => native.readPart(open, this.#files.get(location)?.size));
+      if (file) this.#use(location, file, read);
+      else read();
+    }
+  }
+
+  /** These come before the weights, so that a missing tokenizer is known before a long download. */
+  async #readCompanions(open: Handle, candidate: Candidate): Promise<Map<string, string>> {
+    const { needsTokenizer } = this.#loading.options;
+    const isCheckpoint = candidate.name === CHECKPOINT_FILE;
+    const isWanted = isCheckpoint || candidate.isInFolder || needsTokenizer;
+    if (!isWanted || !this.#engine.call((native) => native.hasCompanions(open))) return new Map();
+    const companions = await this.#parts.companions(candidate);
+    if (isCheckpoint && needsTokenizer && companions.size === 0) {
+      throw new WeftError('io', `the checkpoint has no ${TOKENIZER_FILE} beside its ${CHECKPOINT_FILE}`);
+    }
+    return companions;
+  }
+
+  async run(candidate: Candidate): Promise<Handle> {
+    const engine = this.#engine;
+    const files = this.#files;
+    // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
+    let readError: unknown;
+    const read = (location: string, offset: number, address: number, length: number): boolean => {
+      try {
+        (files.get(location) as ModelFile).read(offset, engine.bytes(address, length));
+        return true;
+      } catch (error) {
+        readError = error;
+        return false;
+      }
+    };
+    const { options, held } = this.#loading;
+    const { size } = files.get('') as ModelFile;
+    const settings = { name: candidate.name, size, defers: held !== undefined, weights: options.weights ?? '' };
+    let open: Handle = 0;
+    let model: Handle = 0;
     try {
-      (files.get(location) as ModelFile).read(offset, engine.bytes(address, length));
-      return true;
+      open = engine.call((native) => native.openFile(read, settings));
+      const companions = await this.#readCompanions(open, candidate);
+      await this.#readExternalData(engine.call((native) => native.externalData(open)));
+      await this.#readParts(open);
+      model = engine.call((native) => native.finishFile(open));
+      for (const [name, text] of companions) engine.call((native) => native.setProperty(model, name, text));
+      return model;
     } catch (error) {
-      readError = error;
-      return false;
-    }
-  };
-  let open: Handle = 0;
-  try {
-    open = engine.call((native) => native.openFile(read, file.size, reading.held !== undefined));
-    await readExternalData(
-      reading,
-      engine,
-      files,
-      engine.call((native) => native.externalData(open)),
-    );
-    reading.options.signal?.throwIfAborted();
-    return engine.call((native) => native.finishFile(open));
-  } catch (error) {
-    throw readError ? wrapError('io', 'cannot read the model', readError) : explainIfTooLarge(error, engine);
-  } finally {
-    engine.release(open);
-  }
-}
-
-async function readOnce(reading: Reading, starting: Promise<Engine>, source: ModelSource): Promise<[Engine, Handle]> {
-  const { host, options, remote } = reading;
-  const file = await openSource(host, source, options, (url) => remote.openModel(url));
-  try {
-    const engine = await starting;
-    return [engine, await readModel(reading, engine, withUtf8Json(file))];
-  } finally {
-    finishWith(reading, file);
-  }
-}
-
-/** Reads all again if a server replaces one file while the next downloads, since they would be of two versions. */
-export async function readSource(
-  loading: Loading,
-  starting: Promise<Engine>,
-  source: ModelSource,
-): Promise<[Engine, Handle]> {
-  const options = { ...loading.options, access: accessOf(loading.host, source, loading.options) };
-  for (let readings = 1; ; readings++) {
-    const remote = new RemoteFiles(options, loading.cache);
-    const [engine, model] = await readOnce({ ...loading, options, remote }, starting, source);
-    const replaced = await remote.findReplaced().catch((error) => {
       engine.release(model);
-      throw error;
-    });
-    if (replaced === undefined) return [engine, model];
-    engine.release(model);
+      throw readError ? wrapError('io', 'cannot read the model', readError) : explainIfTooLarge(error, engine);
+    } finally {
+      engine.release(open);
+    }
+  }
+}
+
+/** Returns the URL of a file in place of the model if a server replaced that file while the next was downloading. */
+async function readOnce(loading: Loading, starting: Promise<Engine>, candidate: Candidate): Promise<Handle | string> {
+  const { host, options, cache, held } = loading;
+  const remote = new RemoteFiles(host, options, cache);
+  let model: Handle = 0;
+  try {
+    const file = await openSource(host, candidate.source, options, (url) => remote.openModel(url));
+    try {
+      model = await new Reading(loading, await starting, remote, withUtf8Json(file)).run(candidate);
+    } finally {
+      finishWith(loading, file);
+    }
+    const replaced = await remote.findReplaced();
+    if (replaced !== undefined) (await starting).release(model);
+    return replaced ?? model;
+  } catch (error) {
+    if (model !== 0) (await starting).release(model);
+    throw error;
+  } finally {
+    for (const file of remote.takeDownloads()) held ? held.add(file) : file.close?.();
+  }
+}
+
+/** Reads all again after a file was replaced, since the files would be of two versions. */
+async function readOneVersion(loading: Loading, starting: Promise<Engine>, candidate: Candidate): Promise<Handle> {
+  for (let readings = 1; ; readings++) {
+    const result = await readOnce(loading, starting, candidate);
+    if (typeof result !== 'string') return result;
     // A Response can be read only once.
-    const sources = [source, ...externalFiles(options).map(([, part]) => part)];
+    const sources = [candidate.source, ...externalFiles(loading.options).map(([, part]) => part)];
     if (readings === MOST_READINGS || sources.some((given) => classOf(given) === 'Response')) {
       throw new WeftError(
         'io',
-        `${shownUrl(replaced)} changed while the rest of the model was downloading: load it again`,
+        `${shownUrl(result)} changed while the rest of the model was downloading: load it again`,
       );
     }
   }
+}
+
+/** Offline, the search would not get past the first file that has no copy. */
+async function cachedFirst(candidates: Candidate[], cache?: LoadCache): Promise<Candidate[]> {
+  if (candidates.length === 1 || !cache) return candidates;
+  const isCached = await Promise.all(candidates.map(({ source }) => cache.has(String(source))));
+  return [...candidates.filter((_, i) => isCached[i]), ...candidates.filter((_, i) => !isCached[i])];
+}
+
+/** `source` has been through `plainSource`. */
+export async function readSource(
+  given: Loading,
+  starting: Promise<Engine>,
+  source: ModelSource,
+): Promise<[Engine, Handle]> {
+  const { host, options, cache } = given;
+  if (options.weights !== undefined) checkChoice(options.weights, 'weights', ['int8', 'int4']);
+  const loading = { ...given, options: { ...options, access: accessOf(host, source, options) } };
+  const candidates = candidatesFor(host, source, options);
+  const failures = new Map<Candidate, unknown>();
+  for (const candidate of await cachedFirst(candidates, cache)) {
+    try {
+      const model = await readOneVersion(loading, starting, candidate);
+      return [await starting, model];
+    } catch (error) {
+      // A checkpoint that cannot be read may have an ONNX export beside it.
+      const isUnsupported = candidate.name === CHECKPOINT_FILE && (error as WeftError)?.code === 'unsupported';
+      if (!(error instanceof Refusal) && !isUnsupported) throw error;
+      failures.set(candidate, error);
+    }
+  }
+  const telling = candidates.find(({ isInFolder, name }) => !isInFolder || name === CHECKPOINT_FILE) ?? candidates[0];
+  throw [...failures.values()].find((error) => !(error instanceof Refusal)) ?? failures.get(telling);
 }

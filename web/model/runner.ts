@@ -24,6 +24,8 @@ export interface Session {
   inputs: ReadonlyMap<string, ValueInfo>;
   queue: Queue;
   files?: HeldFiles;
+  /** Whether the model is, as opposed to one of its streams. */
+  isDisposed?: boolean;
 }
 
 /** Run options, and those that only the model's own methods set. */

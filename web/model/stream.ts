@@ -21,6 +21,21 @@ export class Stream {
     return this.#backend.run(feeds, options) as Promise<Results<T>>;
   }
 
+  /** The carried values, by the names of their inputs, once the runs already started have ended. */
+  state<T extends Value = Tensor>(): Promise<Results<T>> {
+    return this.#backend.state() as Promise<Results<T>>;
+  }
+
+  /** Goes back to where the state, which must be a KV cache, had this many tokens. */
+  truncate(length: number): Promise<void> {
+    return this.#backend.truncate(length);
+  }
+
+  /** Another stream with the same state. Neither is affected by what the other does next. */
+  async fork(): Promise<Stream> {
+    return new Stream(await this.#backend.fork(), this.model);
+  }
+
   /** Goes back to the initial state. */
   reset(): Promise<void> {
     return this.#backend.reset();

@@ -9,6 +9,7 @@ import type { Host } from '../engine/host.js';
 import type { TypedPort } from '../engine/records.js';
 import { decodeType } from '../engine/types.js';
 import { withCache } from '../io/cache/load-cache.js';
+import { plainSource } from '../io/files/locate.js';
 import { Graph } from '../model/graph/graph.js';
 import { readSource } from '../model/read.js';
 import { callEngine, checkEngine, context, ensureStarted } from './context.js';
@@ -23,7 +24,7 @@ import { leafValue } from './tracing.js';
 
 export type ImportOptions = Pick<
   LoadOptions,
-  'externalData' | 'signal' | 'onProgress' | 'cache' | 'headers' | 'sha256'
+  'externalData' | 'signal' | 'onProgress' | 'cache' | 'headers' | 'sha256' | 'weights'
 >;
 
 export type Weights = Readonly<Record<string, Leaf>>;
@@ -161,8 +162,9 @@ export function fromGraph(graph: Graph): GraphFunction {
   return Object.assign(fn, { dispose: model.dispose, [DISPOSE]: model.dispose }) as unknown as GraphFunction;
 }
 
-async function importFile(host: Host, source: ModelSource, options: ImportOptions): Promise<Import> {
-  checkSignal(checkRecord(options, 'options').signal);
+async function importFile(host: Host, given: ModelSource, givenOptions: ImportOptions): Promise<Import> {
+  const [source, options] = plainSource(host, given, givenOptions);
+  checkSignal(options.signal);
   const starting = ensureStarted(host);
   starting.catch(() => {});
   return withCache(

@@ -212,7 +212,9 @@ export class Trainer<
     let file = 0;
     let model = 0;
     try {
-      file = engine.call((native) => native.openFile(read, source.size, false));
+      file = engine.call((native) =>
+        native.openFile(read, { name: '', size: source.size, defers: false, weights: '' }),
+      );
       if (engine.call((native) => native.externalData(file)).length > 0) {
         throw new WeftError('invalid-model', 'the file is a model with external data, not a checkpoint');
       }

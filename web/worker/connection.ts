@@ -3,7 +3,6 @@ import { WeftError, wrapError } from '../base/error.js';
 import { buffersOf } from '../base/feeds.js';
 import type { MemoryUsage } from '../base/types.js';
 import { errorOf, type Reply, type WorkerHandle, type Workers } from './protocol.js';
-import type { Method } from './serve.js';
 
 // A WebAssembly memory cannot shrink, so only ending the worker gives it back. A small one is kept for a moment, since
 // an app that disposes of one model often loads the next.
@@ -23,7 +22,8 @@ interface Pending extends CallOptions {
   reject(error: unknown): void;
 }
 
-let current: Connection | undefined;
+/** For each kind of worker, the one that is shared. */
+const shared = new Map<Workers, Connection>();
 const living = new Set<Connection>();
 
 export class Connection {
@@ -55,8 +55,9 @@ export class Connection {
 
   /** The shared worker, started if need be, with one user more. */
   static acquire(workers: Workers): Connection {
-    current ??= new Connection(workers);
-    return current.retain();
+    const connection = shared.get(workers) ?? new Connection(workers);
+    shared.set(workers, connection);
+    return connection.retain();
   }
 
   get hasEnded(): boolean {
@@ -90,7 +91,7 @@ export class Connection {
   }
 
   /** The buffers in `args` are transferred. */
-  call<T>(method: Method, args: unknown[], options: CallOptions = {}): { id: number; result: Promise<T> } {
+  call<T>(method: string, args: unknown[], options: CallOptions = {}): { id: number; result: Promise<T> } {
     const id = ++this.#lastId;
     const result = new Promise<T>((resolve, reject) => {
       if (this.#failure) throw this.#failure;
@@ -127,7 +128,7 @@ export class Connection {
   end(reason: string): unknown {
     if (this.#failure) return this.#termination;
     this.#failure = new WeftError('engine-failed', `the engine's worker stopped: ${reason}`);
-    if (current === this) current = undefined;
+    for (const [workers, connection] of shared) if (connection === this) shared.delete(workers);
     living.delete(this);
     for (const { reject } of this.#pending.values()) reject(this.#failure);
     this.#pending.clear();

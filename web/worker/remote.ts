@@ -2,8 +2,8 @@
 
 import { WeftError } from '../base/error.js';
 import { copyFeeds } from '../base/feeds.js';
-import { checkRecord, checkSignal, externalFiles } from '../base/options.js';
-import { abortable } from '../base/queue.js';
+import { link } from '../base/link.js';
+import { checkRecord } from '../base/options.js';
 import type { Value } from '../base/tensor.js';
 import type {
   Feeds,
@@ -15,66 +15,30 @@ import type {
   SaveOptions,
   StreamOptions,
 } from '../base/types.js';
-import { BINARIES } from '../engine/engines.js';
-import { configuredWorkerUrl, type Host, wasmLocation } from '../engine/host.js';
+import type { Host } from '../engine/host.js';
 import type { CostUnit, Description, StageRequest } from '../engine/records.js';
-import { accessOf } from '../io/files/headers.js';
 import type { ModelBackend, Runnable, StreamBackend } from '../model/backend.js';
-import { Graph } from '../model/graph/graph.js';
+import type { Graph } from '../model/graph/graph.js';
 import { loadHere } from '../model/load.js';
 import type { RunSettings } from '../model/runner.js';
 import { send } from '../model/save.js';
 import { type Listener, verboseListener } from '../model/watch.js';
-import type { CallOptions, Connection } from './connection.js';
-import { copyOptions, copySource } from './copies.js';
+import type { Connection } from './connection.js';
+import { copyOptions } from './copies.js';
 import { interrupt, makeCell } from './interrupt.js';
-import type { LoadRequest, RunLink, SentSource } from './protocol.js';
-import type { Method } from './serve.js';
+import type { RunLink } from './protocol.js';
+import { loadRemotely } from './remote-load.js';
+import { RemoteObject } from './remote-object.js';
 
-/** `stop` aborts with the caller's signal, or with what its callback throws, after which the callback is not called. */
-function link<T>(
-  signal?: AbortSignal,
-  callback?: (event: T) => void,
-): { stop: AbortSignal; onEvent(event: T): void; unlink(): void } {
-  checkSignal(signal);
-  const controller = new AbortController();
-  const abort = (): void => controller.abort(signal?.reason);
-  signal?.addEventListener('abort', abort);
-  return {
-    stop: controller.signal,
-    onEvent(event) {
-      try {
-        if (!controller.signal.aborted) callback?.(event);
-      } catch (error) {
-        controller.abort(error);
-      }
-    },
-    unlink: () => signal?.removeEventListener('abort', abort),
-  };
-}
-
-class Remote implements Runnable {
-  readonly connection: Connection;
-  readonly #id: number;
+class Remote extends RemoteObject implements Runnable {
   /** A stream's model. */
-  readonly #model: Remote | undefined;
-  #disposal: Promise<void> | undefined;
+  readonly model: Remote | undefined;
   // Asked for only when a run has a signal, since it keeps the engine's memory until this thread collects it.
   #abortFlag: Promise<Int32Array | undefined> | undefined;
 
   constructor(connection: Connection, id: number, model?: Remote) {
-    this.connection = connection;
-    this.#id = id;
-    this.#model = model;
-  }
-
-  get #ending(): Promise<void> | undefined {
-    return this.#disposal ?? (this.#model ? this.#model.#disposal : undefined);
-  }
-
-  call<T>(method: Method, args: unknown[], options?: CallOptions): { id: number; result: Promise<T> } {
-    if (this.#ending) throw new WeftError('disposed', `the ${this.#model ? 'stream' : 'model'} was disposed`);
-    return this.connection.call<T>(method, args, { ...options, target: this.#id });
+    super(connection, id, model ? 'stream' : 'model', model);
+    this.model = model;
   }
 
   async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
@@ -94,7 +58,7 @@ class Remote implements Runnable {
           const stopped = cell && flag && interrupt(cell, flag);
           this.connection.abort(id);
           // A stream's run that ends all the same has changed the state, so its caller must get the results.
-          if (stopped || !this.#model) reject(stop.reason);
+          if (stopped || !this.model) reject(stop.reason);
         });
         result.then(resolve, (error) => reject(stop.aborted ? stop.reason : error));
       });
@@ -104,27 +68,34 @@ class Remote implements Runnable {
   }
 
   #flag(): Promise<Int32Array | undefined> {
-    const owner = this.#model ?? this;
+    const owner = this.model ?? this;
     owner.#abortFlag ??= this.call<Int32Array | undefined>('abortFlag', []).result.catch(() => undefined);
     return owner.#abortFlag;
   }
 
-  dispose(): Promise<void> {
-    this.#disposal = this.#ending ?? this.#free();
-    return this.#disposal;
-  }
-
-  async #free(): Promise<void> {
-    // A worker that died holds nothing.
-    await this.call('dispose', []).result.catch(() => {});
+  override async dispose(): Promise<void> {
+    await super.dispose();
     this.#abortFlag = undefined;
-    if (!this.#model) await this.connection.release();
   }
 }
 
 class RemoteStream extends Remote implements StreamBackend {
   async reset(): Promise<void> {
     await this.call('reset', []).result;
+  }
+
+  async state(): Promise<Results<Value>> {
+    return this.call<Results<Value>>('state', []).result;
+  }
+
+  async truncate(length: number): Promise<void> {
+    await this.call('truncate', [length]).result;
+  }
+
+  async fork(): Promise<StreamBackend> {
+    const { id, result } = this.call('fork', []);
+    await result;
+    return new RemoteStream(this.connection, id, this.model);
   }
 }
 
@@ -195,54 +166,14 @@ export class RemoteModel extends Remote implements ModelBackend {
   }
 }
 
-async function loadRequest(host: Host, source: ModelSource, options: LoadOptions): Promise<LoadRequest> {
-  const { signal: _signal, externalData: _externalData, headers: _headers, ...others } = options;
-  // Only this thread knows where a Response came from.
-  const access = accessOf(host, source, options);
-  const sent = await copySource(host, source, options);
-  const externalData = new Map<string, SentSource>();
-  for (const [location, file] of externalFiles(options))
-    externalData.set(location, await copySource(host, file, options));
-  const wasmUrls = BINARIES.map((binary) => [`${binary}.wasm`, host.resolveUrl(wasmLocation(binary))]);
-  return {
-    source: sent,
-    externalData,
-    options: { ...copyOptions(others), access },
-    wantsProgress: options.onProgress !== undefined,
-    wasmUrls: Object.fromEntries(wasmUrls),
-    workerUrl: configuredWorkerUrl(host),
-  };
-}
-
 /** `connect` gives a connection with a user for the model. */
-export async function loadInWorker(
+export function loadInWorker(
   host: Host,
   connect: () => Connection,
   source: ModelSource | Graph,
   options: LoadOptions,
 ): Promise<RemoteModel> {
-  checkSignal(options.signal);
-  const connection = connect();
-  const { stop, onEvent, unlink } = link(options.signal, options.onProgress);
-  const loading = (async () => {
-    try {
-      const request = await loadRequest(host, source instanceof Graph ? await source.save() : source, options);
-      stop.throwIfAborted();
-      const { id, result } = connection.call<Description>('load', [request], { abortable: true, onEvent });
-      stop.addEventListener('abort', () => connection.abort(id));
-      return new RemoteModel(host, connection, id, await result);
-    } catch (error) {
-      await connection.release();
-      throw error;
-    }
-  })();
-  try {
-    return await abortable(loading, stop);
-  } catch (error) {
-    // The worker may have heard too late.
-    loading.then((model) => model.dispose()).catch(() => {});
-    throw error;
-  } finally {
-    unlink();
-  }
+  const wrap = (connection: Connection, id: number, description: Description): RemoteModel =>
+    new RemoteModel(host, connection, id, description);
+  return loadRemotely(host, { method: 'load', connect, wrap }, source, options);
 }

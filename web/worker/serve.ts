@@ -1,14 +1,14 @@
 // The worker's side: holds models and streams, and answers calls on them.
 
 import { buffersOf } from '../base/feeds.js';
-import type { Feeds, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../base/types.js';
+import type { Feeds, LoadOptions, ModelSource, PlanOptions, SaveOptions, StreamOptions } from '../base/types.js';
 import { memoryHere } from '../engine/engines.js';
 import { configure, type Host } from '../engine/host.js';
 import type { StageRequest } from '../engine/records.js';
 import { fileOfChunks } from '../io/files/file.js';
 import { sourceOfFile } from '../io/files/source.js';
 import { siblingsOf } from '../io/files/urls.js';
-import type { Runnable, StreamBackend } from '../model/backend.js';
+import type { StreamBackend } from '../model/backend.js';
 import { loadHere } from '../model/load.js';
 import type { LocalModel } from '../model/local.js';
 import type { Runner, RunSettings } from '../model/runner.js';
@@ -25,7 +25,7 @@ import {
 } from './protocol.js';
 import { Relay, type Wiring } from './relay.js';
 
-interface Context<Target = LocalModel> {
+export interface Context<Target = LocalModel> {
   host: Host;
   id: number;
   target: Target;
@@ -33,8 +33,12 @@ interface Context<Target = LocalModel> {
   emit(event: unknown): void;
 }
 
-/** Models and streams, by the id of the call that made each. */
-const objects = new Map<number | undefined, { object: Runnable; model?: Runnable }>();
+interface Held {
+  dispose(): Promise<void>;
+}
+
+/** Models, streams and generators, by the id of the call that made each. */
+export const objects = new Map<number | undefined, { object: Held; model?: Held }>();
 
 /** A worker holds at most one stage of a pipeline. */
 let relay: Relay | undefined;
@@ -44,16 +48,23 @@ function received(source: SentSource): ModelSource {
   return sourceOfFile({ ...fileOfChunks(source.chunks), siblings: siblingsOf(source.url ?? '') });
 }
 
+/** Says where the engine's files are, and returns the source and the options to load with. */
+export function receiveLoad({ controller, emit }: Context<unknown>, request: LoadRequest): [ModelSource, LoadOptions] {
+  const { wasmUrls, workerUrl } = request;
+  configure({ wasmUrl: (file) => wasmUrls[file as keyof typeof wasmUrls], workerUrl });
+  const options = {
+    ...request.options,
+    externalData: new Map([...request.externalData].map(([location, source]) => [location, received(source)])),
+    signal: controller?.signal,
+    onProgress: request.wantsProgress ? emit : undefined,
+  };
+  return [received(request.source), options];
+}
+
 const METHODS = {
-  async load({ host, id, controller, emit }: Context, request: LoadRequest) {
-    const { wasmUrls, workerUrl } = request;
-    configure({ wasmUrl: (file) => wasmUrls[file as keyof typeof wasmUrls], workerUrl });
-    const model = await loadHere(host, received(request.source), {
-      ...request.options,
-      externalData: new Map([...request.externalData].map(([location, source]) => [location, received(source)])),
-      signal: controller?.signal,
-      onProgress: request.wantsProgress ? emit : undefined,
-    });
+  async load(context: Context, request: LoadRequest) {
+    const { host, id } = context;
+    const model = await loadHere(host, ...receiveLoad(context, request));
     objects.set(id, { object: model });
     return model.description;
   },
@@ -82,6 +93,15 @@ const METHODS = {
 
   reset: ({ target }: Context<StreamBackend>) => target.reset(),
 
+  state: ({ target }: Context<StreamBackend>) => target.state(),
+
+  truncate: ({ target }: Context<StreamBackend>, length: number) => target.truncate(length),
+
+  async fork({ id, target }: Context<StreamBackend>) {
+    const model = [...objects.values()].find(({ object }) => object === target)?.model;
+    objects.set(id, { object: await target.fork(), model });
+  },
+
   save({ target, emit }: Context, options: SaveOptions, inPieces: boolean) {
     return target.save(inPieces ? { ...options, to: new WritableStream({ write: emit }) } : options);
   },
@@ -104,7 +124,7 @@ const METHODS = {
     return relay?.step(item, feeds, (values) => target.run(values, { threads, signal: controller?.signal }));
   },
 
-  async dispose({ target }: Context<Runnable>) {
+  async dispose({ target }: Context<Held>) {
     await target.dispose();
     for (const [id, { object, model }] of objects) if (object === target || model === target) objects.delete(id);
   },
@@ -112,8 +132,11 @@ const METHODS = {
 
 export type Method = keyof typeof METHODS;
 
-/** Returns the listener for the worker's messages. */
-export function serve(host: Host, post: Post<Reply>): (message: Call | Abort) => Promise<void> {
+export type Handlers = Record<string, (context: never, ...args: never[]) => unknown>;
+
+/** Returns the listener for the worker's messages. `more` has methods beside those for models. */
+export function serve(host: Host, post: Post<Reply>, more: Handlers = {}): (message: Call | Abort) => Promise<void> {
+  const methods: Handlers = { ...METHODS, ...more };
   const controllers = new Map<number, AbortController>();
   const reply = (message: Reply): void => post(message, buffersOf(message));
   return async (message) => {
@@ -124,7 +147,7 @@ export function serve(host: Host, post: Post<Reply>): (message: Call | Abort) =>
     try {
       const emit = (event: unknown): void => reply({ id, event });
       const context = { host, id, target: objects.get(target)?.object, controller, emit };
-      const result = (METHODS[method as Method] as (context: unknown, ...args: unknown[]) => unknown)(context, ...args);
+      const result = methods[method](context as never, ...(args as never[]));
       reply({ id, result: await result });
     } catch (error) {
       reply({ id, failure: failureOf(error) });

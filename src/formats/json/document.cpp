@@ -31,7 +31,8 @@ constexpr struct {
 } kSpecials[] = {{"NaN", std::numeric_limits<double>::quiet_NaN()}, {"Infinity", kInfinity}, {"-Infinity", -kInfinity}};
 
 [[noreturn]] void fail_at(int32_t line, std::string_view problem) {
-  fail(ErrorCode::kInvalidModel, "line {}: {}", line, problem);
+  // The settings of a binary file have no lines.
+  fail(ErrorCode::kInvalidModel, "{}{}", line > 0 ? format("line {}: ", line) : "", problem);
 }
 
 // Reads the text for the parser and notes the line of its last token. The parser has no place for a bare NaN or
@@ -282,13 +283,10 @@ Json parse_json(std::string_view text) {
   return std::move(builder.root);
 }
 
-void append_json_string(std::string& out, std::string_view text) {
-  const size_t start = out.size();
-  bool is_ascii = true;
+void append_json_text(std::string& out, std::string_view text) {
   out += '"';
   for (const char c : text) {
     const auto code = static_cast<unsigned char>(c);
-    is_ascii &= code < 0x80;
     if (c == '"' || c == '\\' || code < ' ') out += '\\';
     if (code >= ' ' || c == '\n') {
       out += c == '\n' ? 'n' : c;
@@ -298,6 +296,12 @@ void append_json_string(std::string& out, std::string_view text) {
     }
   }
   out += '"';
+}
+
+void append_json_string(std::string& out, std::string_view text) {
+  const size_t start = out.size();
+  const bool is_ascii = std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 0x80; });
+  append_json_text(out, text);
   try {
     if (!is_ascii) parse_json(std::string_view(out).substr(start));
   } catch (const Error&) {

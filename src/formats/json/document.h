@@ -56,6 +56,8 @@ Json parse_json(std::string_view text);
 
 // Throws kUnsupported unless `text` is UTF-8.
 void append_json_string(std::string& out, std::string_view text);
+// The same for any bytes, which whoever decodes the text must bear with.
+void append_json_text(std::string& out, std::string_view text);
 // Beyond 2^53, as a string.
 void append_json_int(std::string& out, int64_t value);
 // Few digits that read back as the same number, with a point or an exponent. NaN and infinities are strings.

@@ -91,6 +91,8 @@ class OnnxReader final : public ModelReader {
 
   std::span<const ExternalData> external_data() const override { return tensors_.external_data(); }
 
+  bool is_onnx() const override { return true; }
+
   Model finish() override {
     tensors_.finish();
     return build_model(std::exchange(model_, {}));

@@ -8,6 +8,7 @@
 #include "core/limits.h"
 #include "core/parallel.h"
 #include "kernels/elementwise/activation.h"
+#include "kernels/elementwise/cast.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/matvec.h"
 #include "kernels/reduction/softmax.h"
@@ -25,10 +26,15 @@ constexpr size_t kDirectTile = 32;
 constexpr size_t kMaxBlockRows = 48;
 constexpr size_t kCausalTile = 96;
 
+bool reads_directly(const Attention& p) {
+  const bool is_wanted = p.group * p.queries <= kMaxDirectRows || p.independent_rows || p.kv_type != DType::kFloat32;
+  return is_wanted && p.k.column_stride == 1 && p.v.column_stride == 1;
+}
+
 size_t rows_per_block(const Attention& p, bool direct) {
   const size_t rows = p.group * p.queries;
   // Direct rows share a block, and so their keys, unless that would leave threads idle.
-  if (direct) return p.batch * (p.heads / p.group) >= thread_count() ? rows : 1;
+  if (direct && rows <= kMaxDirectRows) return p.batch * (p.heads / p.group) >= thread_count() ? rows : 1;
   // Small blocks spread better over threads; large ones read less of a head that has outgrown the cache.
   return std::min(rows, p.keys > 512 ? kMaxBlockRows : kMaxBlockRows / 2);
 }
@@ -165,7 +171,8 @@ class Blocks {
   explicit Blocks(const Attention& problem)
       : p_(problem),
         rows_(p_.group * p_.queries),
-        direct_(rows_ <= kMaxDirectRows && p_.k.column_stride == 1 && p_.v.column_stride == 1),
+        direct_(reads_directly(p_)),
+        widen_(find_cast_loop(p_.kv_type, DType::kFloat32)),
         block_rows_(rows_per_block(p_, direct_)),
         blocks_(ceil_div(rows_, block_rows_)),
         tile_(p_.causal ? kCausalTile : std::max<size_t>(p_.keys, 1)),
@@ -173,7 +180,8 @@ class Blocks {
         score_stride_(to_size(round_up<int64_t>(p_.keys, 16) | 16)),
         k_tile_size_(direct_ ? 0 : round_up<size_t>(packed_b_size(p_.head_size, tile_), 16)),
         tile_size_(direct_ ? 0 : k_tile_size_ + round_up<size_t>(packed_b_size(tile_, p_.value_size), 16)),
-        tiles_(Scratch::of<float>(checked_mul(tile_size_, ceil_div(p_.keys, tile_)) + 1)),
+        tiles_(Scratch::of<float>(widen_ != nullptr ? checked_mul(kDirectTile, std::max(p_.head_size, p_.value_size))
+                                                    : checked_mul(tile_size_, ceil_div(p_.keys, tile_)) + 1)),
         work_(Scratch::of<float>(checked_mul(block_rows_, int64_t{1} + score_stride_ + p_.head_size + p_.value_size))) {
   }
 
@@ -195,10 +203,25 @@ class Blocks {
 
   struct Block {
     size_t shared_head, sequence, head, count;  // The head is that of K and V.
-    float *scores, *q, *y;
+    float *scores, *q, *y, *tiles;
     Row rows[kMaxBlockRows];
     float factors[kMaxBlockRows];
   };
+
+  struct FloatRows {
+    const float* data;
+    size_t stride;
+  };
+
+  // Up to kDirectTile rows of K or V, which are valid until the next call.
+  FloatRows floats_of(const Heads& x, const Block& b, size_t key, size_t count, size_t size) const {
+    if (widen_ == nullptr) return {x.row(b.sequence, b.head, key), x.row_stride};
+    const size_t at_once = x.row_stride == size ? count : 1;
+    for (size_t i = 0; i < count; i += at_once) {
+      widen_(x.row<uint16_t>(b.sequence, b.head, key + i), b.tiles + i * size, at_once * size);
+    }
+    return {b.tiles, size};
+  }
 
   KeyRange needed(const Row& row) const {
     return p_.scores != nullptr ? KeyRange{0, p_.keys} : p_.visible(row.sequence, row.query);
@@ -214,6 +237,7 @@ class Blocks {
     b.scores = work_.get<float>(thread);
     b.q = b.scores + block_rows_ * score_stride_;
     b.y = b.q + block_rows_ * p_.head_size;
+    b.tiles = tiles_.get<float>(thread);
     for (size_t i = 0; i < b.count; ++i) {
       const Row row =
           b.rows[i] = {b.sequence, b.head * p_.group + (first_row + i) % p_.group, (first_row + i) / p_.group};
@@ -239,31 +263,26 @@ class Blocks {
     scale_row(weights, 1, std::exchange(b.factors[i], 1), weights, 1, count);
     fill_row(y, p_.value_size, 0);
     for (size_t key = 0; key < count; ++key) {
-      const float* value = p_.v.row(b.sequence, b.head, seen.begin + key);
+      const float* value = floats_of(p_.v, b, seen.begin + key, 1, p_.value_size).data;
       for (size_t j = 0; j < p_.value_size; ++j) y[j] += weights[key] * value[j * p_.v.column_stride];
     }
   }
 
   // The rows take turns on a few keys at a time, so only the first has to fetch them. No row affects another's result.
   [[gnu::noinline]] void multiply_directly(Block& b, KeyRange keys) const {
-    KeyRange own[kMaxDirectRows];
-    for (size_t i = 0; i < b.count; ++i) own[i] = needed(b.rows[i]);
-    const auto for_each_piece = [&](auto body) {
-      for (size_t key = keys.begin; key < keys.end; key += kDirectTile) {
-        for (size_t i = 0; i < b.count; ++i) {
-          const size_t first = std::max(key, own[i].begin), last = std::min(key + kDirectTile, own[i].end);
-          if (first < last) body(i, first, last - first, b.scores + i * score_stride_ + first);
-        }
-      }
-    };
-    for_each_piece([&](size_t i, size_t key, size_t n, float* scores) {
-      dot_rows(p_.k.row(b.sequence, b.head, key), p_.k.row_stride, n, p_.head_size, b.q + i * p_.head_size, scores);
-    });
-    for (size_t i = 0; i < b.count; ++i) b.factors[i] = weigh(p_, b.rows[i], own[i], b.scores + i * score_stride_);
+    for (size_t key = keys.begin; key < keys.end; key += kDirectTile) {
+      const size_t n = std::min(kDirectTile, keys.end - key);
+      const FloatRows k = floats_of(p_.k, b, key, n, p_.head_size);
+      dot_rows_with_each(k.data, k.stride, n, p_.head_size,
+                         {b.count, b.q, p_.head_size, b.scores + key, score_stride_});
+    }
+    for (size_t i = 0; i < b.count; ++i) b.factors[i] = weigh(p_, b.rows[i], keys, b.scores + i * score_stride_);
     fill_row(b.y, b.count * p_.value_size, 0);
-    for_each_piece([&](size_t i, size_t key, size_t n, const float* weights) {
-      add_rows(p_.v.row(b.sequence, b.head, key), p_.v.row_stride, n, p_.value_size, weights, b.y + i * p_.value_size);
-    });
+    for (size_t key = keys.begin; key < keys.end; key += kDirectTile) {
+      const size_t n = std::min(kDirectTile, keys.end - key);
+      const FloatRows v = floats_of(p_.v, b, key, n, p_.value_size);
+      add_rows(v.data, v.stride, n, p_.value_size, {b.count, b.scores + key, score_stride_, b.y, p_.value_size});
+    }
   }
 
   [[gnu::noinline]] void multiply_packed(Block& b, KeyRange keys, size_t thread) {
@@ -271,7 +290,7 @@ class Blocks {
     keys = {keys.begin / tile_ * tile_, std::min(round_up(keys.end, tile_), length)};
     Held& held = held_[thread];
     if (held.head != b.shared_head || keys.begin < held.keys.begin) held = {b.shared_head, {keys.begin, keys.begin}};
-    float* const tiles = tiles_.get<float>(thread);
+    float* const tiles = b.tiles;
     for (size_t key = keys.begin; key < keys.end; key += tile_) {
       const size_t n = std::min(tile_, length - key);
       float* const tile = tiles + key / tile_ * tile_size_;
@@ -295,6 +314,7 @@ class Blocks {
   const Attention& p_;
   const size_t rows_;
   const bool direct_;
+  CastLoop* const widen_;  // Null for float32.
   const size_t block_rows_, blocks_, tile_, score_stride_, k_tile_size_, tile_size_;
   const Scratch tiles_, work_;
   Held held_[kMaxThreads];

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/dtype.h"
 #include "kernels/attention/heads.h"
 
 // Y = softmax(scale * Q K^T, capped and masked) V in float32, a few rows of scores at a time.
@@ -47,6 +48,10 @@ struct Attention {
   size_t batch = 0, heads = 0, queries = 0, keys = 0, head_size = 0, value_size = 0;
   size_t group = 1;  // Consecutive query heads that share one head of K and V.
   Heads q, k, v, y;
+  DType kv_type = DType::kFloat32;  // K and V may be 16-bit floats, if their column strides are one.
+  // Each query gets the same bits however many others there are, so that it makes no difference how a text was cut into
+  // runs. It needs those strides too, and is slower for many queries.
+  bool independent_rows = false;
   float scale = 1;
   float softcap = 0;  // If positive, a score s becomes softcap * tanh(s / softcap) before the steps.
   std::span<const ScoreStep> steps;

@@ -39,7 +39,7 @@ using namespace simd;
   if (p.beta.data != nullptr) {
     const float beta = *p.beta.row(sequence, head, token);
     std::memset(correction, 0, columns * sizeof(float));
-    add_rows(state, columns, rows, columns, weights, correction);
+    add_rows(state, columns, rows, columns, {.count = 1, .x = weights, .y = correction});
     blend(-beta, correction, beta, v, columns);
     v = correction;
   }
@@ -50,7 +50,7 @@ using namespace simd;
     for (size_t i = 0; i < rows; ++i) weights[i] = p.scale * q[i];
     float* y = p.y.row(sequence, member, token);
     std::memset(y, 0, columns * sizeof(float));
-    add_rows(state, columns, rows, columns, weights, y);
+    add_rows(state, columns, rows, columns, {.count = 1, .x = weights, .y = y});
   }
 }
 

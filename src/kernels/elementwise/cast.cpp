@@ -1,6 +1,6 @@
 #include "kernels/elementwise/cast.h"
 
-#include "kernels/simd/math.h"
+#include "kernels/simd/half.h"
 
 namespace weft::kernels {
 namespace {
@@ -37,21 +37,18 @@ void plain_loop(const void* source, void* target, size_t count) {
   for (size_t i = 0; i < count; ++i) y[i] = static_cast<To>(x[i]);  // NOLINT(bugprone-signed-char-misuse)
 }
 
-template <uint32_t Bits>
-WEFT_INLINE i32x4 bits() {
-  static constexpr uint32_t kBits = Bits;
-  return as<i32x4>(splat<uint32_t>(*static_cast<const volatile uint32_t*>(&kBits)));
-}
-
-WEFT_INLINE void widen_half(const Four<uint16_t>& half, f32x4& out) {
-  const u32x4 word = __builtin_convertvector(half, u32x4);
-  const i32x4 magnitude = as<i32x4>(word) & bits<0x7fff>();
-  // Infinity and NaN need the exponent's bias added twice, to fill its field.
-  const i32x4 bias = bits<112 << 23>();
-  const i32x4 normal = (magnitude << 13) + bias + (bias & (magnitude > bits<0x7bff>()));
-  const f32x4 subnormal = to_float(magnitude) * constant<0x1p-24f>();
-  const f32x4 value = select(magnitude > bits<0x3ff>(), as<f32x4>(normal), subnormal);
-  out = as<f32x4>(as<u32x4>(value) | (word ^ as<u32x4>(magnitude)) << 16);
+template <class Widener>
+void widen_loop(const void* source, void* target, size_t count) {
+  const auto* x = static_cast<const uint16_t*>(source);
+  auto* y = static_cast<float*>(target);
+  const Widener widen;
+  for (; count >= 8; count -= 8, x += 8, y += 8) {
+    f32x4 floats[2];
+    load_eight(x, widen, floats);
+    store(y, floats[0]);
+    store(y + 4, floats[1]);
+  }
+  for (size_t i = 0; i < count; ++i) y[i] = widen_one(x[i], widen);
 }
 
 WEFT_INLINE void narrow_to_half(const f32x4& x, Four<uint16_t>& out) {
@@ -65,10 +62,6 @@ WEFT_INLINE void narrow_to_half(const f32x4& x, Four<uint16_t>& out) {
   const u32x4 half = ((exponent - as<u32x4>(constant<0x1p-14f>())) >> 13) + mantissa;
   const u32x4 sign = (as<u32x4>(x) ^ as<u32x4>(unsigned_x)) >> 16;
   out = __builtin_convertvector(select(x == x, half, as<u32x4>(bits<0x7e00>())) | sign, Four<uint16_t>);
-}
-
-WEFT_INLINE void widen_bfloat(const Four<uint16_t>& x, f32x4& out) {
-  out = as<f32x4>(__builtin_convertvector(x, u32x4) << 16);
 }
 
 WEFT_INLINE void narrow_to_bfloat(const f32x4& x, Four<uint16_t>& out) {
@@ -96,9 +89,9 @@ struct Row {
 };
 
 constexpr Row kRows[] = {
-    {DType::kFloat16, DType::kFloat32, cast_loop<uint16_t, float, widen_half>},
+    {DType::kFloat16, DType::kFloat32, widen_loop<HalfWidener>},
     {DType::kFloat32, DType::kFloat16, cast_loop<float, uint16_t, narrow_to_half>},
-    {DType::kBfloat16, DType::kFloat32, cast_loop<uint16_t, float, widen_bfloat>},
+    {DType::kBfloat16, DType::kFloat32, widen_loop<BfloatWidener>},
     {DType::kFloat32, DType::kBfloat16, cast_loop<float, uint16_t, narrow_to_bfloat>},
     {DType::kUint8, DType::kFloat32, cast_loop<uint8_t, float, widen_integer<uint8_t>>},
     {DType::kInt8, DType::kFloat32, cast_loop<int8_t, float, widen_integer<int8_t>>},

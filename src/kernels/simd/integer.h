@@ -76,6 +76,19 @@ WEFT_INLINE u32x4 add_byte_quads(u32x4 a, u32x4 b, u32x4 sums) {
 #endif
 }
 
+// The byte of `table` that each byte of `indices` names. Each must be below 16.
+WEFT_INLINE u32x4 look_up_bytes(u32x4 table, u32x4 indices) {
+#ifdef __wasm_relaxed_simd__
+  return as<u32x4>(wasm_i8x16_relaxed_swizzle(as<v128_t>(table), as<v128_t>(indices)));
+#elif defined(__wasm_simd128__)
+  return as<u32x4>(wasm_i8x16_swizzle(as<v128_t>(table), as<v128_t>(indices)));
+#else
+  u8x16 found = {};
+  for (size_t i = 0; i < sizeof found; ++i) found[i] = as<u8x16>(table)[as<u8x16>(indices)[i]];
+  return as<u32x4>(found);
+#endif
+}
+
 // Half of each magnitude, rounded up.
 WEFT_INLINE u8x16 half_magnitudes(i8x16 v) {
 #ifdef __wasm_simd128__

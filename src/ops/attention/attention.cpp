@@ -106,17 +106,21 @@ void run_attention(RunContext& ctx) {
   const bool wide = dtype == DType::kFloat64 || ctx.input(kValue).dtype() == DType::kFloat64 ||
                     attributes.get_int("softmax_precision", 0) == static_cast<int64_t>(DType::kFloat64);
   const DType working = wide ? DType::kFloat64 : DType::kFloat32;
+  const DType kv_type = settle_past(ctx, kPastKey, !wide);
 
   Tensor operands[3] = {ctx.input(kQuery), ctx.input(kKey), ctx.input(kValue)};
   const size_t past = past_length(ctx, kPastKey);
   const size_t keys =
       append_to_past(ctx, kPastKey, past, view_heads(ctx.input(kKey), kv_heads), kPresentKey, operands[kKey]).length;
   append_to_past(ctx, kPastValue, past, view_heads(ctx.input(kValue), kv_heads), kPresentValue, operands[kValue]);
-  for (Tensor& operand : operands) operand = convert_fast(operand, working);
+  if (wide) {
+    for (Tensor& operand : operands) operand = convert_fast(operand, working);
+  }
   Tensor y(working, ctx.output_type(kResult).shape);
   kernels::Attention problem = attention_problem(ctx, view_heads(operands[kQuery], q_heads),
                                                  view_heads(operands[kKey], kv_heads).slice_rows(0, keys),
                                                  view_heads(operands[kValue], kv_heads), view_heads(y, q_heads));
+  problem.kv_type = kv_type;
   // Here a scale of zero means just that.
   problem.scale = attributes.get_float("scale", problem.scale);
   problem.causal = ctx.attr_flag("is_causal");
@@ -167,7 +171,7 @@ constexpr OpDef kOps[] = {
      .inputs = {3, 7},
      .outputs = {1, 4},
      .attributes = "is_causal=0 kv_num_heads q_num_heads qk_matmul_output_mode=0 scale softcap=0.0 softmax_precision",
-     .widen = kWidenHalves,
+     .widen = kWidenHalves | kExceptCaches,
      .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
      .input_types = {.int64 = {kKeyLengths}},
      .work = Work::kDense,

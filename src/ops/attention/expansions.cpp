@@ -200,6 +200,7 @@ void expand_rotary(Expansion& e) {
 void expand_group_query(Expansion& e) {
   using namespace group_query_inputs;
   if (e.wants(3)) e.refuse("output_qk");
+  if (flag(e, "sliding_window_cache")) e.refuse("sliding_window_cache");
   const int64_t heads = e.int_attr("num_heads"), kv_heads = e.int_attr("kv_num_heads");
   Vars parts;
   if (e.input(kKey)) {

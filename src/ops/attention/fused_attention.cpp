@@ -7,6 +7,7 @@
 
 #include "kernels/attention/attention.h"
 #include "ops/context.h"
+#include "ops/invoke.h"
 
 namespace weft {
 namespace {
@@ -41,7 +42,8 @@ Shape product_shape(const Shape& a, const Shape& b) {
 }
 
 void infer_fused(InferContext& ctx) {
-  const DType dtype = ctx.require_same_type(0, kFirstStep, kHalfTypes | types(DType::kFloat32));
+  for (size_t i = 0; i < kFirstStep; ++i) ctx.require_type(i, kHalfTypes | types(DType::kFloat32));
+  const DType dtype = ctx.dtype(0);
   const auto steps = ctx.attr_ints("steps");
   const int64_t group = ctx.attr_int("group");
   if (steps.size() != ctx.input_count() - kFirstStep || ctx.attr_floats("fills").size() != steps.size() || group < 1) {
@@ -94,7 +96,26 @@ struct Layout {
   }
 };
 
+// The kernel reads 16-bit KV caches in place, if their rows are the keys. Any other K or V becomes float32.
+DType settle_kv_type(RunContext& ctx) {
+  Value& k = ctx.input_value(1);
+  Value& v = ctx.input_value(2);
+  const auto ends_with = [&](const char* permutation, int64_t from_end) {
+    const std::span<const int64_t> axes = ctx.attr_ints(permutation);
+    return !axes.empty() && axes[axes.size() - from_end] + 1 == std::ssize(axes);
+  };
+  if (k.is_kv_cache() && v.is_kv_cache() && k.storage().dtype() == v.storage().dtype() && ends_with("perm_k", 2) &&
+      ends_with("perm_v", 1) && k.shape().dim(-1) > 1 && v.shape().dim(-1) > 1) {
+    return k.storage().dtype();
+  }
+  for (Value* value : {&k, &v}) {
+    if (value->storage().dtype() != DType::kFloat32) *value = convert_fast(value->tensor(), DType::kFloat32);
+  }
+  return DType::kFloat32;
+}
+
 void run_fused(RunContext& ctx) {
+  const DType kv_type = settle_kv_type(ctx);
   const Tensor& result = ctx.output(0);
   Shape unpermute(ctx.attr_ints("perm_y"));
   for (size_t i = 0; i < unpermute.rank(); ++i) {
@@ -120,6 +141,7 @@ void run_fused(RunContext& ctx) {
   const bool has_one_head = inputs[1].strides.dim(-3) == 0 && inputs[2].strides.dim(-3) == 0;
   problem.group = has_one_head ? problem.heads : static_cast<size_t>(ctx.attr_int("group"));
   problem.scale = ctx.attr_float("scale");
+  problem.kv_type = kv_type;
   problem.steps = steps;
   problem.undefined_row = ctx.attr_flag("zero_nan") ? kernels::UndefinedRow::kZeroWeights : kernels::UndefinedRow::kNaN;
 
@@ -145,7 +167,7 @@ constexpr OpDef kOps[] = {
      .run = run_fused,
      .inputs = {3, kVariadic},
      .attributes = "fills group=1 perm_k perm_q perm_v perm_y scale=1.0 steps zero_nan=0",
-     .widen = kWidenHalves,
+     .widen = kWidenHalves | kExceptCaches,
      .kv_cache_inputs = 0b110,
      .work = Work::kDense},
 };

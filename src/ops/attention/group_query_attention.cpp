@@ -1,11 +1,13 @@
 // onnxruntime's GroupQueryAttention: attention for decoders, with rotary embedding and a cache of ragged sequences.
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "ops/attention/expansions.h"
 #include "ops/attention/head_view.h"
 #include "ops/attention/inputs.h"
 #include "ops/attention/rotary.h"
+#include "ops/attention/windowed_cache.h"
 
 namespace weft {
 namespace {
@@ -18,7 +20,6 @@ void check_features(const InferContext& ctx) {
       ctx.attr_flag("kv_cache_bit_width") || ctx.has_input(kKeyScale) || ctx.has_input(kValueScale)) {
     fail(ErrorCode::kUnsupported, "a quantised key-value cache is not supported");
   }
-  if (ctx.attr_flag("sliding_window_cache")) fail(ErrorCode::kUnsupported, "sliding_window_cache is not supported");
   const int64_t window = ctx.attr_int("local_window_size");
   if (window != -1 && (window <= 0 || !ctx.attr_flag("causal"))) {
     reject("local_window_size is {}: expected -1, or a positive size for causal attention", window);
@@ -33,9 +34,20 @@ void check_features(const InferContext& ctx) {
   }
 }
 
+void check_windowed_cache(const InferContext& ctx, Dim capacity, Dim new_keys) {
+  const int64_t window = ctx.attr_int("local_window_size");
+  if (window <= 0 || !ctx.has_input(kPastKey) || new_keys == 0 || ctx.output_count() > kScores) {
+    reject("sliding_window_cache needs a local_window_size, a past and new keys, and gives no output_qk");
+  }
+  if (is_known(capacity) && capacity < window)
+    reject("the cache has {} rows: expected a window of {}", capacity, window);
+}
+
 void infer_group_query(InferContext& ctx) {
   check_features(ctx);
-  const DType dtype = ctx.require_same_type(kQuery, kLastKeys, kAttentionTypes);
+  const DType dtype = ctx.require_same_type(kQuery, kPastKey, kAttentionTypes);
+  const DType cache_type =
+      ctx.has_input(kPastKey) ? ctx.require_same_type(kPastKey, kLastKeys, kAttentionTypes) : dtype;
   for (const Input input : {kCos, kSin, kBias, kSinks, kQueryNorm, kKeyNorm}) ctx.require_type(input, kAttentionTypes);
   for (const Input input : {kLastKeys, kTotalLength, kPositions}) ctx.require_type(input, kIndexTypes);
   for (const Input input : {kQuery, kKey, kValue}) ctx.require_rank(input, 3);
@@ -63,15 +75,16 @@ void infer_group_query(InferContext& ctx) {
   ctx.require_shape(kQueryNorm, {q[3]});
   ctx.require_shape(kKeyNorm, {q[3]});
 
-  const Dim capacity = is_known(past) && is_known(total) ? std::max(past, total) : kUnknownDim;
+  Dim capacity = is_known(past) && is_known(total) ? std::max(past, total) : kUnknownDim;
+  if (ctx.attr_flag("sliding_window_cache")) check_windowed_cache(ctx, capacity = past, k[2]);
   ctx.set_output(kResult, dtype, {q[0], q[2], mul_dims(heads, q[3])});
-  ctx.set_output(kPresentKey, dtype, {q[0], kv_heads, capacity, q[3]});
-  ctx.set_output(kPresentValue, dtype, {q[0], kv_heads, capacity, q[3]});
+  ctx.set_output(kPresentKey, cache_type, {q[0], kv_heads, capacity, q[3]});
+  ctx.set_output(kPresentValue, cache_type, {q[0], kv_heads, capacity, q[3]});
   ctx.set_output(kScores, dtype, {q[0], heads, q[2], total});
 }
 
-Tensor tensor_for(const HeadView& x, size_t length) {
-  return {DType::kFloat32,
+Tensor tensor_for(const HeadView& x, size_t length, DType dtype = DType::kFloat32) {
+  return {dtype,
           {static_cast<Dim>(x.batch), static_cast<Dim>(x.heads), static_cast<Dim>(length), static_cast<Dim>(x.size)}};
 }
 
@@ -91,6 +104,10 @@ HeadView embed(RunContext& ctx, HeadView x, Input norm, const std::vector<int64_
   return view_heads(storage);
 }
 
+DType cache_type(RunContext& ctx) {
+  return ctx.has_input(kPastKey) ? ctx.input_value(kPastKey).storage().dtype() : DType::kFloat32;
+}
+
 // Adds the new rows to each sequence's cache. One that is long enough already is updated in place if nothing else holds
 // it.
 HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::span<const kernels::KeySpan> spans,
@@ -104,7 +121,7 @@ HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::
   }
   const HeadView past = ctx.has_input(input) ? view_heads(ctx.input(input)) : HeadView{};
   const bool in_place = ctx.has_input(input) && past.length >= total && ctx.input(input).buffer().unique();
-  storage = in_place ? ctx.input(input) : tensor_for(fresh, std::max(past.length, total));
+  storage = in_place ? ctx.input(input) : tensor_for(fresh, std::max(past.length, total), cache_type(ctx));
   const HeadView present = view_heads(storage);
   for (size_t i = 0; i < spans.size(); ++i) {
     const size_t kept = fresh.length == 0 ? spans[i].length : static_cast<size_t>(spans[i].first_query);
@@ -113,6 +130,15 @@ HeadView update_cache(RunContext& ctx, Input input, const HeadView& fresh, std::
   }
   ctx.set_output(output, storage);
   return present.slice_rows(0, total);
+}
+
+// The columns of a bias count from the start of the sequence.
+void skip_dropped_keys(const WindowedCache& cache, size_t batch, kernels::Heads& bias) {
+  for (size_t i = 1; i < batch; ++i) {
+    if (cache.dropped_before(i) == cache.dropped_before(0)) continue;
+    fail(ErrorCode::kUnsupported, "attention_bias with sliding_window_cache needs sequences of one length");
+  }
+  bias.data = static_cast<float*>(bias.data) + cache.dropped_before(0) * bias.column_stride;
 }
 
 void run_group_query(RunContext& ctx) {
@@ -146,20 +172,34 @@ void run_group_query(RunContext& ctx) {
     positions = token_positions(is_prompt ? ids.view({}) : ids, q);
   }
 
-  Tensor q_storage, k_storage, present_key, present_value;
+  const bool is_carried = ctx.has_input(kPastKey) && ctx.input_value(kPastKey).is_kv_cache();
+  const auto window = static_cast<size_t>(std::clamp<int64_t>(ctx.attr_int("local_window_size"), 0, INT32_MAX));
+  Tensor q_storage, k_storage, v_storage, present_key, present_value;
   q = embed(ctx, q, kQueryNorm, positions, q_storage);
-  k = update_cache(ctx, kPastKey, embed(ctx, k, kKeyNorm, positions, k_storage), spans, total, present_key);
-  v = update_cache(ctx, kPastValue, v, spans, total, present_value);
+  k = as_cached(embed(ctx, k, kKeyNorm, positions, k_storage), cache_type(ctx), k_storage);
+  v = as_cached(v, cache_type(ctx), v_storage);
+  std::optional<WindowedCache> windowed;
+  if (ctx.attr_flag("sliding_window_cache")) {
+    windowed.emplace(past_length(ctx, kPastKey), window, spans);
+    k = windowed->append(ctx, kPastKey, k, kPresentKey, present_key);
+    v = windowed->append(ctx, kPastValue, v, kPresentValue, present_value);
+  } else {
+    k = update_cache(ctx, kPastKey, k, spans, total, present_key);
+    v = update_cache(ctx, kPastValue, v, spans, total, present_value);
+  }
 
   kernels::Attention problem = attention_problem(ctx, q, k, v, view_heads(ctx.output(kResult), heads));
-  problem.spans = spans.data();
+  problem.kv_type = cache_type(ctx);
+  problem.independent_rows = is_carried;
+  problem.spans = windowed ? windowed->held_spans().data() : spans.data();
   problem.causal = ctx.attr_flag("causal");
-  problem.window = static_cast<size_t>(std::clamp<int64_t>(ctx.attr_int("local_window_size"), 0, INT32_MAX));
+  problem.window = window;
   kernels::ScoreStep bias;
   if (ctx.has_input(kBias)) {
     const Dim columns = ctx.input(kBias).shape().dim(-1);
     if (columns < static_cast<Dim>(longest)) reject("expected attention_bias to cover {} keys", longest);
     bias.operand = broadcast_heads(ctx.input(kBias));
+    if (windowed) skip_dropped_keys(*windowed, q.batch, bias.operand);
     problem.steps = {&bias, 1};
   }
   Tensor sinks = ctx.has_input(kSinks) ? ctx.input(kSinks) : Tensor();
@@ -182,7 +222,7 @@ constexpr OpDef kOps[] = {
      .attributes = "causal=1 do_rotary=0 k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads local_window_size=-1 "
                    "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
-     .widen = kWidenHalves,
+     .widen = kWidenHalves | kExceptCaches,
      .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,
      .infer_reads = {kTotalLength},
      .setting_inputs = {kCos, kSin, kBias},

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/movement/copy.h"
+#include "ops/invoke.h"
 
 namespace weft {
 namespace {
@@ -123,6 +124,26 @@ void extend_cache(const HeadView& past, size_t kept, const HeadView& fresh, cons
   }
 }
 
+HeadView as_cached(const HeadView& x, DType cache_type, Tensor& storage) {
+  if (!is_in(cache_type, kHalfTypes)) return x;
+  const Tensor dense(DType::kFloat32, shape_of(x.batch, x.heads, x.length, x.size));
+  copy_heads(x, view_heads(dense));
+  storage = convert_fast(dense, cache_type);
+  return view_heads(storage);
+}
+
+DType settle_past(RunContext& ctx, size_t input, bool may_append) {
+  if (!ctx.has_input(input)) return DType::kFloat32;
+  Value& k = ctx.input_value(input);
+  Value& v = ctx.input_value(input + 1);
+  const DType dtype = k.storage().dtype();
+  if (may_append && k.is_kv_cache() && v.is_kv_cache() && v.storage().dtype() == dtype) return dtype;
+  for (Value* past : {&k, &v}) {
+    if (is_in(past->storage().dtype(), kHalfTypes)) *past = convert_fast(past->tensor(), DType::kFloat32);
+  }
+  return DType::kFloat32;
+}
+
 size_t past_length(RunContext& ctx, size_t input) {
   return ctx.has_input(input) ? ctx.input_value(input).shape().size(2) : 0;
 }
@@ -131,8 +152,11 @@ HeadView append_to_past(RunContext& ctx, size_t input, size_t kept, const HeadVi
                         Tensor& storage) {
   if (ctx.has_input(input) && ctx.input_value(input).is_kv_cache() && kept == past_length(ctx, input)) {
     Value present = ctx.input_value(input).extended(kept + fresh.length);
+    Tensor narrowed;
+    const bool is_narrower = width_of(present.storage().dtype()) < fresh.width;
+    const HeadView rows = is_narrower ? as_cached(fresh, present.storage().dtype(), narrowed) : fresh;
     storage = present.storage();
-    copy_heads(fresh, view_heads(storage).slice_rows(kept, fresh.length));
+    copy_heads(rows, view_heads(storage).slice_rows(kept, fresh.length));
     ctx.set_output(output, std::move(present));
     return view_heads(storage).slice_rows(0, kept + fresh.length);
   }

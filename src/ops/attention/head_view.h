@@ -43,6 +43,11 @@ size_t length_at(const Tensor& lengths, size_t index, int64_t min, int64_t max, 
 void copy_heads(const HeadView& from, const HeadView& to);
 // Writes `kept` rows of `past` and then all of `fresh` to `present`, which may be `past` itself, and clears the rest.
 void extend_cache(const HeadView& past, size_t kept, const HeadView& fresh, const HeadView& present);
+// Keys or values of float32 in the type of a cache. `storage` may hold `x`, and keeps the result alive.
+HeadView as_cached(const HeadView& x, DType cache_type, Tensor& storage);
+// Returns the type in which the kernel will read the past keys at `input` and the past values after them, which are
+// optional. 16-bit floats become float32, unless both are KV caches of one type and `may_append` is set.
+DType settle_past(RunContext& ctx, size_t input, bool may_append);
 // The rows of the past at `input`, which is optional.
 size_t past_length(RunContext& ctx, size_t input);
 // Returns `fresh` after `kept` rows of the past at `input`, which is optional, and gives the same to `output` if there

@@ -63,9 +63,11 @@ size_t past_rows(const RunContext& ctx, Slots slots, size_t length, size_t added
   return length_at(ctx.input(slots.past_length), 0, 0, most_past, "past_sequence_length");
 }
 
-void attend_masked(RunContext& ctx, Slots slots, const HeadView& q, const HeadView& k, const HeadView& v, size_t past) {
+void attend_masked(RunContext& ctx, Slots slots, const HeadView& q, const HeadView& k, const HeadView& v, size_t past,
+                   DType kv_type = DType::kFloat32) {
   kernels::Attention problem = attention_problem(ctx, q, k, v, view_heads(ctx.output(0), q.heads));
   const std::vector<kernels::KeySpan> spans(q.batch, {k.length, static_cast<int64_t>(past)});
+  problem.kv_type = kv_type;
   problem.spans = spans.data();
   problem.causal = ctx.attr_flag("unidirectional") && q.length > 1;
 
@@ -111,7 +113,8 @@ void infer_multi_head(InferContext& ctx) {
   using namespace multi_head_inputs;
   if (ctx.has_input(kCacheIndirection)) fail(ErrorCode::kUnsupported, "cache_indirection is not supported");
   const DType dtype = ctx.require_same_type(kQuery, kBias + 1, kAttentionTypes);
-  ctx.require_same_type(kPastKey, kPastLength, kAttentionTypes);
+  const DType past_type = ctx.require_same_type(kPastKey, kPastLength, kAttentionTypes);
+  const DType cache_type = ctx.has_input(kPastKey) ? past_type : dtype;
   const int64_t heads = head_count(ctx, "num_heads");
   Shape q, k, v;
   if (!ctx.has_input(kKey)) {
@@ -131,8 +134,8 @@ void infer_multi_head(InferContext& ctx) {
   check_masks(ctx, kSlotsOf<Input>, q, capacity);
 
   ctx.set_output(0, dtype, {q[0], q[2], mul_dims(heads, v[3])});
-  ctx.set_output(1, dtype, {q[0], heads, capacity, k[3]});
-  ctx.set_output(2, dtype, {q[0], heads, capacity, v[3]});
+  ctx.set_output(1, cache_type, {q[0], heads, capacity, k[3]});
+  ctx.set_output(2, cache_type, {q[0], heads, capacity, v[3]});
   const Dim keys = shares_buffer ? add_dims(ctx.constant_int(kPastLength).value_or(kUnknownDim), k[2]) : capacity;
   if (is_known(keys) && keys < 0) reject("past_sequence_length is negative");
   ctx.set_output(3, dtype, {q[0], heads, q[2], keys});
@@ -141,6 +144,7 @@ void infer_multi_head(InferContext& ctx) {
 void run_multi_head(RunContext& ctx) {
   using namespace multi_head_inputs;
   const auto heads = static_cast<size_t>(ctx.attr_int("num_heads"));
+  const DType kv_type = settle_past(ctx, kPastKey, !ctx.has_input(kPastLength));
   HeadView views[3];
   Tensor biased[3], caches[3];
   size_t past = 0;
@@ -164,7 +168,7 @@ void run_multi_head(RunContext& ctx) {
     past = past_rows(ctx, kSlotsOf<Input>, past_length(ctx, cache), view.length);
     view = append_to_past(ctx, cache, past, view, i, caches[i]);
   }
-  attend_masked(ctx, kSlotsOf<Input>, views[kQuery], views[kKey], views[kValue], past);
+  attend_masked(ctx, kSlotsOf<Input>, views[kQuery], views[kKey], views[kValue], past, kv_type);
 }
 
 // Attention.
@@ -268,7 +272,7 @@ constexpr OpDef kOps[] = {
      .inputs = {1, 10},
      .outputs = {1, 4},
      .attributes = "mask_filter_value=-10000.0 num_heads scale unidirectional=0",
-     .widen = kWidenHalves,
+     .widen = kWidenHalves | kExceptCaches,
      .kv_cache_inputs = 1 << multi_head_inputs::kPastKey | 1 << multi_head_inputs::kPastValue,
      .infer_reads = {multi_head_inputs::kPastLength},
      .work = Work::kDense,

@@ -27,7 +27,7 @@ void append_to_cache(RunContext& ctx, const Shape& shape) {
   size_t row = ctx.input_value(0).shape().size(-2);
   Value result = ctx.input_value(0).extended(shape.size(-2));
   Tensor storage = result.storage();
-  const size_t row_bytes = shape.size(-1) * sizeof(float);
+  const size_t row_bytes = shape.size(-1) * width_of(storage.dtype());
   const size_t matrices = to_size(shape.slice(0, shape.rank() - 2).product());
   for (size_t i = 1; i < ctx.input_count(); ++i) {
     const size_t bytes = ctx.input(i).size(-2) * row_bytes;

@@ -95,7 +95,7 @@ class Widener {
     for (size_t i = 0; i < inputs.size(); ++i) {
       Operand& input = inputs[i];
       if (input.present && input.type.dtype == DType::kUnknown) return false;
-      if (!is_half(node.inputs[i])) continue;
+      if (!is_half(node.inputs[i]) || keeps_cache(node, i)) continue;
       input.type.dtype = kWide;
       input.tensor = nullptr;
     }
@@ -128,10 +128,31 @@ class Widener {
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
-      if (output != kNoId && outputs[i].dtype != (is_half(output) ? kWide : type_of(graph_, output).dtype))
-        return false;
+      if (output == kNoId || (outputs[i].dtype == kHalf && keeps_caches(node))) continue;
+      if (outputs[i].dtype != (is_half(output) ? kWide : type_of(graph_, output).dtype)) return false;
     }
     return true;
+  }
+
+  // A KV cache that comes in as float16 stays so, if the operator can read that, and so does the longer one that it
+  // gives.
+  bool keeps_caches(const Node& node) const {
+    bool has_any = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNoId || !keeps_type(require_op(node.op), i)) continue;
+      if (!is_half(node.inputs[i]) || is_unrounded(node.inputs[i])) return false;
+      has_any = true;
+    }
+    return has_any;
+  }
+  bool keeps_cache(const Node& node, size_t input) const {
+    return keeps_type(require_op(node.op), input) && keeps_caches(node);
+  }
+
+  std::vector<ValueType> output_types(const Node& node) const {
+    std::vector<ValueType> types(node.outputs.size());
+    infer_op(require_op(node.op), node.attributes, operands_of(graph_, node), types);
+    return types;
   }
 
   ValueId add_wide_value(ValueId half) {
@@ -187,16 +208,19 @@ class Widener {
     // A step function gets the precision that the model specifies, and so does an operator whose result is not
     // float16, such as a comparison.
     const bool steps = is_half(node.output()) ? has_trait(node, kStepwise) : !has_trait(node, kReadsOnlyShape);
-    for (ValueId& input : node.inputs) {
-      if (is_half(input)) input = steps ? rounded_input(input) : wide_input(input);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      ValueId& input = node.inputs[i];
+      if (is_half(input) && !keeps_cache(graph_.node(id), i)) input = steps ? rounded_input(input) : wide_input(input);
     }
-    for (ValueId& output : node.outputs) {
-      if (is_half(output)) output = add_wide_value(output);
+    const std::vector<ValueType> types = keeps_caches(graph_.node(id)) ? output_types(node) : std::vector<ValueType>();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (is_half(outputs[i]) && (types.empty() || types[i].dtype != kHalf))
+        node.outputs[i] = add_wide_value(outputs[i]);
     }
     graph_.replace_node(id, std::move(node));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!is_half(outputs[i])) continue;
       const ValueId wide = graph_.node(id).outputs[i];
+      if (wide == outputs[i]) continue;
       add_cast(wide, outputs[i]);
       if (graph_.value(outputs[i]).kept) continue;
       graph_.set_unfeedable(outputs[i]);

@@ -25,6 +25,7 @@ struct Step {
 struct Source {
   ValueId value;
   Shape permutation;
+  bool may_be_half = false;  // K and V may, whatever type the products have.
 };
 
 // Gathers the parts of one attention, and changes nothing until it has them all.
@@ -74,6 +75,11 @@ class Gatherer {
       } else if (node->op == "Reshape") {
         inner = matrices_transposed_by(*node);
         std::swap(permutation[rank - 2], permutation[rank - 1]);
+      } else if (node->op == "Cast") {
+        if (!source.may_be_half || !is_in(type_of(graph_, inner).dtype, kHalfTypes) ||
+            type_of(graph_, source.value).dtype != DType::kFloat32) {
+          return;
+        }
       } else if (is_factor && (node->op == "Mul" || node->op == "Div")) {
         Step step{node->op == "Mul" ? Kind::kMultiply : Kind::kDivide, node->input(1)};
         if (step.kind == Kind::kMultiply && !is_scalar_for(step.operand, inner)) std::swap(step.operand, inner);
@@ -202,7 +208,7 @@ bool fuse_products(Match& m) {
   const Node* product = gatherer.find_product(m["s"]);
   if (product == nullptr) return false;
 
-  Source sources[] = {{product->input(0), {}}, {product->input(1), {}}, {m["v"], {}}};
+  Source sources[] = {{product->input(0), {}}, {product->input(1), {}, true}, {m["v"], {}, true}};
   for (size_t i = 0; i < 3; ++i) {
     const ValueType& type = type_of(m.graph, sources[i].value);
     // MatMul packs a constant once, where attention would pack it on every run.

@@ -30,7 +30,8 @@ void move_waiters(Graph& graph, ValueId from, ValueId to) {
 
 bool has_own_calls(const Graph& graph) {
   const std::vector<NodeId> nodes = graph.node_ids();
-  return std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return graph.node(id).op.starts_with("weftnn."); });
+  return std::any_of(nodes.begin(), nodes.end(),
+                     [&](NodeId id) { return is_one_of(graph.node(id).op, {kCallOp, kStopGradientOp}); });
 }
 
 }  // namespace

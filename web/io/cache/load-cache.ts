@@ -4,7 +4,7 @@ import type { LoadOptions } from '../../base/types.js';
 import { type Download, download } from '../files/download.js';
 import { fileOfChunks, type ModelFile } from '../files/file.js';
 import { checkHash, trustedHashes } from '../files/hash.js';
-import { shownUrl, siblingsOf } from '../files/urls.js';
+import { isHttp, shownUrl, siblingsOf } from '../files/urls.js';
 import { haveSameMarks } from '../files/version.js';
 import type { FileHost } from '../hosts/file-host.js';
 import { commit, type Used } from './commit.js';
@@ -45,6 +45,7 @@ async function openDownload(
 
 /** The cache, as one load uses it: files come from it at once, but go into it only when the model has loaded. */
 export class LoadCache {
+  readonly #host: FileHost;
   readonly #store: Store;
   readonly #files: ModelFile[] = [];
   #labels: Promise<Label[]> | undefined;
@@ -52,7 +53,8 @@ export class LoadCache {
   #model: Opened | undefined;
   #readings = 0;
 
-  constructor(store: Store) {
+  constructor(host: FileHost, store: Store) {
+    this.#host = host;
     this.#store = store;
   }
 
@@ -66,6 +68,15 @@ export class LoadCache {
   #storedLabels(): Promise<Label[]> {
     this.#labels ??= this.#store.labels().catch(() => []);
     return this.#labels;
+  }
+
+  async has(url: string): Promise<boolean> {
+    return isHttp(url) && (await this.#storedLabels()).some((label) => label.url === cacheUrl(url));
+  }
+
+  /** Whether the server is out of reach, and the model was cached without a file at this URL. */
+  isKnownAbsent(url: string): boolean {
+    return this.#model?.unchecked === true && this.#model.label.parts?.[cacheUrl(url)] === undefined;
   }
 
   /** See `standInUrl`. */
@@ -98,7 +109,7 @@ export class LoadCache {
       const entry = await this.#store.get(key);
       if (!entry) return undefined;
       this.#files.push(entry.file);
-      await checkHash(entry.file, url, trustedHashes(options));
+      checkHash(this.#host, entry.file, url, trustedHashes(options));
       return entry.label.url === url && entry.label.digest === (await digestOf(entry.file)) ? entry : undefined;
     } catch {
       return undefined;
@@ -107,12 +118,14 @@ export class LoadCache {
 
   async #get(url: string, key: string, options: LoadOptions): Promise<Opened> {
     const copy = await this.#copyOf(url, key, options);
-    if (!copy || !(await suitsRequest(copy.label, options))) {
-      return openDownload(url, await download(url, options), options, copy?.label);
-    }
+    const adopt = (fresh: Download): Promise<Opened> => {
+      this.#files.push(fresh.file);
+      return openDownload(url, fresh, options, copy?.label);
+    };
+    if (!copy || !(await suitsRequest(copy.label, options))) return adopt(await download(this.#host, url, options));
     // If the server has just failed to answer for the model, asking for each part would only add waits.
-    const result = this.#model?.unchecked ? 'unchecked' : await refresh(copy, options);
-    if (typeof result !== 'string') return openDownload(url, result, options, copy.label);
+    const result = this.#model?.unchecked ? 'unchecked' : await refresh(this.#host, copy, options);
+    if (typeof result !== 'string') return adopt(result);
     // A model is read again only after the server has shown a new release.
     if (result === 'unchecked' && this.#readings > 1) {
       throw new WeftError('io', `cannot download ${shownUrl(url)}: the server failed after it had changed the model`);
@@ -185,7 +198,7 @@ export async function withCache<T>(
   const name = checkRecord(options, 'options').cache ?? false;
   const store = name === false ? undefined : storeNamed(host, name);
   if (!store) return load();
-  const cache = new LoadCache(store);
+  const cache = new LoadCache(host, store);
   try {
     const result = await load(cache);
     await cache.commit();

@@ -6,6 +6,7 @@ import { type Download, download } from '../files/download.js';
 import { startsWith } from '../files/file.js';
 import { Outage } from '../files/request.js';
 import { contradicts, type Version } from '../files/version.js';
+import type { FileHost } from '../hosts/file-host.js';
 import type { Entry, Label } from './store.js';
 import { differences, variantOf } from './variant.js';
 
@@ -25,7 +26,11 @@ async function isSameVariant(label: Label, now: Version, options: LoadOptions): 
  * The server's file, or `current` if the server confirms the copy, or `unchecked` if an outage leaves that open.
  * An outage after any sign that the server has another file is an error.
  */
-export async function refresh(copy: Entry, options: LoadOptions): Promise<Download | 'current' | 'unchecked'> {
+export async function refresh(
+  host: FileHost,
+  copy: Entry,
+  options: LoadOptions,
+): Promise<Download | 'current' | 'unchecked'> {
   const { label } = copy;
   let isOld = false;
   const onCut = ({ file, version }: Download): void => {
@@ -35,7 +40,7 @@ export async function refresh(copy: Entry, options: LoadOptions): Promise<Downlo
     const { verdict, version, response } = await check(label.url, label, options);
     if (verdict === 'same' && (await isSameVariant(label, version, options))) return 'current';
     isOld = verdict === 'changed';
-    return await download(label.url, options, { first: response, onCut });
+    return await download(host, label.url, options, { first: response, onCut });
   } catch (error) {
     if (!(error instanceof Outage)) throw error;
     if (!isOld) return 'unchecked';

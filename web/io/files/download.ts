@@ -1,7 +1,8 @@
 import { wrapError } from '../../base/error.js';
 import { decodeText } from '../../base/text.js';
 import type { LoadOptions } from '../../base/types.js';
-import { fileOfChunks, firstBytes, type ModelFile } from './file.js';
+import type { FileHost } from '../hosts/file-host.js';
+import { firstBytes, type ModelFile } from './file.js';
 import { checkHash, trustedHashes } from './hash.js';
 import {
   discard,
@@ -15,6 +16,7 @@ import {
   watch,
 } from './request.js';
 import { pauseBeforeRetry, retryLimit } from './retry.js';
+import { Spool } from './spool.js';
 import { isHttp, shownUrl, siblingsOf } from './urls.js';
 import { canResume, continues, type Version, versionOf } from './version.js';
 
@@ -23,6 +25,7 @@ const HEADWAY = 2 ** 22;
 const WEB_PAGE = /^\s*<(!doctype html|!--|(html|head|body|meta|title|script)[\s>])/i;
 
 export interface Download {
+  /** Whoever asked for it must close it. */
   file: ModelFile;
   version: Version;
 }
@@ -36,21 +39,26 @@ interface Handover {
 
 /** One file's bytes so far, over as many responses as it takes. */
 class Transfer {
+  readonly #host: FileHost;
   readonly #url: string;
   readonly #options: LoadOptions;
   readonly #limitMs: number;
   readonly #onCut: Handover['onCut'];
-  #chunks: Uint8Array[] = [];
-  #loaded = 0;
+  #body = new Spool();
   #version: Version = {};
   #rangesWork = true;
   #retryAfterMs = 0;
 
-  constructor(url: string, options: LoadOptions, limitMs: number, onCut?: Handover['onCut']) {
+  constructor(host: FileHost, url: string, options: LoadOptions, limitMs: number, onCut?: Handover['onCut']) {
+    this.#host = host;
     this.#onCut = onCut;
     this.#url = url;
     this.#options = options;
     this.#limitMs = limitMs;
+  }
+
+  get #loaded(): number {
+    return this.#body.size;
   }
 
   /** Where the next request may start. */
@@ -68,13 +76,12 @@ class Transfer {
       for (;;) {
         const { value } = await watch(reader.read(), this.#limitMs, signal);
         if (!value) return;
-        this.#chunks.push(value);
-        this.#loaded += value.length;
+        this.#body.append(value);
         // More bytes than were declared means an encoding that we were not shown.
         onProgress?.({ url: this.#url, loaded: this.#loaded, total: length >= this.#loaded ? length : undefined });
       }
     } catch (error) {
-      if (error instanceof Outage) this.#onCut?.({ file: fileOfChunks(this.#chunks), version: this.#version });
+      if (error instanceof Outage) this.#onCut?.({ file: this.#body.file(), version: this.#version });
       throw error;
     } finally {
       reader.cancel().catch(() => {});
@@ -89,15 +96,15 @@ class Transfer {
       const message = `HTTP ${response.status} ${response.statusText}`.trim();
       throw isOutage(response.status) ? new Outage(message) : new Refusal(message, response.status);
     }
-    this.#chunks = [];
-    this.#loaded = 0;
+    this.#body.close();
+    this.#body = new Spool(this.#host.shelf);
     this.#version = versionOf(response, this.#url);
     await this.#append(response);
     return this.#finish();
   }
 
   #finish(): Download {
-    const file = fileOfChunks(this.#chunks);
+    const file = this.#body.file();
     // The content decides, because some servers call every file text/html.
     if (WEB_PAGE.test(decodeText(firstBytes(file, 256)))) {
       throw new Refusal('the server sent an HTML page, as many do for a missing file: check the URL');
@@ -157,30 +164,40 @@ class Transfer {
       this.#retryAfterMs = 0;
     }
   }
-}
 
-async function checked(url: string, options: LoadOptions, transfer: Promise<Download>): Promise<Download> {
-  const name = shownUrl(url) || 'the response';
-  const result = await transfer.catch((error) => {
-    options.signal?.throwIfAborted();
-    const action = `cannot download ${name}`;
-    if (error instanceof Outage) throw new Outage(`${action}: ${error.message}`, error.cause);
-    throw error instanceof Refusal
-      ? new Refusal(`${action}: ${error.message}`, error.status)
-      : wrapError('io', action, error);
-  });
-  await checkHash(result.file, name, trustedHashes(options));
-  return result;
+  /** Waits for `run` or `receive`, checks the option `sha256`, and says what failed. */
+  async checked(transfer: Promise<Download>): Promise<Download> {
+    const name = shownUrl(this.#url) || 'the response';
+    try {
+      const result = await transfer;
+      checkHash(this.#host, result.file, name, trustedHashes(this.#options));
+      return result;
+    } catch (error) {
+      this.#body.close();
+      this.#options.signal?.throwIfAborted();
+      const action = `cannot download ${name}`;
+      if (error instanceof Outage) throw new Outage(`${action}: ${error.message}`, error.cause);
+      throw error instanceof Refusal
+        ? new Refusal(`${action}: ${error.message}`, error.status)
+        : wrapError('io', action, error);
+    }
+  }
 }
 
 /** Fetches a URL, tries again after an outage, and checks the option `sha256`. */
-export function download(url: string, options: LoadOptions, { first, onCut }: Handover = {}): Promise<Download> {
+export function download(
+  host: FileHost,
+  url: string,
+  options: LoadOptions,
+  { first, onCut }: Handover = {},
+): Promise<Download> {
   const retries = retryLimit(options);
-  const transfer = new Transfer(url, options, stallLimit(options), onCut);
-  return checked(url, options, transfer.run(isHttp(url) ? retries : 0, first));
+  const transfer = new Transfer(host, url, options, stallLimit(options), onCut);
+  return transfer.checked(transfer.run(isHttp(url) ? retries : 0, first));
 }
 
 /** Reads a response that the caller fetched. Its request is unknown, so it cannot be made again. */
-export function readResponse(response: Response, options: LoadOptions): Promise<Download> {
-  return checked(response.url, options, new Transfer(response.url, options, LONGEST_TIMER_MS).receive(response));
+export function readResponse(host: FileHost, response: Response, options: LoadOptions): Promise<Download> {
+  const transfer = new Transfer(host, response.url, options, LONGEST_TIMER_MS);
+  return transfer.checked(transfer.receive(response));
 }

@@ -10,9 +10,11 @@ export interface ModelFile {
 // Part of the cache's stored format, because digests depend on it.
 const BLOCK = 2 ** 22;
 
+/** Each block is valid only until the next is asked for. */
 export function* blocksOf(file: ModelFile): Generator<Uint8Array<ArrayBuffer>> {
+  const buffer = new Uint8Array(Math.min(BLOCK, file.size));
   for (let offset = 0; offset < file.size; offset += BLOCK) {
-    const block = new Uint8Array(Math.min(BLOCK, file.size - offset));
+    const block = buffer.subarray(0, file.size - offset);
     file.read(offset, block);
     yield block;
   }

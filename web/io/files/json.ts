@@ -10,7 +10,7 @@ export function withUtf8Json(file: ModelFile): ModelFile {
   try {
     const head = firstBytes(file, 512);
     if (encodingOf(head) === 'utf-8' || !JSON_START.test(decodeText(head))) return file;
-    return fileOfChunks([asUtf8(firstBytes(file, file.size), 'invalid-model')]);
+    return { ...fileOfChunks([asUtf8(firstBytes(file, file.size), 'invalid-model')]), siblings: file.siblings };
   } catch (error) {
     throw wrapError('io', 'cannot read the model', error);
   }

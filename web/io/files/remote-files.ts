@@ -1,5 +1,6 @@
 import type { LoadOptions } from '../../base/types.js';
 import type { LoadCache } from '../cache/load-cache.js';
+import type { FileHost } from '../hosts/file-host.js';
 import { check } from './check.js';
 import { type Download, download } from './download.js';
 import { haveSameBytes, type ModelFile } from './file.js';
@@ -15,11 +16,13 @@ interface RemoteFile extends Download {
 
 /** The files that one reading of a model takes from servers, through the cache if there is one. */
 export class RemoteFiles {
+  readonly #host: FileHost;
   readonly #options: LoadOptions;
   readonly #cache: LoadCache | undefined;
   readonly #opened: RemoteFile[] = [];
 
-  constructor(options: LoadOptions, cache?: LoadCache) {
+  constructor(host: FileHost, options: LoadOptions, cache?: LoadCache) {
+    this.#host = host;
     this.#options = options;
     this.#cache = cache;
     cache?.begin();
@@ -34,9 +37,19 @@ export class RemoteFiles {
   }
 
   async #open(url: string, throughCache?: Promise<Download>): Promise<ModelFile> {
-    const remote = await (throughCache ?? download(url, this.#options));
+    const remote = await (throughCache ?? download(this.#host, url, this.#options));
     this.#opened.push({ ...remote, url });
-    return remote.file;
+    // It stays open after it has been read, to be compared with the server's.
+    return { ...remote.file, close: undefined };
+  }
+
+  isKnownAbsent(url: string): boolean {
+    return this.#cache?.isKnownAbsent(url) ?? false;
+  }
+
+  /** Hands over the files that no cache holds, which the caller must then close. */
+  takeDownloads(): ModelFile[] {
+    return this.#cache ? [] : this.#opened.splice(0).map(({ file }) => file);
   }
 
   /** Whether the server's validators prove that it still has this file. */
@@ -54,8 +67,12 @@ export class RemoteFiles {
 
   async #hasOtherBytes({ url, file }: RemoteFile): Promise<boolean> {
     try {
-      const now = await download(url, { ...this.#options, onProgress: undefined, sha256: undefined });
-      return !haveSameBytes(file, now.file);
+      const now = await download(this.#host, url, { ...this.#options, onProgress: undefined, sha256: undefined });
+      try {
+        return !haveSameBytes(file, now.file);
+      } finally {
+        now.file.close?.();
+      }
     } catch (error) {
       // Such a URL can never be asked twice, so to fail would rule it out for every model with external data.
       if (error instanceof Refusal && EXPIRED.some((status) => status === error.status)) return false;

@@ -5,9 +5,11 @@ import {
   fstatSync,
   lstatSync,
   openSync,
+  readdirSync,
   readlinkSync,
   readSync,
   realpathSync,
+  statSync,
 } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -71,10 +73,40 @@ function confinedSibling(model: string, location: string): string {
   const path = resolve(dirname(model), location);
   return attempt(path, () => {
     const real = realpathSync(path);
-    const folders = [realpathSync(dirname(model)), dirname(realpathSync(model))];
+    // Only the tokenizer of a model in a folder named onnx is looked for further out.
+    const own = location.startsWith('../') ? dirname(path) : dirname(model);
+    const folders = [realpathSync(own), dirname(realpathSync(model))];
     if (folders.some((folder) => isInside(folder, real)) || sharesHubCache(model, real)) return real;
     throw new WeftError('invalid-model', `the external data "${location}" leads outside the model's folder`);
   });
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    // Opening it as a file says what is wrong.
+    return false;
+  }
+}
+
+export function listFolder(path: string): string[] | undefined {
+  if (!isFolder(path)) return undefined;
+  const inner = join(path, 'onnx');
+  return attempt(path, () => [
+    ...readdirSync(path),
+    ...(isFolder(inner) ? readdirSync(inner).map((name) => `onnx/${name}`) : []),
+  ]);
+}
+
+/** `path` names the file in errors. */
+export function readFully(path: string, descriptor: number, offset: number, target: Uint8Array): void {
+  for (let done = 0; done < target.length; ) {
+    const piece = target.subarray(done, done + MOST_READ);
+    const count = attempt(path, () => readSync(descriptor, piece, 0, piece.length, offset + done));
+    if (count === 0) throw new WeftError('io', `cannot read ${path}: it shrank while it was being read`);
+    done += count;
+  }
 }
 
 export function openLocalFile(path: string): ModelFile {
@@ -87,14 +119,7 @@ export function openLocalFile(path: string): ModelFile {
   }
   return {
     size: stats.size,
-    read(offset, target) {
-      for (let done = 0; done < target.length; ) {
-        const piece = target.subarray(done, done + MOST_READ);
-        const count = attempt(path, () => readSync(descriptor, piece, 0, piece.length, offset + done));
-        if (count === 0) throw new WeftError('io', `cannot read ${path}: it shrank while it was being read`);
-        done += count;
-      }
-    },
+    read: (offset, target) => readFully(path, descriptor, offset, target),
     close: () => closeSync(descriptor),
     siblings: (location) => [confinedSibling(path, location)],
   };

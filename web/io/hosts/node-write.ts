@@ -11,12 +11,13 @@ import {
   writeSync,
 } from 'node:fs';
 import { createRequire } from 'node:module';
-import { hostname } from 'node:os';
+import { hostname, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { WeftError, wrapError } from '../../base/error.js';
 import type { Sink } from '../files/file.js';
+import type { Shelf } from '../files/spool.js';
 import { shownUrl } from '../files/urls.js';
-import { localPath } from './node-files.js';
+import { localPath, readFully } from './node-files.js';
 
 // Node writes less than 2 GiB at a time.
 const MOST_WRITTEN = 2 ** 30;
@@ -26,10 +27,38 @@ export const UNFINISHED = /^\.weftnn-(?:(?<machine>[0-9a-f]{8})_(?<pid>\d+)_)?\w
 // A writer never pauses for this long, which is all there is to go by for one on another machine.
 const ABANDONED_MS = 600_000;
 
-function thisMachine(): string {
+export function newSha256(): import('node:crypto').Hash {
   // Importing it would add up to 17 ms to the start of every program, and few write files.
   const { createHash }: typeof import('node:crypto') = createRequire(import.meta.url)('node:crypto');
-  return createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+  return createHash('sha256');
+}
+
+function thisMachine(): string {
+  return newSha256().update(hostname()).digest('hex').slice(0, 8);
+}
+
+/** Returns the new file's path and its descriptor. */
+function openTemporary(folder: string, mode?: number): [string, number] {
+  const random = Math.random().toString(36).slice(2);
+  const path = join(folder, `.weftnn-${thisMachine()}_${process.pid}_${random}.tmp`);
+  return [path, openSync(path, 'wx+', mode)];
+}
+
+function append(descriptor: number, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length; ) done += writeSync(descriptor, bytes.subarray(done, done + MOST_WRITTEN));
+}
+
+/** A file that has no name, so that nothing is left of it however the process ends. */
+export function temporaryShelf(): Shelf {
+  const [path, descriptor] = openTemporary(tmpdir(), 0o600);
+  rmSync(path);
+  return {
+    add(chunks) {
+      for (const chunk of chunks) append(descriptor, chunk);
+    },
+    read: (offset, target) => readFully(path, descriptor, offset, target),
+    close: () => closeSync(descriptor),
+  };
 }
 
 function isRunning(pid: number): boolean {
@@ -78,16 +107,10 @@ export function writeLocalFile(location: string, fill: (sink: Sink) => void): vo
     if (old && !old.isFile()) throw new Error(`it is ${old.isDirectory() ? 'a folder' : 'not a file'}`);
     if (!existsSync(dirname(target))) throw new Error('its folder does not exist');
     removeAbandoned(dirname(target));
-    const random = Math.random().toString(36).slice(2);
-    const temporary = join(dirname(target), `.weftnn-${thisMachine()}_${process.pid}_${random}.tmp`);
-    const descriptor = openSync(temporary, 'wx', old?.mode);
+    const [temporary, descriptor] = openTemporary(dirname(target), old?.mode);
     try {
       try {
-        fill((bytes) => {
-          for (let done = 0; done < bytes.length; ) {
-            done += writeSync(descriptor, bytes.subarray(done, done + MOST_WRITTEN));
-          }
-        });
+        fill((bytes) => append(descriptor, bytes));
         fsyncSync(descriptor);
       } finally {
         closeSync(descriptor);

@@ -1,7 +1,7 @@
 import type { FileHost } from './file-host.js';
-import { localPath, openLocalFile } from './node-files.js';
+import { listFolder, localPath, openLocalFile } from './node-files.js';
 import { nodeStore } from './node-store.js';
-import { writeLocalFile } from './node-write.js';
+import { newSha256, temporaryShelf, writeLocalFile } from './node-write.js';
 
 export const nodeFileHost: FileHost = {
   openLocal(location) {
@@ -9,7 +9,19 @@ export const nodeFileHost: FileHost = {
     return path === undefined ? undefined : openLocalFile(path);
   },
 
+  listLocal(location) {
+    const path = localPath(location);
+    const names = path === undefined ? undefined : listFolder(path);
+    return names && { path: path as string, names };
+  },
+
   writeLocal: writeLocalFile,
+
+  shelf: temporaryShelf,
+
+  hasher: newSha256,
+
+  hub: () => ({ endpoint: process.env.HF_ENDPOINT || undefined, token: process.env.HF_TOKEN }),
 
   store: nodeStore,
 

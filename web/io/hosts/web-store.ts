@@ -1,6 +1,7 @@
 // The cache in Cache Storage. docs/caching.md gives the layout, which later releases must keep reading.
 import { keyOf, type Label, parseLabel, readableLabels, type Store } from '../cache/store.js';
-import { blocksOf, fileOfChunks } from '../files/file.js';
+import { openBlob } from '../files/blob.js';
+import { blocksOf } from '../files/file.js';
 
 const LABEL = 'weftnn-label';
 
@@ -26,11 +27,7 @@ export function webStore(name?: string): Store | undefined {
     async get(key) {
       const response = await storage.match(requestFor(key), { cacheName });
       if (!response?.body) return undefined;
-      const label = labelOf(response);
-      const chunks: Uint8Array[] = [];
-      const reader = response.body.getReader();
-      for (let next = await reader.read(); next.value; next = await reader.read()) chunks.push(next.value);
-      return { label, file: fileOfChunks(chunks) };
+      return { label: labelOf(response), file: await openBlob(await response.blob()) };
     },
 
     async put({ label, file }) {
@@ -38,7 +35,7 @@ export function webStore(name?: string): Store | undefined {
       const body = new ReadableStream({
         pull(controller) {
           const { value } = blocks.next();
-          if (value) controller.enqueue(value);
+          if (value) controller.enqueue(value.slice());
           else controller.close();
         },
       });

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "session/run.h"
+
+namespace weft::generate {
+
+struct DecoderOptions {
+  size_t context_length;
+  size_t head_size = 0;  // For a model whose ports leave it open.
+};
+
+// A text of tokens, and the KV cache of as much of it as the model has read. The cache outlives the text, so a new text
+// costs only the tokens after those that it shares with the last.
+class Decoder {
+ public:
+  // The session's graph has been through adapt_decoder.
+  Decoder(const std::shared_ptr<Session>& session, const DecoderOptions& options);
+
+  // Each of these three sets work for `advance`, and drops any that is unfinished.
+  // Returns how many of the prompt's tokens need no work.
+  size_t start(std::vector<int32_t> prompt);
+  void append(int32_t token);
+  // Reads the whole text, for `scores`.
+  void start_scoring(std::vector<int32_t> text);
+
+  // Works for about `budget_ms`, and on one chunk of tokens at most. Returns whether the whole text has been read.
+  bool advance(double budget_ms);
+
+  std::span<const int32_t> tokens() const { return tokens_; }
+  // For the token that comes next.
+  std::span<const float> logits() const { return logits_.span<float>(); }
+  // The log-probability of each token but the first.
+  std::span<const float> scores() const { return scores_; }
+
+ private:
+  struct Cache {
+    Value value;
+    bool grows_in_place = true;
+  };
+
+  void set_text(std::vector<int32_t> text);
+  void check_length(size_t length) const;
+  void forget_after(size_t length);
+  Value feed_for(const Port& port, size_t count) const;
+  void start_chunk();
+  void finish_chunk();
+  void add_scores(const Tensor& logits, size_t first);
+
+  size_t context_length_;
+  Dim vocabulary_size_ = kUnknownDim;
+  size_t short_length_ = SIZE_MAX;  // See decoders::kShortLengthKey.
+  // The feeds that describe the tokens come first, and then the cache. The second request also gives logits.
+  std::shared_ptr<const Request> reading_, predicting_;
+  std::vector<Cache> caches_;
+  std::vector<int32_t> tokens_;
+  size_t length_ = 0;  // Of the cache, and so of what has been read.
+  bool is_scoring_ = false;
+  std::optional<Run> run_;
+  size_t chunk_ = 0;
+  Tensor logits_;
+  // Those of the last prompt, which spare its last token when it comes again.
+  Tensor prompt_logits_;
+  size_t prompt_length_ = 0;
+  std::vector<float> scores_;
+};
+
+}  // namespace weft::generate

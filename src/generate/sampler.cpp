@@ -1,0 +1,108 @@
+#include "generate/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "kernels/reduction/softmax.h"
+#include "kernels/reduction/vocabulary.h"
+
+namespace weft::generate {
+namespace {
+
+// Most of a vocabulary is very unlikely, so only the tokens above the first of these that is low enough are ranked.
+constexpr float kFloors[] = {1e-2F, 1e-4F, 1e-6F, 1e-10F, 0};
+
+}  // namespace
+
+void Sampler::adjust(std::span<const float> logits, std::span<const int32_t> text, std::span<const uint8_t> allowed) {
+  weights_.assign(logits.begin(), logits.end());
+  for (const auto [token, bias] : options_.biases) {
+    if (token >= weights_.size()) {
+      fail(ErrorCode::kInvalidInput, "logitBias has the token {}, but there are only {}", token, weights_.size());
+    }
+    weights_[token] += bias;
+  }
+  if (const float penalty = options_.repetition_penalty; penalty != 1) {
+    std::vector<bool> is_done(weights_.size());
+    for (const int32_t token : text) {
+      if (static_cast<size_t>(token) >= weights_.size() || is_done[token]) continue;
+      is_done[token] = true;
+      weights_[token] = weights_[token] < 0 ? weights_[token] * penalty : weights_[token] / penalty;
+    }
+  }
+  if (!allowed.empty()) kernels::keep_allowed(weights_, allowed);
+}
+
+void Sampler::collect_candidates(double total) {
+  const bool is_ranked = options_.top_k > 0 || options_.top_p < 1;
+  for (const float floor : kFloors) {
+    candidates_.clear();
+    double mass = 0;
+    const float least = is_ranked ? floor : options_.min_p;
+    for (size_t i = kernels::find_at_least(weights_, 0, least); i < weights_.size();
+         i = kernels::find_at_least(weights_, i + 1, least)) {
+      candidates_.push_back({weights_[i], static_cast<int32_t>(i)});
+      mass += weights_[i];
+    }
+    if (!is_ranked || (options_.top_k > 0 ? candidates_.size() >= options_.top_k : mass >= options_.top_p * total))
+      return;
+  }
+}
+
+// Halves the range that holds the edge of the nucleus, which needs no full sort.
+Sampler::Candidate Sampler::least_kept(double total) {
+  if (options_.top_k == 0 && options_.top_p >= 1) return {0, INT32_MAX};
+  ranked_ = candidates_;
+  auto first = ranked_.begin(), last = ranked_.end();
+  const auto mass_before = [&](auto split) {
+    std::nth_element(first, split - 1, last, [](const Candidate& a, const Candidate& b) { return a.is_likelier(b); });
+    double mass = 0;
+    for (auto each = first; each != split; ++each) mass += each->weight;
+    return mass;
+  };
+  if (options_.top_k > 0) {
+    const auto split = first + static_cast<ptrdiff_t>(std::min(options_.top_k, ranked_.size()));
+    total = mass_before(split);
+    last = split;
+    if (options_.top_p >= 1) return last[-1];
+  }
+  for (double wanted = options_.top_p * total; last - first > 1;) {
+    const auto split = first + (last - first) / 2;
+    if (const double mass = mass_before(split); mass >= wanted) {
+      last = split;
+    } else {
+      wanted -= mass;
+      first = split;
+    }
+  }
+  return *first;
+}
+
+int32_t Sampler::sample(std::span<const float> logits, std::span<const int32_t> text,
+                        std::span<const uint8_t> allowed) {
+  if (!kernels::are_logits(logits)) fail(ErrorCode::kOperatorFailed, "the model's logits hold NaN or infinity");
+  adjust(logits, text, allowed);
+  const float top = kernels::row_max(weights_.data(), weights_.size());
+  if (!std::isfinite(top)) fail(ErrorCode::kInvalidInput, "logitBias and the schema leave no token to choose");
+  const float inverse = 1 / options_.temperature;
+  if (std::isinf(inverse)) return static_cast<int32_t>(kernels::find_at_least(weights_, 0, top));
+
+  const double total = kernels::weigh_logits(weights_, top, inverse);
+  collect_candidates(total);
+  const Candidate least = least_kept(total);
+  std::erase_if(candidates_, [&](const Candidate& each) {
+    return least.is_likelier(each) || each.weight < options_.min_p || each.weight == 0;
+  });
+  // The draw goes by the tokens' ids, so that a tiny change of the logits rarely changes it.
+  double left = 0;
+  for (const Candidate& candidate : candidates_) left += candidate.weight;
+  left *= random_.uniform();
+  for (const Candidate& candidate : candidates_) {
+    left -= candidate.weight;
+    if (left < 0) return candidate.token;
+  }
+  return candidates_.back().token;
+}
+
+}  // namespace weft::generate

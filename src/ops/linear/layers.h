@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "graph/graph.h"
+#include "kernels/ggml/panels.h"
+#include "ops/op.h"
+
+// weftnn.Linear and weftnn.Embedding read a matrix as a checkpoint or a GGUF file stores it: one row for each output
+// or token, in floats of any width or in blocks of the type that the attribute `ggml_type` names.
+namespace weft {
+
+inline constexpr const char* kLinearOp = "weftnn.Linear";
+inline constexpr const char* kEmbeddingOp = "weftnn.Embedding";
+inline constexpr size_t kLayerWeights = 1;  // The input of both that is the matrix.
+
+inline bool is_layer(const Node& node) { return is_one_of(node.op, {kLinearOp, kEmbeddingOp}); }
+
+// Null for floats. Throws kUnsupported for a name that is no type.
+const kernels::GgmlType* ggml_type_of(const Attributes& attributes);
+
+// The stored rows, uint8 [rows, bytes], in the form that the kernels read.
+class GgmlWeights final : public Packed {
+ public:
+  GgmlWeights(const Tensor& rows, const kernels::GgmlType& type);
+
+  const kernels::GgmlMatrix& matrix() const { return matrix_; }
+  Tensor unpack(size_t input) const override;
+
+ private:
+  Shape shape_;
+  kernels::GgmlMatrix matrix_;
+  Buffer words_;
+};
+
+// The type in which a matrix of floats is stored when it is narrowed to int8 or int4. Null if its rows are not whole
+// blocks. An embedding, which may give the logits too, is the most sensitive matrix and always gets 8 bits.
+const kernels::GgmlType* narrowed_type(DType to, const Shape& shape, bool is_embedding);
+
+// The rows of a matrix of floats as blocks, into `target`. Returns false if a value is too large or is not finite.
+bool quantize_rows(const Tensor& rows, const kernels::GgmlType& type, uint8_t* target);
+
+// How many more weights the graph's layers hold than their constants have elements.
+int64_t weights_in_blocks(const Graph& graph);
+
+}  // namespace weft

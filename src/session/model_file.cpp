@@ -1,0 +1,53 @@
+#include "session/model_file.h"
+
+#include "core/error.h"
+#include "core/function_ref.h"
+#include "formats/weights/gguf.h"
+#include "passes/narrow_weights.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* kCheckpointFile = "config.json";
+
+void blaming(const std::string& location, FunctionRef<void()> read) {
+  try {
+    read();
+  } catch (Error& error) {
+    error.message = format("{}: {}", location, error.message);
+    throw;
+  }
+}
+
+}  // namespace
+
+ModelFile::ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, bool defers,
+                     const decoders::ReadOptions& options)
+    : files_(std::move(files)), source_(files_, {}, size, defers && options.narrow_to == DType::kUnknown) {
+  if (is_gguf(source_)) {
+    reader_ = decoders::open_gguf(source_, options);
+  } else if (options.name == kCheckpointFile) {
+    blaming(options.name, [&] { reader_ = decoders::open_checkpoint(source_, options); });
+    has_companions_ = true;
+  } else {
+    reader_ = open_model(source_);
+    narrow_later_ = options.narrow_to;
+    has_companions_ = reader_->is_onnx();
+  }
+}
+
+void ModelFile::read_part(std::optional<uint64_t> size) {
+  const std::optional<Part> part = reader_->next_part();
+  if (!part || (!size && !part->is_optional)) fail(ErrorCode::kEngineFailed, "the model does not wait for that file");
+  if (!size) return reader_->read_part(nullptr);
+  HostSource source(files_, part->location, *size, source_.defers());
+  blaming(part->location, [&] { reader_->read_part(&source); });
+}
+
+Model ModelFile::finish() {
+  Model model = reader_->finish();
+  if (narrow_later_ != DType::kUnknown) narrow_weights(model.graph, narrow_later_);
+  return model;
+}
+
+}  // namespace weft

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "decoders/readers.h"
+#include "session/host_source.h"
+
+namespace weft {
+
+// A model that the host is reading, in any format: a graph with its external data, or a decoder with its parts.
+class ModelFile {
+ public:
+  // With `defers`, large weights stay in the files.
+  ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, bool defers, const decoders::ReadOptions& options);
+
+  // Whether it is an ONNX model or a checkpoint, which keep their tokenizers in other files.
+  bool has_companions() const { return has_companions_; }
+  const ModelReader& reader() const { return *reader_; }
+  // Reads the reader's next part, which the host has opened. Without a size, it does not exist.
+  void read_part(std::optional<uint64_t> size);
+  Model finish();
+
+ private:
+  std::shared_ptr<const HostFiles> files_;
+  HostSource source_;
+  std::unique_ptr<ModelReader> reader_;
+  DType narrow_later_ = DType::kUnknown;
+  bool has_companions_ = false;
+};
+
+}  // namespace weft

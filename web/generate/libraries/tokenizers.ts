@@ -1,0 +1,2 @@
+// The build puts the library's code here.
+export { Tokenizer } from '@huggingface/tokenizers';

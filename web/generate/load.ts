@@ -1,0 +1,24 @@
+import { checkFlag, checkRecord } from '../base/options.js';
+import type { ModelSource } from '../base/types.js';
+import { grammarLocation } from '../engine/grammar-location.js';
+import type { Host } from '../engine/host.js';
+import type { Workers } from '../worker/protocol.js';
+import { Generator } from './generator.js';
+import { loadLocalGenerator } from './local.js';
+import { loadRemoteGenerator } from './remote.js';
+import type { GeneratorOptions } from './types.js';
+
+export async function loadGeneratorOn(
+  host: Host,
+  workers: Workers,
+  source: ModelSource,
+  given: GeneratorOptions = {},
+): Promise<Generator> {
+  const { worker = workers.byDefault() } = checkRecord(given, 'options');
+  const options = { ...given, grammarUrl: host.resolveUrl(grammarLocation()) };
+  return new Generator(
+    await (checkFlag(worker, 'worker')
+      ? loadRemoteGenerator(host, workers, source, options)
+      : loadLocalGenerator(host, source, options)),
+  );
+}
