@@ -25,7 +25,6 @@ const OTHER_WORDS = [
   'DCR',
   'ForCausalLM',
   'ForConditionalGeneration',
-  'GGUF',
   'Infinity',
   'Input',
   'NaN',
