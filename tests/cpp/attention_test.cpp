@@ -38,8 +38,22 @@ TEST(Attention, MatchesPlainLoops) {
     const Array bias(random, 2 * group, queries, keys);
     const ScoreStep step{.operand = bias.view};
     const KeySpan spans[] = {{keys, static_cast<int64_t>(keys) - static_cast<int64_t>(queries)}, {keys / 2, 0}};
-    const Attention p{2,      2 * group, queries, keys, size,       value_size, group,          q.view,         k.view,
-                      v.view, y.view,    0.5F,    0,    {&step, 1}, spans,      round % 2 == 0, pick({0, 0, 5})};
+    const Attention p{.batch = 2,
+                      .heads = 2 * group,
+                      .queries = queries,
+                      .keys = keys,
+                      .head_size = size,
+                      .value_size = value_size,
+                      .group = group,
+                      .q = q.view,
+                      .k = k.view,
+                      .v = v.view,
+                      .y = y.view,
+                      .scale = 0.5F,
+                      .steps = {&step, 1},
+                      .spans = spans,
+                      .causal = round % 2 == 0,
+                      .window = pick({0, 0, 5})};
     attend(p);
 
     for (size_t row = 0; row < 4 * group * queries; ++row) {

@@ -10,6 +10,7 @@
 #include "core/convert.h"
 #include "node_cases.h"
 #include "ops/invoke.h"
+#include "ops/linear/layers.h"
 #include "passes/passes.h"
 #include "passes/rewrite/rewrite.h"
 #include "passes/rewrite/typed_scope.h"
@@ -269,11 +270,30 @@ std::vector<Case> quantized_cases(RandomTensors& r) {
   };
 }
 
+std::vector<Case> layer_cases(RandomTensors& r) {
+  const Tensor ids = int64s({2, 2}, {4, 0, 2, 2}), table = r({5, 32}), halves = convert(table, DType::kBfloat16);
+  Tensor blocks(DType::kUint8, {5, 34});
+  quantize_rows(table, *kernels::find_ggml_type("Q8_0"), blocks.data<uint8_t>());
+  const Attributes quantized = with({{"ggml_type", "Q8_0"}});
+  // The product by blocks rounds its other operand, which changes no sign.
+  const Tensor signs = evaluate("Sign", {r({2, 3, 32})});
+  return {
+      {kLinearOp, {r({2, 3, 32}), table, r({5})}},
+      {kLinearOp, {r({32}), halves}},
+      {kLinearOp, {signs, blocks, r({5})}, quantized},
+      {kEmbeddingOp, {ids, table}},
+      {kEmbeddingOp, {ids, halves}},
+      {kEmbeddingOp, {int64s({1}, {-1}), table}, {}, 1, Expect::kBadInput},
+      {kEmbeddingOp, {int64s({1}, {5}), table}, {}, 1, Expect::kBadInput},
+      {kEmbeddingOp, {ids, blocks}, quantized, 1, Expect::kRefusal},
+  };
+}
+
 std::vector<Case> all_cases() {
   RandomTensors random;
   std::vector<Case> cases;
-  for (const auto family :
-       {attention_cases, group_query_cases, normalization_cases, sampling_cases, other_cases, quantized_cases}) {
+  for (const auto family : {attention_cases, group_query_cases, normalization_cases, sampling_cases, other_cases,
+                            quantized_cases, layer_cases}) {
     for (Case& subject : family(random)) cases.push_back(std::move(subject));
   }
   return cases;
@@ -345,8 +365,9 @@ TEST(Expansions, EqualTheirOperatorsOrRefuse) {
   for (size_t i = 0; i < cases.size(); ++i) {
     SCOPED_TRACE(format("case {}, {}", i, cases[i].op));
     EXPECT_NO_THROW(check(cases[i]));
-    // The scales of the quantised operators can only be float32.
-    if (std::string_view(cases[i].op).starts_with("com.microsoft.Q")) continue;
+    // The scales of the quantised operators can only be float32, and so can what a layer multiplies.
+    const std::string_view op = cases[i].op;
+    if (op.starts_with("com.microsoft.Q") || op == kLinearOp) continue;
     SCOPED_TRACE("float16");
     EXPECT_NO_THROW(check(in_float16(cases[i])));
   }
