@@ -21,7 +21,7 @@ import { attempt, root, run, say } from './process.mjs';
 import { ensureOnnxPackage } from './setup/onnx-package.mjs';
 import { ensureToolchain, mainOnCurrentNode } from './toolchain.mjs';
 
-const TARGETS = ['onnx', 'weft', 'json', 'profile', 'graph', 'gradient', 'npy'];
+const TARGETS = ['onnx', 'weft', 'json', 'gguf', 'checkpoint', 'profile', 'graph', 'gradient', 'npy'];
 const BUILD = join(root, 'build', 'fuzz');
 const WORK = join(BUILD, 'work');
 const NATIVE_TOOL = [join(BUILD, 'weft_corpus')];

@@ -40,6 +40,19 @@ TEST(FuzzTargets, FindNoFaultInSeededMutants) {
   }
 }
 
+TEST(FuzzTargets, RunEverySeedOfADecoder) {
+  for (const char* name : {"gguf", "checkpoint"}) {
+    const Target& target = find_target(name);
+    for (size_t i = 0; i < 30; ++i) {
+      NodeCase from;
+      from.graph.name = format("{}", i);
+      const std::string seed = target.seed(from);
+      EXPECT_LE(seed.size(), kMostSeedBytes) << name << ", seed " << i;
+      EXPECT_EQ(target.check(seed).outcome, "ok float32 [1, 2, 3]") << name << ", seed " << i;
+    }
+  }
+}
+
 TEST(FuzzTargets, SeeAnErrorBesideAHugeElement) {
   const auto list = [](std::initializer_list<float> values) { return Value(Tensor::from_floats(values)); };
   EXPECT_EQ(difference(list({-1.0001e9F, 1.0001F}), list({-1e9F, 1}), 1e-3), "");

@@ -6,6 +6,7 @@
 #include "../cpp/comparison.h"
 #include "byte_mutations.h"
 #include "core/convert.h"
+#include "decoder_files.h"
 #include "gradients.h"
 #include "graph_mutations.h"
 #include "model_difference.h"
@@ -89,6 +90,34 @@ Verdict check_gradient(std::string_view input) {
   return verdict;
 }
 
+// Two tokens at the start of a text.
+std::vector<Value> decoder_feeds(const Graph& graph) {
+  const auto row = [](std::initializer_list<int64_t> values) { return Tensor::from_ints(values).view({1, 2}); };
+  std::vector<Value> feeds = {row({1, 0}), row({1, 1}), row({0, 1})};
+  for (const Port& port : graph.inputs()) {
+    if (!port.name.starts_with("past_key_values.")) continue;
+    feeds.emplace_back(Tensor(DType::kFloat32, {1, port.declared.shape[1], 0, port.declared.shape[3]}));
+  }
+  return feeds;
+}
+
+// The files are refused, or else give a model that runs or fails cleanly. Being small, they never need much memory.
+template <Model (*kRead)(std::string_view)>
+Verdict check_decoder(std::string_view input) {
+  Verdict verdict = guarded([&]() -> Verdict {
+    NodeCase subject;
+    {
+      const ScarceMemory memory(kMostBytes, 0x41);
+      subject.graph = kRead(input).graph;
+    }
+    subject.feeds = decoder_feeds(subject.graph);
+    const Outcome outcome = outcome_of(subject, true);
+    return outcome.error ? refusal(*outcome.error) : Verdict{format("ok {}", outcome.outputs[0].type())};
+  });
+  if (verdict.outcome == error_code_name(ErrorCode::kOutOfMemory)) verdict.fault = "it asks for too much memory";
+  return verdict;
+}
+
 Verdict check_profile(std::string_view input) {
   return guarded([&]() -> Verdict {
     const partition::CostGraph graph = partition::parse_profile(input);
@@ -123,6 +152,8 @@ constexpr Target kTargets[] = {
     {"onnx", seed_file<Format::kOnnx>, mutate_protobuf, check_file<Format::kOnnx>},
     {"weft", seed_file<Format::kWeft>, mutate_weft, check_file<Format::kWeft>},
     {"json", seed_file<Format::kJson>, mutate_text, check_file<Format::kJson>},
+    {"gguf", seed_gguf, mutate_gguf, check_decoder<read_gguf_files>},
+    {"checkpoint", seed_checkpoint, mutate_checkpoint, check_decoder<read_checkpoint_files>},
     {"profile", seed_profile, mutate_text, check_profile},
     {"graph", seed_file<Format::kWeft>, mutate_graph, check_graph<compare_optimized>},
     {"gradient", seed_file<Format::kWeft>, mutate_graph, check_gradient},
