@@ -41,6 +41,7 @@ export function blobShelf(): Shelf | undefined {
   if (typeof FileReaderSync !== 'function') return undefined;
   let blob = new Blob();
   return {
+    batchBytes: 2 ** 22,
     add(chunks) {
       const longer = new Blob([blob, ...(chunks as Uint8Array<ArrayBuffer>[])]);
       // A Blob for which there was no room fails only when it is read.

@@ -2,6 +2,8 @@ import { fileOfChunks, type ModelFile } from './file.js';
 
 /** Where a host keeps the bytes of a download outside this thread's memory. */
 export interface Shelf {
+  /** How much it should be given at a time. A chunk that waits may outlive a quick collection of garbage. */
+  batchBytes: number;
   /** Appends all of them, or throws. */
   add(chunks: readonly Uint8Array[]): void;
   read(offset: number, target: Uint8Array): void;
@@ -29,7 +31,7 @@ export class Spool {
   append(chunk: Uint8Array): void {
     this.#chunks.push(chunk);
     this.#size += chunk.length;
-    if (!this.#makeShelf || this.#size - this.#shelved < MOST_HELD_BYTES) return;
+    if (!this.#makeShelf || this.#size - this.#shelved < (this.#shelf?.batchBytes ?? MOST_HELD_BYTES)) return;
     try {
       this.#shelf ??= this.#makeShelf();
       if (!this.#shelf) return;

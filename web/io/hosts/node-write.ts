@@ -53,6 +53,7 @@ export function temporaryShelf(): Shelf {
   const [path, descriptor] = openTemporary(tmpdir(), 0o600);
   rmSync(path);
   return {
+    batchBytes: 0,
     add(chunks) {
       for (const chunk of chunks) append(descriptor, chunk);
     },
