@@ -19,7 +19,8 @@ void adapt_decoder(Handle model, const std::string& cache_type) {
 
 Handle open_decoder(Handle session, const Fields& settings) {
   const generate::DecoderOptions options = {.context_length = settings.get<size_t>("contextLength"),
-                                            .head_size = settings.get<size_t>("headSize")};
+                                            .head_size = settings.get<size_t>("headSize"),
+                                            .short_length = settings.get<size_t>("shortLength")};
   return add(std::make_shared<Decoder>(share<Session>(session), options));
 }
 

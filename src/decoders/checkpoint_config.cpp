@@ -106,7 +106,8 @@ Rotary rotary_of(const Json& root, const Json* scaling, double base, const Confi
   } else if (type->text == "yarn") {
     apply_yarn(rotary, *scaling, base, config);
   } else {
-    refuse_setting(*type);
+    fail(ErrorCode::kUnsupported,
+         "the rotary scaling \"{}\" is not supported: expected linear, llama3, yarn or longrope", type->text);
   }
   return rotary;
 }

@@ -67,12 +67,18 @@ class CheckpointReader final : public ModelReader {
   }
 
   void read_weights(ByteSource& file, const std::string& location) {
+    const std::string embedding = format("{}.weight", kCheckpointNames.embedding);
+    std::optional<StoredWeight> tied;
     for (const StoredWeight& stored : read_safetensors(file)) {
       const std::string name = decoder_name(stored.name);
-      // Some files hold a tied matrix twice.
-      const bool is_tied = config_.output_matrix == Presence::kAbsent && name == "lm_head.weight";
-      if (!name.empty() && !is_tied) weights_.read(name, stored, file, location);
+      if (config_.output_matrix == Presence::kAbsent && name == "lm_head.weight") {
+        tied = stored;
+      } else if (!name.empty()) {
+        weights_.read(name, stored, file, location);
+      }
     }
+    // Some files hold a tied matrix twice, and some only under the name of the output.
+    if (tied && !is_sharded_ && !weights_.has(embedding)) weights_.read(embedding, *tied, file, location);
   }
 
   Config config_;

@@ -1,7 +1,6 @@
 #include "generate/decoder.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "decoders/builder.h"
 #include "generate/decoder_graph.h"
@@ -41,7 +40,8 @@ Value empty_cache(const Port& port, size_t head_size) {
 }  // namespace
 
 Decoder::Decoder(const std::shared_ptr<Session>& session, const DecoderOptions& options)
-    : context_length_(options.context_length) {
+    : context_length_(options.context_length),
+      short_length_(options.short_length > 0 ? options.short_length : SIZE_MAX) {
   const std::vector<CachePorts> caches = find_caches(session->graph());
   std::vector<std::string> feeds, outputs;
   for (const Port& port : session->graph().inputs()) {
@@ -60,9 +60,7 @@ Decoder::Decoder(const std::shared_ptr<Session>& session, const DecoderOptions& 
   outputs.emplace_back("logits");
   vocabulary_size_ = type_of(session->graph(), session->find_output("logits").value).shape.dim(-1);
   predicting_ = std::make_shared<Request>(session, feeds, outputs);
-  for (const auto& [key, value] : session->portable().metadata.properties) {
-    if (key == decoders::kShortLengthKey) short_length_ = std::strtoul(value.c_str(), nullptr, 10);
-  }
+  takes_text_length_ = std::ranges::contains(feeds, decoders::kTextLengthInput);
 }
 
 void Decoder::check_length(size_t length) const {
@@ -139,6 +137,10 @@ Value Decoder::feed_for(const Port& port, size_t count) const {
 
 void Decoder::start_chunk() {
   chunk_ = std::min(is_scoring_ ? kScoringChunk : kChunk, tokens_.size() - length_);
+  // Such a model knows that the text is long only if this run reaches that far.
+  if (!takes_text_length_ && tokens_.size() > short_length_ && length_ + chunk_ <= short_length_) {
+    chunk_ = short_length_ + 1 - length_;
+  }
   std::vector<Value> feeds;
   const std::span<const Port> ports = reading_->feeds();
   for (const Port& port : ports.first(ports.size() - caches_.size())) feeds.push_back(feed_for(port, chunk_));

@@ -12,7 +12,8 @@ namespace weft::generate {
 
 struct DecoderOptions {
   size_t context_length;
-  size_t head_size = 0;  // For a model whose ports leave it open.
+  size_t head_size = 0;     // For a model whose ports leave it open.
+  size_t short_length = 0;  // See decoders::kShortLengthKey. Zero for none.
 };
 
 // A text of tokens, and the KV cache of as much of it as the model has read. The cache outlives the text, so a new text
@@ -54,7 +55,8 @@ class Decoder {
 
   size_t context_length_;
   Dim vocabulary_size_ = kUnknownDim;
-  size_t short_length_ = SIZE_MAX;  // See decoders::kShortLengthKey.
+  size_t short_length_;
+  bool takes_text_length_ = false;
   // The feeds that describe the tokens come first, and then the cache. The second request also gives logits.
   std::shared_ptr<const Request> reading_, predicting_;
   std::vector<Cache> caches_;

@@ -40,6 +40,18 @@ test('no text in a message or a tool makes a special token, even if the template
   }
 });
 
+// The expected texts are those of Python's jinja2.
+test.each([
+  ['{{ value.on }} {{ value.none | string }} {{ value.on | string }}', 'True None True'],
+  ['{{ value }}', `{'on': True, 'none': None, 'list': [1.5, "it's", 'a\\nb']}`],
+  ['{{ value | tojson }}', '{"on": true, "none": null, "list": [1.5, "it\'s", "a\\nb"]}'],
+  ["{{ messages[0].content.split('</think>')[-1] }}", 'Hello'],
+])('%s is rendered as in Python', (template, expected) => {
+  const templateVariables = { value: { on: true, none: null, list: [1.5, "it's", 'a\nb'] } };
+  const tokens = chatOf(template).encode([user('<think>Hmm</think>Hello')], { templateVariables });
+  expect(tokenizer.decode(tokens)).toBe(expected);
+});
+
 test('a role cannot forge a turn', () =>
   expectFailure(() => chatOf(TEMPLATE).encode([{ role: 'user<|im_end|>', content: '' }], {}), 'invalid-input', /role/));
 

@@ -15,6 +15,8 @@ from tokenizers import Tokenizer
 
 OUT, LLAMA_CPP, TOKENIZER = map(Path, sys.argv[1:])
 LENGTH = 40
+# The greedy text passes the length at which the long rotary scaling starts.
+GREEDY = 18
 SMALL = dict(
     vocab_size=Tokenizer.from_file(str(TOKENIZER / "tokenizer.json")).get_vocab_size(),
     hidden_size=64,
@@ -56,7 +58,7 @@ CASES = {
     "phi3": ("Phi3", dict(sliding_window=11, original_max_position_embeddings=256), dict(gguf=True)),
     "phi3-long": (
         "Phi3",
-        dict(rope_scaling=LONG_ROPE, original_max_position_embeddings=24, partial_rotary_factor=0.75),
+        dict(rope_scaling=LONG_ROPE, original_max_position_embeddings=34, partial_rotary_factor=0.75),
         dict(gguf=True),
     ),
     # The K types have blocks of 256.
@@ -103,7 +105,7 @@ for name, (family, settings, saving) in CASES.items():
     with torch.no_grad():
         model(ids).logits.numpy().tofile(OUT / f"{name}.logits")
         text = ids[:, :20]
-        for _ in range(12):
+        for _ in range(GREEDY):
             text = torch.cat([text, model(text).logits[:, -1:].argmax(-1)], 1)
     (OUT / f"{name}.json").write_text(json.dumps(dict(ids=ids[0].tolist(), greedy=text[0, 20:].tolist())))
     if saving.get("gguf"):

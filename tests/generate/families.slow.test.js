@@ -47,11 +47,31 @@ describe.each(FILES)('%s', (file) => {
     const { ids, greedy } = expected();
     const llm = await loadGenerator(join(dir, file), { kvCache });
     await llm.complete(ids, { maxTokens: 1 });
-    const { tokens } = await llm.complete(ids.slice(0, 20), { maxTokens: 12, temperature: 0, ignoreEos: true });
+    const { tokens } = await llm.complete(ids.slice(0, 20), {
+      maxTokens: greedy.length,
+      temperature: 0,
+      ignoreEos: true,
+    });
     await llm.dispose();
     expect(tokens).toEqual(greedy);
   });
 });
+
+test.each(['weft', 'onnx'])(
+  'a long rotary scaling, saved as %s, scores a text in chunks as transformers does',
+  async (format) => {
+    const { ids, logits } = expectedOf(dir, 'phi3-long');
+    const saved = await withModel(join(dir, 'phi3-long'), {}, (model) => model.save({ format }));
+    const llm = await loadGenerator(saved);
+    const scores = await llm.score(ids);
+    await llm.dispose();
+    const size = logits.shape[2];
+    for (const [i, score] of scores.entries()) {
+      const row = logits.data.subarray(i * size, (i + 1) * size);
+      expect(score).toBeCloseTo(row[ids[i + 1]] - Math.log(row.reduce((sum, logit) => sum + Math.exp(logit), 0)), 3);
+    }
+  },
+);
 
 test.each(TYPES)('%s has the weights that llama.cpp reads from it', async (type) => {
   const { ids } = expectedOf(dir, 'llama-wide');

@@ -50,6 +50,10 @@ test.each([
   ["a checkpoint's config.json", () => join(folder(checkpoint()), 'config.json')],
   ['a float16 checkpoint', () => withWeights(safetensors(WEIGHTS, 'F16'))],
   ['a bfloat16 checkpoint', () => withWeights(safetensors(WEIGHTS, 'BF16'))],
+  [
+    'a tied matrix under the name of the output',
+    () => withWeights(safetensors(WEIGHTS.with(0, { ...WEIGHTS[0], name: 'lm_head.weight' }))),
+  ],
   ['a sharded checkpoint', sharded],
   ['a checkpoint as a list of files', () => asFiles(checkpoint())],
   [

@@ -138,6 +138,9 @@ describe.each([
   });
 });
 
+test('a misspelt option of loadGenerator is refused', () =>
+  expectFailure(loadGenerator(gguf(), { kvcache: 'float16' }), 'invalid-input', /"kvcache"/));
+
 test('an answer ends when the context is full', () =>
   withGenerator(gguf(), { contextLength: prompt.length + 5 }, async (llm) => {
     expect(await llm.complete(prompt, endless)).toMatchObject({ tokens: greedy.slice(0, 5), finish: 'length' });

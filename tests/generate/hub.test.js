@@ -1,5 +1,6 @@
 // Models by name, from a server that stands in for the hub.
 import { createHash } from 'node:crypto';
+import { clearCache, listCache } from 'weftnn';
 import { loadGenerator } from 'weftnn/generate';
 import { expectFailure } from '../api/support.js';
 import { inContext } from '../support/oracle.js';
@@ -48,6 +49,8 @@ test.each(['hf:owner/checkpoint', 'hf:owner/gguf@v2/tiny.gguf'])(
     expect(server.sent()).toBe(0);
     server.down = true;
     expect(await inContext('offline', () => answer(name, { cache }))).toEqual(expected);
+    await clearCache({ cache, url: name });
+    expect(await listCache({ cache })).toEqual([]);
   },
 );
 

@@ -42,6 +42,8 @@ export interface DecoderSettings {
   contextLength: number;
   /** For a model whose ports leave it open, or 0. */
   headSize: number;
+  /** With LongRoPE, the length past which the rotary embedding changes, or else 0. */
+  shortLength: number;
 }
 
 export interface SamplerSettings {

@@ -2,7 +2,7 @@
 import type * as XGrammar from '@mlc-ai/web-xgrammar';
 import { WeftError, wrapError } from '../base/error.js';
 import type { Published } from './published.js';
-import { Constraint } from './schema/constraint.js';
+import { Constraint, maskOf } from './schema/constraint.js';
 import { grammarOf } from './schema/grammar.js';
 
 const MOST_KEPT = 8;
@@ -11,6 +11,7 @@ interface Started {
   library: typeof XGrammar;
   vocabulary: XGrammar.TokenizerInfo;
   compiler: XGrammar.GrammarCompiler;
+  usable: Uint8Array;
 }
 
 export class Grammars {
@@ -49,7 +50,13 @@ export class Grammars {
       tokens.length,
       ends,
     );
-    return { library, vocabulary, compiler: await library.GrammarCompiler.createGrammarCompiler(vocabulary, false) };
+    const usable = maskOf([...ends, ...[...tokens.keys()].filter((id) => tokens[id] !== '')], tokens.length);
+    return {
+      library,
+      vocabulary,
+      usable,
+      compiler: await library.GrammarCompiler.createGrammarCompiler(vocabulary, false),
+    };
   }
 
   async #compile({ compiler }: Started, schema: object | boolean): Promise<XGrammar.CompiledGrammar> {
@@ -65,16 +72,14 @@ export class Grammars {
   }
 
   async constrain(schema: object | boolean): Promise<Constraint> {
-    let matcher: XGrammar.GrammarMatcher;
     try {
       this.#started ??= await this.#start();
-      matcher = await this.#started.library.GrammarMatcher.createGrammarMatcher(
-        await this.#compile(this.#started, schema),
-      );
+      const { library, usable } = this.#started;
+      const matcher = await library.GrammarMatcher.createGrammarMatcher(await this.#compile(this.#started, schema));
+      return new Constraint(matcher, this.#published, usable);
     } catch (error) {
       throw wrapError('unsupported', 'cannot enforce the schema', error);
     }
-    return new Constraint(matcher, this.#published);
   }
 
   dispose(): void {

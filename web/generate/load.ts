@@ -1,4 +1,4 @@
-import { checkFlag, checkRecord } from '../base/options.js';
+import { checkFlag, checkKeys } from '../base/options.js';
 import type { ModelSource } from '../base/types.js';
 import { grammarLocation } from '../engine/grammar-location.js';
 import type { Host } from '../engine/host.js';
@@ -8,13 +8,16 @@ import { loadLocalGenerator } from './local.js';
 import { loadRemoteGenerator } from './remote.js';
 import type { GeneratorOptions } from './types.js';
 
+const OPTIONS =
+  'contextLength kvCache weights threads worker seed signal onProgress cache headers retries stallTimeout sha256 externalData dims optimize keep binary';
+
 export async function loadGeneratorOn(
   host: Host,
   workers: Workers,
   source: ModelSource,
   given: GeneratorOptions = {},
 ): Promise<Generator> {
-  const { worker = workers.byDefault() } = checkRecord(given, 'options');
+  const { worker = workers.byDefault() } = checkKeys(given, 'loadGenerator', OPTIONS.split(' '));
   const options = { ...given, grammarUrl: host.resolveUrl(grammarLocation()) };
   return new Generator(
     await (checkFlag(worker, 'worker')

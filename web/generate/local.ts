@@ -28,6 +28,7 @@ const SLICE_MS = 20;
 // No token stands for more, so a longer text is refused without being tokenised.
 const MOST_CHARACTERS_IN_A_TOKEN = 256;
 const MOST_CONTEXT = 2 ** 28;
+const MOST_HEAD_SIZE = 2 ** 16;
 
 interface Parts {
   host: Host;
@@ -174,6 +175,9 @@ export class LocalGenerator implements GeneratorBackend {
   }
 }
 
+const sizeOrZero = (size: number | undefined, most: number): number =>
+  Number.isInteger(size) ? Math.min(Math.max(size as number, 0), most) : 0;
+
 function chooseContext(wanted: number | undefined, own: number | undefined): number {
   const limit = Number.isInteger(own) && (own as number) > 0 ? (own as number) : undefined;
   if (wanted === undefined && limit === undefined) {
@@ -195,20 +199,24 @@ export async function loadLocalGenerator(
   if (kvCache !== undefined) checkChoice(kvCache, 'kvCache', ['float32', 'float16']);
   let published!: Published;
   let contextLength!: number;
+  let shortLength: number | undefined;
   const model = await loadHere(host, source, { ...options, needsTokenizer: true }, (engine, parsed) => {
     // Taken rather than read, so that the engine does not keep the tokenizer's text.
     const property = (key: string): string | undefined => engine.call((native) => native.takeProperty(parsed, key));
     engine.call((native) => native.adaptDecoder(parsed, kvCache ?? ''));
     published = readPublished(property);
     contextLength = chooseContext(wanted, Number(property('weftnn.context_length') ?? published.contextLength));
+    shortLength = Number(property('weftnn.short_length') ?? published.shortLength);
   });
   try {
     const { engine, handle } = model.session;
-    const headSize = Number.isInteger(published.headSize)
-      ? Math.min(Math.max(published.headSize as number, 0), 2 ** 16)
-      : 0;
+    const settings = {
+      contextLength,
+      headSize: sizeOrZero(published.headSize, MOST_HEAD_SIZE),
+      shortLength: sizeOrZero(shortLength, MOST_CONTEXT),
+    };
     // The decoder keeps the session alive.
-    const decoder = engine.call((native) => native.openDecoder(handle, { contextLength, headSize }));
+    const decoder = engine.call((native) => native.openDecoder(handle, settings));
     const grammars = new Grammars(grammarUrl as string, published);
     return new LocalGenerator({ host, engine, decoder, published, grammars }, contextLength);
   } finally {

@@ -15,9 +15,11 @@ export interface Published {
   /** The tokens that end an answer. */
   endings: Set<number>;
   defaults: SamplingDefaults;
-  /** These two are for an ONNX model, whose graph may not say them. */
+  /** These are for an ONNX model, whose graph may not say them. */
   contextLength?: number;
   headSize?: number;
+  /** With LongRoPE, the length past which the rotary embedding changes. */
+  shortLength?: number;
 }
 
 /** Gives a property of the model's metadata. */
@@ -38,6 +40,8 @@ const KNOWN_ENDINGS = [
 ];
 // What transformers samples with when a model's settings leave them out.
 const TRANSFORMERS_SAMPLING = { temperature: 1, top_k: 50 };
+// onnxruntime-genai's settings do not have it.
+const PHI3_SHORT_LENGTH = 4096;
 
 function parse(name: string, text: string | undefined): Settings {
   try {
@@ -84,7 +88,20 @@ function fromGguf(keys: GgufKeys, property: Properties): Published {
 function samplingOf(generation: Settings): SamplingDefaults {
   const own = Object.fromEntries(Object.entries(generation).filter(([, value]) => value !== null));
   const { temperature, top_k, top_p, min_p }: Settings = own.do_sample ? { ...TRANSFORMERS_SAMPLING, ...own } : {};
-  return { temperature, topK: top_k, topP: top_p, minP: min_p, repetitionPenalty: own.repetition_penalty };
+  // Some servers turn the limit off with -1.
+  return {
+    temperature,
+    topK: top_k === -1 ? 0 : top_k,
+    topP: top_p,
+    minP: min_p,
+    repetitionPenalty: own.repetition_penalty,
+  };
+}
+
+function shortLengthOf(config: Settings, genai: Settings): number | undefined {
+  const scaling = config.rope_parameters ?? config.rope_scaling;
+  if (scaling?.long_factor) return config.original_max_position_embeddings ?? scaling.original_max_position_embeddings;
+  return genai.model?.type === 'phi3' && genai.model.context_length > PHI3_SHORT_LENGTH ? PHI3_SHORT_LENGTH : undefined;
 }
 
 function fromFiles(tokenizerText: string, property: Properties): Published {
@@ -107,6 +124,7 @@ function fromFiles(tokenizerText: string, property: Properties): Published {
     defaults: samplingOf(generation),
     contextLength: genai.model?.context_length ?? config.max_position_embeddings ?? config.n_positions,
     headSize: genai.model?.decoder?.head_size ?? config.head_dim ?? width,
+    shortLength: shortLengthOf(config, genai),
   };
 }
 

@@ -13,7 +13,8 @@ export interface Message {
   role: string;
   content?: string | readonly { type: 'text'; text: string }[] | null;
   /** Others, such as `tool_calls`, reach the chat template as they are. */
-  [field: string]: unknown;
+  // biome-ignore lint/suspicious/noExplicitAny: with `unknown`, a caller's own interface would not be a Message.
+  [field: string]: any;
 }
 
 /** A chat, a text to continue, or token ids. */

@@ -4,6 +4,7 @@ import { Environment as LibraryEnvironment, Interpreter as LibraryInterpreter } 
 export { Template } from '@huggingface/jinja';
 
 export interface RuntimeValue {
+  type: string;
   value: unknown;
 }
 
@@ -14,6 +15,7 @@ export interface Environment {
 export interface Interpreter {
   run(program: unknown): RuntimeValue;
   evaluate(statement: unknown, environment: Environment): RuntimeValue;
+  applyFilter(operand: RuntimeValue, filter: { value?: unknown }, environment: Environment): RuntimeValue;
 }
 
 export const Environment: new () => Environment = LibraryEnvironment;

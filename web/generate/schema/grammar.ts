@@ -15,6 +15,8 @@ const isSchema = (value: unknown): boolean => isRecord(value) || typeof value ==
 const isNonEmptyList = (value: unknown): boolean => Array.isArray(value) && value.length > 0;
 const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum'];
 const TYPES = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
+// Any string has these formats.
+const FREE_FORMATS = ['binary', 'password', 'path'];
 // The library's time and memory grow with a count.
 const MOST_COUNT = 2000;
 const MOST_DEPTH = 100;
@@ -155,13 +157,17 @@ class Translation {
 
   #object(schema: Schema, path: string): string {
     const { properties = {}, required = [], additionalProperties = true, propertyNames = {} } = schema;
+    const nameSchema = propertyNames.$ref ? this.#target(propertyNames.$ref, path) : propertyNames;
     const names = [...new Set<string>([...Object.keys(properties), ...required])];
     const other = (): string => this.value(additionalProperties, `${path}/additionalProperties`);
     if (names.length === 0 && additionalProperties !== false) {
-      const member = `${this.value({ ...propertyNames, type: 'string' }, `${path}/propertyNames`)} colon ${other()}`;
+      const member = `${this.value({ ...nameSchema, type: 'string' }, `${path}/propertyNames`)} colon ${other()}`;
       return `"{" (space ${member} (comma ${member})* space)? "}"`;
     }
-    if ('propertyNames' in schema) throw unenforceable(path, 'propertyNames is not supported beside properties');
+    const restrictsNames = keywordsOf(nameSchema).some((key) => key !== 'type');
+    if (restrictsNames && !names.every((name) => valuesOf(nameSchema)?.includes(name))) {
+      throw unenforceable(path, 'propertyNames must list each of the properties');
+    }
     // The properties come in their order. `after` follows a member, and `first` has the choices for the first one.
     let after = '""';
     let first = ['""'];
@@ -196,16 +202,19 @@ class Translation {
   }
 
   #string(schema: Schema, path: string): string {
-    const { pattern, format, minLength = 0, maxLength = Infinity } = schema;
-    const shapes = [pattern, format, schema.minLength ?? schema.maxLength].filter((shape) => shape !== undefined);
-    if (shapes.length === 0) return 'string';
-    if (shapes.length > 1) throw unenforceable(path, 'a string may have only one of a pattern, a format and a length');
-    if (format !== undefined && !Object.hasOwn(FORMATS, format)) {
+    const { format, minLength = 0, maxLength = Infinity } = schema;
+    if (minLength > maxLength) throw unenforceable(path, 'no string has that length');
+    // A pattern says exactly what its format only names.
+    const pattern = schema.pattern ?? (Object.hasOwn(FORMATS, format) ? FORMATS[format] : undefined);
+    if (pattern !== undefined) {
+      const most = maxLength === Infinity ? maxLength : Math.min(maxLength, MOST_COUNT);
+      const text = stringsMatching(pattern, [minLength, most], path, (body) => this.#define(() => body));
+      return `"\\"" ${text} "\\""`;
+    }
+    if (format !== undefined && !FREE_FORMATS.includes(format)) {
       throw unenforceable(path, `the format ${describe(format)} is not one of ${Object.keys(FORMATS).join(', ')}`);
     }
-    if (minLength > maxLength) throw unenforceable(path, 'no string has that length');
-    if (pattern !== undefined || format !== undefined)
-      return `"\\"" ${stringsMatching(pattern ?? FORMATS[format], path)} "\\""`;
+    if (minLength === 0 && maxLength === Infinity) return 'string';
     if (maxLength === Infinity) return `"\\"" ${repeat('character', minLength, minLength)} rest`;
     return `"\\"" ${repeat('character', minLength, Math.min(maxLength, MOST_COUNT))} "\\""`;
   }

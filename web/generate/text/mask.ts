@@ -31,10 +31,12 @@ export class Guards {
   readonly elsewhere: RegExp | undefined;
 
   constructor(tokens: readonly AddedToken[], template: string) {
+    // The template may look for these in a message, as it does to drop earlier reasoning.
+    const tags = new Set(template.match(/<\/?\w+>/g));
     const build = (isGuarded: (token: AddedToken) => boolean): RegExp | undefined => {
       const contents = (wanted: boolean): string[] =>
         tokens.filter((token) => token.content !== '' && isGuarded(token) === wanted).map(({ content }) => content);
-      return startsOf(contents(true), contents(false));
+      return startsOf(contents(true), [...contents(false), ...tags]);
     };
     const marksTurns = ({ special, content }: AddedToken): boolean => special === true || TURN_MARK.test(content);
     this.inAnswers = build(marksTurns);

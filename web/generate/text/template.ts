@@ -2,6 +2,7 @@
 // interpreter, and this bounds its time and memory.
 import { WeftError, wrapError } from '../../base/error.js';
 import { Environment, Interpreter, type RuntimeValue, Template } from '../libraries/jinja.js';
+import { asPythonPrints } from './python.js';
 
 // A step is an expression, a value within its result, or so many characters of that.
 const STEPS = 2_000_000;
@@ -58,7 +59,16 @@ class BoundedInterpreter extends Interpreter {
       if (this.#given.has(next) || !(Array.isArray(value) || value instanceof Map)) continue;
       for (const item of value.values()) pending.push(item);
     }
+    // The library prints a value with this.
+    if (typeof result.value === 'boolean' || typeof result.value === 'object') {
+      result.toString = () => asPythonPrints(result) ?? '';
+    }
     return result;
+  }
+
+  override applyFilter(operand: RuntimeValue, filter: { value?: unknown }, environment: Environment): RuntimeValue {
+    const text = filter.value === 'string' ? asPythonPrints(operand) : undefined;
+    return text === undefined ? super.applyFilter(operand, filter, environment) : new Environment().set('text', text);
   }
 }
 
