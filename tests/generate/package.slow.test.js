@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { root } from '../../scripts/process.mjs';
 import { SETUP_TIMEOUT } from '../models/both.js';
-import { serve } from '../support/browser.js';
+import { launchChromium, serve } from '../support/browser.js';
 import { pageWith, useApp } from '../support/bundled-app.js';
 import { ensureSmolLm } from './llama-cpp.js';
 import { gguf } from './tiny.js';
@@ -73,13 +73,14 @@ describe('in a Vite page', () => {
 
   test.each([false, true])('it runs in the worker, and then again without the hub (isolation %s)', async (isolated) => {
     const [hub, site] = [await serveHub(), await app.serveFolder('built', { isolated })];
-    const page = await app.browser.newPage();
+    const context = await launchChromium(join(app.dir, `profile-${isolated}`));
+    const page = await context.newPage();
     try {
       expect(await textOf(page, `${site.url}/#${hub.url}`).finally(() => hub.close())).toMatch(ANSWER);
       expect(await textOf(page, `${site.url}/#${hub.url}`)).toMatch(ANSWER);
       expect(site.requests.filter((path) => path.includes('xgrammar'))).toEqual([]);
     } finally {
-      await page.close();
+      await context.close();
       await site.close();
     }
   });

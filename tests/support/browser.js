@@ -21,11 +21,13 @@ const BUILT_IN = {
   '/idle-worker.js': 'postMessage("ready");',
 };
 
-export function launchChromium() {
+/** With `profile`, a folder, it gives a context that stores on disk. Any other is private, and stores in memory. */
+export function launchChromium(profile) {
   const executablePath = findChromium();
   if (!executablePath) throw new Error(NO_CHROMIUM);
   const { chromium } = createRequire(import.meta.url)('playwright-core');
-  return chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+  const options = { executablePath, args: ['--disable-gpu', '--disable-quic'] };
+  return profile ? chromium.launchPersistentContext(profile, options) : chromium.launch(options);
 }
 
 /**
