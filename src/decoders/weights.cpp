@@ -4,6 +4,7 @@
 
 #include "ops/invoke.h"
 #include "ops/linear/layers.h"
+#include "ops/packed_source.h"
 
 namespace weft::decoders {
 namespace {
@@ -13,6 +14,15 @@ constexpr Dim kWeightsAtOnce = 1 << 18;
 
 [[noreturn]] void refuse_values(const StoredWeight& stored) {
   fail(ErrorCode::kInvalidModel, "\"{}\" is damaged: it holds values that are huge or not finite", stored.name);
+}
+
+// Packed at once, a large matrix leaves its memory to the weights that are read after it. Packed with the rest of the
+// model, it would be held twice on top of them all.
+std::shared_ptr<Constant> packed_constant(const Tensor& rows, const kernels::GgmlType& type) {
+  auto constant = std::make_shared<Constant>(rows);
+  constant->release(
+      std::make_shared<PackedSource>(std::make_shared<GgmlWeights>(rows, type), kLayerWeights, rows.dtype()));
+  return constant;
 }
 
 }  // namespace
@@ -75,7 +85,7 @@ Weight Weights::read_narrowed(const StoredWeight& stored, ByteSource& file, cons
     offset += rows.bytes();
     if (!quantize_rows(rows, type, blocks.data<uint8_t>() + to_size(first) * blocks.size(1))) refuse_values(stored);
   }
-  return {std::make_shared<Constant>(std::move(blocks)), stored.shape, &type};
+  return {packed_constant(blocks, type), stored.shape, &type};
 }
 
 void Weights::read(const std::string& name, const StoredWeight& stored, ByteSource& file, const std::string& location) {
@@ -99,7 +109,8 @@ void Weights::read(const std::string& name, const StoredWeight& stored, ByteSour
       refuse_values(stored);
     }
   }
-  weight.constant = std::make_shared<Constant>(std::move(tensor));
+  weight.constant = is_matrix && stored.ggml_type != nullptr ? packed_constant(tensor, *stored.ggml_type)
+                                                             : std::make_shared<Constant>(std::move(tensor));
 }
 
 const Weight& Weights::use(const std::string& name, const Shape& shape) {

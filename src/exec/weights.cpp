@@ -2,6 +2,7 @@
 
 #include "graph/algorithms.h"
 #include "ops/invoke.h"
+#include "ops/packed_source.h"
 
 namespace weft {
 namespace {
@@ -9,25 +10,24 @@ namespace {
 // Smaller constants stay at hand, and their packed forms are not worth a search.
 constexpr size_t kLeastSharedElements = 64;
 
-class PackedSource final : public Constant::Source {
- public:
-  PackedSource(std::shared_ptr<const Packed> packed, size_t input, DType dtype)
-      : packed_(std::move(packed)), input_(input), dtype_(dtype) {}
-
-  Tensor restore() const override { return convert_fast(packed_->unpack(input_), dtype_); }
-
- private:
-  std::shared_ptr<const Packed> packed_;
-  size_t input_;
-  DType dtype_;
-};
-
 Constant* fixed_constant(const Graph& graph, ValueId id) {
   return id != kNoId && !graph.value(id).kept ? graph.value(id).constant.get() : nullptr;
 }
 
 bool packs_alike(const OpDef& a, const OpDef& b) {
   return &a == &b || (has_trait(a, kSharesPacking) && a.pack == b.pack);
+}
+
+// What a reader or another program has packed already, if this node can use it.
+PackedWeights find_packed(const Graph& graph, const Node& node, const OpDef& op) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Constant* constant = fixed_constant(graph, node.inputs[i]);
+    const auto* source = constant != nullptr ? dynamic_cast<const PackedSource*>(constant->source()) : nullptr;
+    if (source != nullptr && source->input == i && source->packed->serves(op, node.attributes)) {
+      return {source->packed, uint32_t{1} << i};
+    }
+  }
+  return {};
 }
 
 PackedWeights run_pack(const Graph& graph, const Node& node, const OpDef& op, uint32_t present) {
@@ -95,7 +95,8 @@ PackedWeights WeightPacker::find_or_pack(const Graph& graph, const Node& node, c
 
 PackedWeights WeightPacker::pack(const Graph& graph, const Node& node, const OpDef& op) {
   if (op.pack == nullptr) return {};
-  PackedWeights weights = find_or_pack(graph, node, op);
+  PackedWeights weights = find_packed(graph, node, op);
+  if (!weights.packed) weights = find_or_pack(graph, node, op);
   for (size_t i = 0; i < node.inputs.size() && i < 32; ++i) {
     if ((weights.replaced >> i & 1) == 0) continue;
     Constant* constant = fixed_constant(graph, node.inputs[i]);

@@ -29,7 +29,9 @@ void adapt_caches(Graph& graph, std::span<const CachePorts> caches, DType cache_
     const Node* writer = graph.producer(present.value);
     const bool is_group_query = writer != nullptr && writer->op == kGroupQuery;
     if (is_group_query && past.declared.shape.rank() > kCacheRows) {
-      graph.edit_attributes(graph.value(present.value).producer).erase("sliding_window_cache");
+      Attributes& attributes = graph.edit_attributes(graph.value(present.value).producer);
+      attributes.erase("sliding_window_cache");
+      attributes.set_int("independent_rows", 1);
       past.declared.shape[kCacheRows] = kUnknownDim;
     }
     if (cache_type == DType::kUnknown || cache_type == past.declared.dtype) continue;

@@ -27,6 +27,7 @@ class Constant {
   Tensor tensor() const { return source_ ? source_->restore() : tensor_; }
   // The elements if they are at hand, or null.
   const Tensor* resident() const { return source_ ? nullptr : &tensor_; }
+  const Source* source() const { return source_.get(); }
 
   void release(std::shared_ptr<const Source> source) {
     source_ = std::move(source);

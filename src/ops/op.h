@@ -223,6 +223,8 @@ class Packed {
   virtual ~Packed() = default;
   // An input that this replaced, bit for bit as `pack` saw it.
   virtual Tensor unpack(size_t input) const;
+  // Whether such a node would pack the same constant into this very form.
+  virtual bool serves(const OpDef&, const Attributes&) const { return false; }
 };
 
 // Each file of operators ends with one: `const OpRegistration kRegistered(kOps);`

@@ -172,7 +172,6 @@ void run_group_query(RunContext& ctx) {
     positions = token_positions(is_prompt ? ids.view({}) : ids, q);
   }
 
-  const bool is_carried = ctx.has_input(kPastKey) && ctx.input_value(kPastKey).is_kv_cache();
   const auto window = static_cast<size_t>(std::clamp<int64_t>(ctx.attr_int("local_window_size"), 0, INT32_MAX));
   Tensor q_storage, k_storage, v_storage, present_key, present_value;
   q = embed(ctx, q, kQueryNorm, positions, q_storage);
@@ -190,7 +189,7 @@ void run_group_query(RunContext& ctx) {
 
   kernels::Attention problem = attention_problem(ctx, q, k, v, view_heads(ctx.output(kResult), heads));
   problem.kv_type = cache_type(ctx);
-  problem.independent_rows = is_carried;
+  problem.independent_rows = ctx.attr_flag("independent_rows");
   problem.spans = windowed ? windowed->held_spans().data() : spans.data();
   problem.causal = ctx.attr_flag("causal");
   problem.window = window;
@@ -219,7 +218,8 @@ constexpr OpDef kOps[] = {
      .run = run_group_query,
      .inputs = {1, 16},
      .outputs = {1, 4},
-     .attributes = "causal=1 do_rotary=0 k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads local_window_size=-1 "
+     .attributes = "causal=1 do_rotary=0 independent_rows=0 k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads "
+                   "local_window_size=-1 "
                    "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
      .widen = kWidenHalves | kExceptCaches,

@@ -168,6 +168,11 @@ Tensor GgmlWeights::unpack(size_t) const {
   return rows;
 }
 
+bool GgmlWeights::serves(const OpDef& op, const Attributes& attributes) const {
+  const Attribute* name = attributes.find("ggml_type");
+  return op.pack == pack_layer && name != nullptr && name->as_string() == matrix_.type->name;
+}
+
 const GgmlType* narrowed_type(DType to, const Shape& shape, bool is_embedding) {
   if (shape.dim(-1) % static_cast<Dim>(kernels::kGgmlGroup) != 0) return nullptr;
   return kernels::find_ggml_type(to == DType::kInt4 && !is_embedding ? "Q4_0" : "Q8_0");

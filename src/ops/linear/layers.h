@@ -27,6 +27,7 @@ class GgmlWeights final : public Packed {
 
   const kernels::GgmlMatrix& matrix() const { return matrix_; }
   Tensor unpack(size_t input) const override;
+  bool serves(const OpDef& op, const Attributes& attributes) const override;
 
  private:
   Shape shape_;
