@@ -208,7 +208,7 @@ std::string draw_config(const Decoder& decoder, Dice& dice) {
   for (const char* setting : kOptionalSettings) {
     if (dice.one_in(2)) members.emplace_back(setting);
   }
-  const std::string config = json_object(members);
+  std::string config = json_object(members);
   if (!decoder.family.is_gemma || dice.one_in(2)) return config;
   return json_object({text_member("model_type", "gemma3"), member("text_config", config)});
 }
