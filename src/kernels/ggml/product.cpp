@@ -143,7 +143,8 @@ template <DotForm kForm, size_t kSpanSize>
         const u32x4 a = load_splat_at(tile + word * kTileRows + row);
         WEFT_UNROLL for (size_t half = 0; half < 2; ++half) add_products<kForm>(sums[row][half], a, weights[half]);
       }
-      if (fence(panel, word)) return;
+      // A return would leave the sums unused on that path, and let V8 put off all the arithmetic.
+      if (fence(panel, word)) break;
     }
     const auto columns = [&](size_t word) { return as<f32x4>(load_in_order(panel + kWords * kPanelColumns + word)); };
     const f32x4 scales[2] = {columns(0), columns(4)};
