@@ -19,6 +19,7 @@ const failuresOf = (report) =>
   );
 
 await mainOnCurrentNode(import.meta.url, async (args) => {
+  if (args.some((arg) => arg.startsWith('--device'))) return (await import('./gpu/run.js')).benchmarkGpu(args);
   // Whatever needs the installed packages is imported late, after set-up has run.
   const { parsePlan, USAGE } = await import('./measure/plan.js');
   const { benchmark } = await import('./measure/benchmark.js');

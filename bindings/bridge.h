@@ -20,13 +20,17 @@ struct Mailbox {
   double failed;  // The last call threw; lastFailure() says what.
   double kind;    // This and the rest describe the value last popped, or the tensor about to be pushed.
   double dtype;
-  double address;
+  double address;  // Of a tensor on a GPU, the number of its buffer.
   double bytes;
   double rank;
   double dims[kMaxRank];
 };
 
 extern Mailbox mailbox;
+
+// Of the tensor about to be pushed.
+DType mailbox_dtype();
+Shape mailbox_shape();
 
 // Values on their way in or out, the next one last.
 std::vector<Value>& value_stack();

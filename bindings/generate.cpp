@@ -3,14 +3,13 @@
 #include "bridge.h"
 #include "generate/decoder.h"
 #include "generate/decoder_graph.h"
-#include "generate/sampler.h"
+#include "ops/text/sampler.h"
 
 // Generating text.
 namespace weft::bindings {
 namespace {
 
 using generate::Decoder;
-using generate::Sampler;
 
 // `cache_type` may be empty.
 void adapt_decoder(Handle model, const std::string& cache_type) {
@@ -28,7 +27,10 @@ double start_prompt(Handle decoder, const Ids& tokens) {
   return static_cast<double>(get<Decoder>(decoder).start(tokens));
 }
 
-void append_token(Handle decoder, int32_t token) { get<Decoder>(decoder).append(token); }
+// `sampler` may be zero.
+void append_token(Handle decoder, int32_t token, Handle sampler) {
+  get<Decoder>(decoder).append(token, sampler != 0 ? &get<Sampler>(sampler) : nullptr);
+}
 
 void start_scoring(Handle decoder, const Ids& tokens) { get<Decoder>(decoder).start_scoring(tokens); }
 
@@ -37,12 +39,12 @@ bool advance_decoder(Handle decoder, double budget_ms) { return get<Decoder>(dec
 val decoder_scores(Handle decoder) { return list_to_js(get<Decoder>(decoder).scores()); }
 
 Handle make_sampler(const Fields& settings) {
-  generate::SamplingOptions options = {.repetition_penalty = settings.get<float>("repetitionPenalty"),
-                                       .temperature = settings.get<float>("temperature"),
-                                       .top_k = settings.get<size_t>("topK"),
-                                       .top_p = settings.get<double>("topP"),
-                                       .min_p = settings.get<float>("minP"),
-                                       .seed = settings.get<uint64_t>("seed")};
+  SamplingOptions options = {.repetition_penalty = settings.get<float>("repetitionPenalty"),
+                             .temperature = settings.get<float>("temperature"),
+                             .top_k = settings.get<size_t>("topK"),
+                             .top_p = settings.get<double>("topP"),
+                             .min_p = settings.get<float>("minP"),
+                             .seed = settings.get<uint64_t>("seed")};
   for (const Fields& entry : settings.get<std::vector<Fields>>("logitBias")) {
     options.biases.push_back({entry.get<size_t>("token"), entry.get<float>("bias")});
   }
@@ -51,9 +53,8 @@ Handle make_sampler(const Fields& settings) {
 
 // If `is_masked`, the bits of the tokens that may be chosen are on the stack.
 int32_t sample_token(Handle sampler, Handle handle, bool is_masked) {
-  const Decoder& decoder = get<Decoder>(handle);
   const Tensor mask = is_masked ? take_tensor() : Tensor();
-  return get<Sampler>(sampler).sample(decoder.logits(), decoder.tokens(), mask.span<uint8_t>());
+  return get<Decoder>(handle).next_token(get<Sampler>(sampler), mask.span<uint8_t>());
 }
 
 }  // namespace

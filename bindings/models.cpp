@@ -75,6 +75,7 @@ Handle load_model(Handle handle, const Fields& settings) {
                          .optimize = settings.get<bool>("optimize"),
                          .keep = settings.get<Names>("keep"),
                          .deferred = settings.get<bool>("deferred")};
+  if (const auto gpu = settings.find<Handle>("gpu")) options.gpu = share<gpu::Gpu>(*gpu);
   for (const Fields& dim : settings.get<std::vector<Fields>>("dims")) {
     options.dims.emplace_back(dim.get<std::string>("name"), dim.get<int64_t>("size"));
   }
@@ -122,6 +123,7 @@ val describe_model(Handle handle) {
   return Record()
       .set("inputs", list_to_js(graph.inputs(), describe_port))
       .set("outputs", list_to_js(graph.outputs(), describe_port))
+      .set("device", session.has_device() ? "webgpu" : "cpu")
       .set("parameterCount", session.parameter_count())
       .set("metadata", describe_metadata(graph.name, session.portable().metadata));
 }

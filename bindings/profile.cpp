@@ -7,7 +7,7 @@ namespace {
 
 // The items of a sequence are tensors or maps.
 uint64_t bytes_of(const Value& value) {
-  if (value.kind() == ValueKind::kTensor) return value.tensor().bytes();
+  if (value.kind() == ValueKind::kTensor) return value.shape().count() * width_of(value.type().dtype);
   if (value.kind() == ValueKind::kMap) return value.map_keys().bytes() + value.map_values().bytes();
   uint64_t bytes = 0;
   if (value) {
@@ -31,6 +31,7 @@ class HostProfiler final : public Profiler {
                            .set("key", format("{}:{}", reinterpret_cast<uintptr_t>(call.graph), call.node))
                            .set("op", call.graph->node(call.node).op)
                            .set("name", label(call))
+                           .set("device", call.is_on_device ? "webgpu" : "cpu")
                            .set("parents", list_to_js(calls.first(calls.size() - 1), label))
                            .set("inputs", list_to_js(call.inputs))
                            .set("outputs", list_to_js(results, [](const Value& value) { return value.type(); }))

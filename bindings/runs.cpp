@@ -39,8 +39,15 @@ val describe_plan(Handle handle) {
   };
   return list_to_js(request.plan().steps, [&](const Plan::Step& step) -> val {
     const Node& node = graph.node(step.node);
-    return Record()
-        .set("op", node.op)
+    const Program& program = request.session().program();
+    const Program::Operation& operation = program.operation(step.node);
+    Record record;
+    const std::vector<ValueId> awaited = program.awaited_inputs(step.node);
+    if (!awaited.empty() && request.plan().computes(step, node.outputs.size()))
+      record.set("waitsFor", list_to_js(awaited, label));
+    if (operation.cpu_reason != nullptr) record.set("reason", operation.cpu_reason);
+    return record.set("op", node.op)
+        .set("device", operation.is_on_device ? "webgpu" : "cpu")
         .set("name", node_label(graph, node))
         .set("inputs", list_to_js(node.inputs, label))
         .set("outputs", list_to_js(node.outputs, label));
@@ -102,9 +109,11 @@ Handle open_stream(Handle session, const Fields& names) {
 
 void reset_stream(Handle stream) { get<Stream>(stream).reset(); }
 
-// Leaves the values on the stack, and returns the names of their inputs.
+// Leaves the values on the stack, and returns the names of their inputs. It returns nothing if JavaScript must first
+// wait for the device.
 val stream_state(Handle stream) {
   Stream::State state = get<Stream>(stream).state();
+  if (!state.is_at_hand) return val::undefined();
   give_values(state.values);
   return list_to_js(state.inputs);
 }

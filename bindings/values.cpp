@@ -3,6 +3,7 @@
 #include "bridge.h"
 #include "core/convert.h"
 #include "core/error.h"
+#include "gpu/view.h"
 
 // The stack through which tensors, sequences and maps cross the boundary.
 namespace weft::bindings {
@@ -14,12 +15,6 @@ Value& popped() {
   return value;
 }
 
-Shape mailbox_shape() {
-  Shape shape = Shape::filled(static_cast<size_t>(mailbox.rank), 0);
-  for (size_t i = 0; i < shape.rank(); ++i) shape[i] = static_cast<Dim>(mailbox.dims[i]);
-  return shape;
-}
-
 Value& top() {
   if (value_stack().empty()) fail(ErrorCode::kEngineFailed, "the value stack is empty");
   return value_stack().back();
@@ -28,7 +23,7 @@ Value& top() {
 // Returns where JavaScript must write the elements.
 double push_tensor() {
   const PoolScope pooled;
-  value_stack().emplace_back(Tensor(dtype_from_onnx(static_cast<int64_t>(mailbox.dtype)), mailbox_shape()));
+  value_stack().emplace_back(Tensor(mailbox_dtype(), mailbox_shape()));
   return reinterpret_cast<uintptr_t>(top().tensor().data());
 }
 
@@ -78,12 +73,21 @@ void describe(const Tensor& tensor) {
   popped() = std::move(packed);
 }
 
+void describe_on_gpu(const gpu::View& view, DType dtype) {
+  constexpr double kGpuTensorKind = 4;
+  describe_type(Tensor::placeholder(dtype, view.shape));
+  mailbox.kind = kGpuTensorKind;
+  mailbox.address = view.memory->id;
+  mailbox.bytes = static_cast<double>(packed_bytes(dtype, view.shape.product()));
+}
+
 // A sequence's items, or a map's keys and values, go on the stack to be popped next; `bytes` counts them.
 void pop() {
   const PoolScope pooled;
   Value& value = popped() = std::move(top());
   value_stack().pop_back();
   mailbox.kind = static_cast<double>(value.kind());
+  if (const gpu::View* view = gpu::view_of(value)) return describe_on_gpu(*view, value.type().dtype);
   if (value.kind() == ValueKind::kTensor) return describe(value.tensor());
   std::vector<Value> parts;
   if (value.kind() == ValueKind::kSequence) parts = value.take_items();
@@ -115,6 +119,14 @@ void clear_values() {
 }
 
 }  // namespace
+
+DType mailbox_dtype() { return dtype_from_onnx(static_cast<int64_t>(mailbox.dtype)); }
+
+Shape mailbox_shape() {
+  Shape shape = Shape::filled(static_cast<size_t>(mailbox.rank), 0);
+  for (size_t i = 0; i < shape.rank(); ++i) shape[i] = static_cast<Dim>(mailbox.dims[i]);
+  return shape;
+}
 
 std::vector<Value>& value_stack() {
   static std::vector<Value> stack;

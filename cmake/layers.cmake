@@ -1,5 +1,5 @@
 # The folders under src/, lowest first. Each includes only from itself and from those before it.
-set(WEFT_LAYERS core kernels graph ops formats decoders exec passes train partition session generate)
+set(WEFT_LAYERS core kernels graph ops formats decoders exec passes gpu train partition session generate)
 
 # Compiles one layer as the object library `target`. Objects, unlike an archive, keep the files of operators, which
 # nothing names but their own registration.

@@ -4,6 +4,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { BINARIES, installEngines } from './generate/engine-files.mjs';
+import { bundleGpuRuntime } from './generate/gpu-runtime.mjs';
 import { bundleLibraries } from './generate/libraries.mjs';
 import { bundleNodeEntries } from './generate/node-entries.mjs';
 import { writePageEntries } from './generate/page-entries.mjs';
@@ -43,6 +44,7 @@ export async function buildPackage({ dev = false } = {}) {
   say('compiling the TypeScript');
   await run(toolchain.node, [join(root, 'node_modules', 'typescript', 'bin', 'tsc'), '-p', join(root, 'web')]);
   await bundleLibraries();
+  await bundleGpuRuntime();
   writePageEntries();
   await bundleNodeEntries();
 }

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { attempt, main, root } from './process.mjs';
 import { ensureOnnxPackage } from './setup/onnx-package.mjs';
+import { ensureWebGpu } from './setup/webgpu.mjs';
 import { ensureToolchain } from './toolchain.mjs';
 
 /**
@@ -14,7 +15,8 @@ export async function runJest(args, settings = {}) {
   await ensureOnnxPackage();
   const flags = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
   const jest = join(root, 'node_modules', 'jest', 'bin', 'jest.js');
-  return (await attempt(node, [...flags, jest, ...args], { env: { ...env, ...settings } })).status;
+  return (await attempt(node, [...flags, jest, ...args], { env: { ...env, ...(await ensureWebGpu()), ...settings } }))
+    .status;
 }
 
 await main(import.meta.url, runJest);

@@ -44,7 +44,9 @@ const OPENERS = {
     await wllama.loadModel([await (await fetch(path)).blob()], { n_threads: threads, n_ctx: 512, n_gpu_layers: 0 });
     return async (prompt, count, onToken) => {
       let whole = '';
-      const chunks = await wllama.createCompletion({ prompt, max_tokens: count, temperature: 0, stream: true });
+      // It would remember the prompts of earlier rounds, and not only the last one.
+      const settings = { prompt, max_tokens: count, temperature: 0, stream: true, cache_prompt: false };
+      const chunks = await wllama.createCompletion(settings);
       for await (const { choices } of chunks) {
         if (choices[0].text) onToken();
         whole += choices[0].text;

@@ -12,6 +12,7 @@ export const USAGE = `usage: npm run bench -- [FILTER...] [options]
   --runtimes LIST   some of weftnn, web, native (in Node) and litert (in Chromium) (default weftnn,web)
   --threads LIST    thread counts, such as 1,2 (default 1)
   --binary NAME     relaxed-threads, relaxed, plain-threads or plain (default: as weftnn chooses)
+  --device webgpu   measure on the GPU instead; add --help for its options
   --quick           fewer and shorter turns
   --rounds N        exactly this many turns
   --peak            also compare the first host and thread count with one core's peak

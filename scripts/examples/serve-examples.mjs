@@ -41,6 +41,7 @@ async function mounts() {
     // A service worker only sees the requests of workers whose scripts are within its scope.
     '/notes/weftnn/': join(root, 'dist'),
     '/notes/tokenizers/': join(root, 'node_modules/@huggingface/tokenizers/dist'),
+    '/gpu/onnxruntime/': join(root, 'node_modules/onnxruntime-web/dist'),
     '/models/minilm/': await optional(ensureMiniLm('minilm-int8', 'model_quantized.onnx')),
     '/models/resnet/': await optional(ensureClassifier()),
     '/digits/data/': await optional(ensureDigits()),

@@ -8,6 +8,7 @@ import { ensurePackageFiles, ensurePackages } from './npm-packages.mjs';
 const NODE_VERSIONS = { 20: '20.20.2', 22: '22.22.3', 24: '24.16.0' };
 const ARM_NODE_VERSION = '26.15.1';
 const BUN_VERSION = '1.4.4';
+const DENO_VERSION = '2.8.0';
 
 /**
  * @param {keyof typeof NODE_VERSIONS} major
@@ -23,6 +24,11 @@ export async function ensureBun() {
   // The package `bun` needs an install script to find this one.
   const name = `@oven/bun-${process.platform}-${process.arch === 'arm64' ? 'aarch64' : process.arch}`;
   return join(await ensurePackages('bun', { [name]: BUN_VERSION }), 'node_modules', name, 'bin', 'bun');
+}
+
+/** @returns {Promise<string>} the program, whose WebGPU compiles shaders with naga, as Firefox does */
+export async function ensureDeno() {
+  return join(await ensurePrefix('deno', 'Deno', [`deno=${DENO_VERSION}`]), 'bin', 'deno');
 }
 
 // Where Debian's and Ubuntu's cross packages put ARM's system libraries.

@@ -37,6 +37,7 @@ Value& Value::operator=(Value&& other) noexcept {
   tensor_ = std::move(other.tensor_);
   items_ = std::move(other.items_);
   cache_ = std::move(other.cache_);
+  device_data_ = std::move(other.device_data_);
   return *this;
 }
 
@@ -78,6 +79,7 @@ void Value::require(ValueKind kind) const {
 const Tensor& Value::tensor() const {
   require(ValueKind::kTensor);
   if (is_kv_cache()) make_dense();
+  if (device_data_) fail(ErrorCode::kEngineFailed, "the tensor is on a device");
   return tensor_;
 }
 
@@ -157,6 +159,10 @@ Value Value::extended(size_t rows) const {
 }
 
 void Value::truncate(size_t rows) {
+  if (device_data_) {
+    *this = device_data_->shortened(tensor_.rank() - 2, rows);
+    return;
+  }
   tensor_ = Tensor::placeholder(tensor_.dtype(), Cache::with_rows(tensor_.shape(), rows));
   // The rows after those are free again, unless another value or a tensor shows them.
   if (cache_.use_count() == 1 && cache_->storage.buffer().unique()) cache_->taken = rows;
@@ -165,6 +171,12 @@ void Value::truncate(size_t rows) {
 void Value::reserve(size_t rows) {
   const size_t kept = tensor_.size(-2);
   if (rows > cache_->storage.size(-2)) cache_ = std::make_shared<Cache>(cache_->copy(kept, rows), kept);
+}
+
+Value Value::on_device(DType dtype, const Shape& shape, std::shared_ptr<const DeviceData> data) {
+  Value value = Tensor::placeholder(dtype, shape);
+  value.device_data_ = std::move(data);
+  return value;
 }
 
 void Value::make_dense() const {

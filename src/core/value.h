@@ -33,6 +33,18 @@ struct ValueType {
 // "float32 [batch, 3]", "sequence of int64".
 void append_to(std::string& out, const ValueType& type);
 
+class Value;
+
+// The elements of a tensor that a device holds. Only the device knows what is inside.
+class DeviceData {
+ public:
+  virtual ~DeviceData() = default;
+  // The first `length` along an axis, without a copy.
+  virtual Value shortened(size_t axis, size_t length) const = 0;
+  // Says that it will grow as a KV cache does.
+  virtual void make_kv_cache() const = 0;
+};
+
 // A tensor, a sequence, a map, or none. An optional that holds something is simply that thing.
 class Value {
  public:
@@ -79,6 +91,12 @@ class Value {
   void truncate(size_t rows);
   void reserve(size_t rows);
 
+  // A tensor whose elements are on a device. It has a type and a shape, and can be truncated, but `tensor` throws.
+  static Value on_device(DType dtype, const Shape& shape, std::shared_ptr<const DeviceData> data);
+  const DeviceData* device_data() const { return device_data_.get(); }
+  // The elements of a dense tensor in the engine's memory. Null for anything else, a placeholder too.
+  const Tensor* elements() const { return tensor_.buffer() ? &tensor_ : nullptr; }
+
  private:
   struct Cache;
 
@@ -89,7 +107,8 @@ class Value {
   DType item_dtype_ = DType::kUnknown;
   std::shared_ptr<std::vector<Value>> items_;
   mutable std::shared_ptr<Cache> cache_;
-  mutable Tensor tensor_;  // A placeholder while this is a KV cache.
+  std::shared_ptr<const DeviceData> device_data_;
+  mutable Tensor tensor_;  // A placeholder while this is a KV cache, or on a device.
 };
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "exec/execution.h"
 
+#include <utility>
+
 #include "core/clock.h"
 #include "core/parallel.h"
 
@@ -12,10 +14,7 @@ bool check_without_running(const OpDef& op, const Node& node, std::span<const Va
   if (has_trait(op, kRandom)) return false;
   std::vector<Operand> operands;
   for (const Value& input : inputs) {
-    const bool has_elements = input.kind() == ValueKind::kTensor && !input.is_kv_cache() && input.tensor().buffer();
-    operands.push_back({.present = static_cast<bool>(input),
-                        .type = input.type(),
-                        .tensor = has_elements ? &input.tensor() : nullptr});
+    operands.push_back({.present = static_cast<bool>(input), .type = input.type(), .tensor = input.elements()});
   }
   std::vector<ValueType> types(results.size());
   infer_op(op, node.attributes, operands, types);
@@ -33,6 +32,7 @@ void Execution::start(const Program& program, const Plan& plan, std::span<Value>
   clear();
   state_ = &state;
   observer_ = observer;
+  device_ = program.device();
   push_frame(program, plan, inputs);
 }
 
@@ -43,6 +43,7 @@ void Execution::clear() {
     frame.captures.clear();
   }
   depth_ = 0;
+  after_wait_ = nullptr;
   values_.clear();
   results_.clear();
 }
@@ -63,31 +64,63 @@ void Execution::pop_frame() {
 
 void Execution::run_step() {
   StackFrame& frame = top();
-  const NodeId id = frame.node();
   const Graph& graph = frame.program().graph();
-  const Node& node = graph.node(id);
-  const Program::Operation& operation = frame.program().operation(id);
+  const Node& node = graph.node(frame.node());
+  const OpDef& op = *frame.program().operation(frame.node()).op;
 
   values_.clear();
   frame.fetch_operands(values_, frame.captures);
-  if (observer_ != nullptr) observer_->before(graph, id, values_);
+  if (observer_ != nullptr) observer_->before(graph, frame.node(), values_);
+  results_.resize(node.outputs.size());
+  if (op.start != nullptr || !frame.is_only_awaited() || !check_without_running(op, node, values_, results_)) {
+    return compute_step();
+  }
+  values_.clear();
+  finish_step(results_);
+}
 
+void Execution::compute_step() {
+  StackFrame& frame = top();
+  const Node& node = frame.program().graph().node(frame.node());
+  const Program::Operation& operation = frame.program().operation(frame.node());
+  const Packed* packed = operation.weights.packed.get();
+
+  if (device_ != nullptr) {
+    const Packed* prepared = operation.is_on_device ? std::exchange(packed, nullptr) : nullptr;
+    switch (device_->offer(*operation.op, node.attributes, prepared, values_, results_)) {
+      case Device::Outcome::kOnCpu: break;
+      case Device::Outcome::kWaiting: after_wait_ = &Execution::compute_step; return;
+      case Device::Outcome::kQueued:
+        values_.clear();
+        if (observer_ == nullptr) return finish_step(results_);
+        after_wait_ = &Execution::finish_timed_step;
+        return;
+    }
+  }
   if (operation.op->start != nullptr) {
     frame.control = operation.op->start(*operation.op, node.attributes, std::move(values_), node.outputs.size());
     values_.clear();
-    continue_control();
-    return;
+    return continue_control();
   }
-  results_.resize(node.outputs.size());
-  if (!frame.is_only_awaited() || !check_without_running(*operation.op, node, values_, results_))
-    invoker_.invoke(*operation.op, node.attributes, values_, results_, operation.weights.packed.get(), *state_);
+  invoker_.invoke(*operation.op, node.attributes, values_, results_, packed, *state_);
   values_.clear();
+  finish_step(results_);
+}
+
+void Execution::finish_timed_step() {
+  observer_->ran_on_device(device_->busy_ms());
   finish_step(results_);
 }
 
 void Execution::continue_control() {
   StackFrame& frame = top();
   const NodeId id = frame.node();
+  if (device_ != nullptr && frame.control->reads_results()) {
+    for (Value& value : values_) {
+      if (!device_->fetch(value)) after_wait_ = &Execution::continue_control;
+    }
+    if (after_wait_ != nullptr) return;
+  }
   const Graph* body = frame.control->next(values_);
   if (body == nullptr) {
     const size_t expected = frame.program().graph().node(id).outputs.size();
@@ -122,11 +155,15 @@ bool Execution::advance(double deadline) {
   try {
     while (depth_ > 0) {
       check_abort();
-      if (top().has_ended()) {
+      if (after_wait_ != nullptr) {
+        (this->*std::exchange(after_wait_, nullptr))();
+      } else if (top().has_ended()) {
         pop_frame();
       } else {
         run_step();
       }
+      if (after_wait_ != nullptr || (deadline > 0 && depth_ > 0 && device_ != nullptr && device_->is_busy()))
+        return false;
       if (deadline > 0 && depth_ > 0 && now_ms() >= deadline) return false;
     }
   } catch (Error& error) {

@@ -15,6 +15,8 @@ class Observer {
   virtual ~Observer() = default;
   // The run starts, or goes on after it was suspended.
   virtual void resume() {}
+  // After it went on: the node under way ran on the device, for this long.
+  virtual void ran_on_device(double /*ms*/) {}
   virtual void before(const Graph& graph, NodeId node, std::span<const Value> inputs) = 0;
   virtual void after(const Graph& graph, NodeId node, std::span<const Value> outputs) = 0;
 };
@@ -27,8 +29,8 @@ class Execution {
   void start(const Program& program, const Plan& plan, std::span<Value> inputs, RunState& state,
              Observer* observer = nullptr);
 
-  // Runs to the end, or until now_ms() passes a `deadline` above zero. Returns whether the run has ended. An error
-  // names the node, after those whose subgraphs hold it, and ends the run.
+  // Runs to the end, until now_ms() passes a `deadline` above zero, or until it must wait for the program's device.
+  // Returns whether the run has ended. An error names the node, after those whose subgraphs hold it, and ends the run.
   bool advance(double deadline = 0);
 
   // After the end: one value for each of the plan's outputs.
@@ -44,10 +46,14 @@ class Execution {
     std::vector<Value> captures;
   };
 
+  using Action = void (Execution::*)();
+
   StackFrame& top() { return frames_[depth_ - 1]; }
   void push_frame(const Program& program, const Plan& plan, std::span<Value> inputs);
   void pop_frame();
   void run_step();
+  void compute_step();
+  void finish_timed_step();
   void continue_control();
   void finish_step(std::span<Value> outputs);
 
@@ -57,6 +63,8 @@ class Execution {
   std::vector<Value> values_;
   std::vector<Value> results_;
   Invoker invoker_;
+  Device* device_ = nullptr;
+  Action after_wait_ = nullptr;  // Set by an action that must wait for the device.
   RunState* state_ = nullptr;
   Observer* observer_ = nullptr;
 };

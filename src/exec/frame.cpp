@@ -1,7 +1,5 @@
 #include "exec/frame.h"
 
-#include <algorithm>
-
 namespace weft {
 
 void Frame::start(const Program& program, const Plan& plan, std::span<Value> inputs) {
@@ -13,9 +11,7 @@ void Frame::start(const Program& program, const Plan& plan, std::span<Value> inp
 }
 
 bool Frame::is_only_awaited() const {
-  const size_t count = program_->graph().node(node()).outputs.size();
-  const std::span<const int32_t> slots = std::span(plan_->results).subspan(plan_->steps[step_].first_result, count);
-  return std::ranges::all_of(slots, [](int32_t slot) { return slot == kNoId; });
+  return !plan_->computes(plan_->steps[step_], program_->graph().node(node()).outputs.size());
 }
 
 void Frame::fetch_operands(std::vector<Value>& inputs, std::vector<Value>& captures) {

@@ -74,6 +74,11 @@ class Planner {
 
 }  // namespace
 
+bool Plan::computes(const Step& step, size_t count) const {
+  return std::ranges::any_of(std::span(results).subspan(step.first_result, count),
+                             [](int32_t slot) { return slot != kNoId; });
+}
+
 Plan make_plan(const Graph& graph, std::span<const ValueId> inputs, std::span<const ValueId> outputs) {
   const std::vector<NodeId> order = needed_nodes(graph, mark(graph, inputs), outputs);
   Plan plan;

@@ -23,6 +23,9 @@ struct Plan {
     uint32_t first_result;  // Its outputs, in `results`.
   };
 
+  // Whether anything reads one of the step's `count` results. If not, it is there because another node waits for it.
+  bool computes(const Step& step, size_t count) const;
+
   std::vector<Step> steps;
   std::vector<Use> uses;
   std::vector<int32_t> results;      // A slot, or kNoId for an output that nothing reads.

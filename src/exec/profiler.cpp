@@ -29,6 +29,11 @@ Profiler::~Profiler() {
 
 void Profiler::resume() { resumed_at_ = now_ms(); }
 
+void Profiler::ran_on_device(double ms) {
+  elapsed_ms_ += ms;
+  calls_.back().is_on_device = true;
+}
+
 Cost Profiler::pause() {
   elapsed_ms_ += now_ms() - resumed_at_;
   return {elapsed_ms_, memory_stats().allocations, memory_stats().pool_hits};

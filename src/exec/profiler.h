@@ -27,6 +27,7 @@ class Profiler : public Observer {
     Cost inside;              // Of the nodes in its subgraphs.
     uint64_t outer_peak = 0;  // The engine's peak, which is restarted for each call.
     // These are set when it ends.
+    bool is_on_device = false;
     double total_ms = 0;
     Cost own;
     uint64_t peak_bytes = 0;
@@ -38,6 +39,7 @@ class Profiler : public Observer {
   ~Profiler() override;
 
   void resume() final;
+  void ran_on_device(double ms) final;
   void before(const Graph& graph, NodeId node, std::span<const Value> inputs) final;
   void after(const Graph& graph, NodeId node, std::span<const Value> outputs) final;
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "exec/device.h"
 #include "exec/plan.h"
 #include "exec/weights.h"
 #include "graph/graph.h"
@@ -18,13 +19,20 @@ class Program {
   struct Operation {
     const OpDef* op = nullptr;
     PackedWeights weights;
+    bool is_on_device = false;
+    const char* cpu_reason = nullptr;  // Why not, if there is a device.
     std::vector<std::unique_ptr<Program>> subprograms;
   };
 
-  explicit Program(const Graph& graph);
+  // The device must outlive it too.
+  explicit Program(const Graph& graph, Device* device = nullptr);
 
+  Device* device() const { return device_; }
   const Graph& graph() const { return graph_; }
   const Operation& operation(NodeId id) const { return operations_[id]; }
+
+  // The node's inputs that a run must wait for, while they come back from the device.
+  std::vector<ValueId> awaited_inputs(NodeId id) const;
 
   // Recent plans are cached.
   std::shared_ptr<const Plan> plan(std::span<const ValueId> inputs, std::span<const ValueId> outputs);
@@ -38,10 +46,11 @@ class Program {
     std::shared_ptr<const Plan> plan;
   };
 
-  Program(const Graph& graph, WeightPacker& packer);
+  Program(const Graph& graph, Device* device, WeightPacker& packer);
   void prepare(WeightPacker& packer);
 
   const Graph& graph_;
+  Device* device_;
   std::vector<Operation> operations_;
   std::vector<CachedPlan> plans_;
   Plan whole_plan_;

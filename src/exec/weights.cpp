@@ -97,6 +97,11 @@ PackedWeights WeightPacker::pack(const Graph& graph, const Node& node, const OpD
   if (op.pack == nullptr) return {};
   PackedWeights weights = find_packed(graph, node, op);
   if (!weights.packed) weights = find_or_pack(graph, node, op);
+  adopt(graph, node, weights);
+  return weights;
+}
+
+void WeightPacker::adopt(const Graph& graph, const Node& node, const PackedWeights& weights) {
   for (size_t i = 0; i < node.inputs.size() && i < 32; ++i) {
     if ((weights.replaced >> i & 1) == 0) continue;
     Constant* constant = fixed_constant(graph, node.inputs[i]);
@@ -104,7 +109,6 @@ PackedWeights WeightPacker::pack(const Graph& graph, const Node& node, const OpD
       constant->release(std::make_shared<PackedSource>(weights.packed, i, constant->dtype()));
     }
   }
-  return weights;
 }
 
 }  // namespace weft

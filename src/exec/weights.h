@@ -22,6 +22,8 @@ class WeightPacker {
   explicit WeightPacker(const Graph& root);
 
   PackedWeights pack(const Graph& graph, const Node& node, const OpDef& op);
+  // Counts a node whose weights something else has packed.
+  void adopt(const Graph& graph, const Node& node, const PackedWeights& weights);
 
  private:
   struct Earlier {

@@ -13,6 +13,8 @@ namespace {
 
 // Tokens in a run: enough to repay unpacking each weight, and few enough to keep the activations in the cache.
 constexpr size_t kChunk = 128;
+// A GPU needs more to be busy.
+constexpr size_t kDeviceChunk = 512;
 // Scoring holds the logits of a whole chunk.
 constexpr size_t kScoringChunk = 32;
 constexpr size_t kCapacityStep = 256;
@@ -47,7 +49,8 @@ Decoder::Decoder(const std::shared_ptr<Session>& session, const DecoderOptions& 
   for (const Port& port : session->graph().inputs()) {
     if (describes_tokens(port.name)) {
       feeds.push_back(port.name);
-    } else if (!port.fallback && !std::ranges::contains(caches, port.name, &CachePorts::past)) {
+    } else if (!port.fallback && !std::ranges::contains(caches, port.name, &CachePorts::past) &&
+               !std::ranges::contains(kSamplerInputs, port.name)) {
       fail(ErrorCode::kUnsupported, "the model needs the input \"{}\", which a text does not give", port.name);
     }
   }
@@ -61,6 +64,10 @@ Decoder::Decoder(const std::shared_ptr<Session>& session, const DecoderOptions& 
   vocabulary_size_ = type_of(session->graph(), session->find_output("logits").value).shape.dim(-1);
   predicting_ = std::make_shared<Request>(session, feeds, outputs);
   takes_text_length_ = std::ranges::contains(feeds, decoders::kTextLengthInput);
+  if (!session->has_device()) return;
+  feeds.insert(feeds.end(), std::begin(kSamplerInputs), std::end(kSamplerInputs));
+  outputs.back() = kNextTokenOutput;
+  choosing_ = std::make_shared<Request>(session, feeds, outputs);
 }
 
 void Decoder::check_length(size_t length) const {
@@ -71,6 +78,8 @@ void Decoder::check_length(size_t length) const {
 
 void Decoder::forget_after(size_t length) {
   run_.reset();
+  sampler_operands_.reset();
+  chosen_.reset();
   length_ = std::min(length_, length);
   if (length_ < prompt_length_) prompt_logits_ = {};
   for (Cache& cache : caches_) cache.value.truncate(length_);
@@ -100,10 +109,15 @@ size_t Decoder::start(std::vector<int32_t> prompt) {
   return length_;
 }
 
-void Decoder::append(int32_t token) {
+void Decoder::append(int32_t token, Sampler* sampler) {
   check_length(tokens_.size() + 1);
   forget_after(tokens_.size() == short_length_ ? 0 : tokens_.size());
   tokens_.push_back(token);
+  if (sampler != nullptr && choosing_) sampler_operands_ = sampler->operands(tokens_);
+}
+
+int32_t Decoder::next_token(Sampler& sampler, std::span<const uint8_t> allowed) const {
+  return chosen_ ? checked_token(*chosen_) : sampler.sample(logits_.span<float>(), tokens_, allowed);
 }
 
 void Decoder::start_scoring(std::vector<int32_t> text) {
@@ -136,7 +150,10 @@ Value Decoder::feed_for(const Port& port, size_t count) const {
 }
 
 void Decoder::start_chunk() {
-  chunk_ = std::min(is_scoring_ ? kScoringChunk : kChunk, tokens_.size() - length_);
+  chunk_ = std::min(is_scoring_                        ? kScoringChunk
+                    : reading_->session().has_device() ? kDeviceChunk
+                                                       : kChunk,
+                    tokens_.size() - length_);
   // Such a model knows that the text is long only if this run reaches that far.
   if (!takes_text_length_ && tokens_.size() > short_length_ && length_ + chunk_ <= short_length_) {
     chunk_ = short_length_ + 1 - length_;
@@ -150,7 +167,11 @@ void Decoder::start_chunk() {
     if (cache.grows_in_place && cache.value.storage().size(-2) < tokens_.size()) cache.value.reserve(capacity);
     feeds.push_back(cache.value);
   }
-  run_.emplace(is_scoring_ || length_ + chunk_ == tokens_.size() ? predicting_ : reading_, std::move(feeds));
+  const bool is_last = length_ + chunk_ == tokens_.size(), chooses = is_last && sampler_operands_;
+  if (chooses) feeds.insert(feeds.end(), sampler_operands_->begin(), sampler_operands_->end());
+  const std::shared_ptr<const Request>& ending = is_scoring_ || is_last ? predicting_ : reading_;
+  run_.emplace(chooses ? choosing_ : ending, std::move(feeds),
+               RunOptions{.destinations = std::vector(caches_.size(), Destination::kWherever)});
 }
 
 void Decoder::add_scores(const Tensor& logits, size_t first) {
@@ -173,11 +194,13 @@ void Decoder::finish_chunk() {
   for (size_t i = 0; i < caches_.size(); ++i) {
     Shape expected = caches_[i].value.shape();
     expected[2] += static_cast<Dim>(chunk_);
-    if (outputs[i].type() == ValueType::tensor(caches_[i].value.storage().dtype(), expected)) continue;
+    if (outputs[i].type() == ValueType::tensor(caches_[i].value.type().dtype, expected)) continue;
     fail(ErrorCode::kUnsupported, "the output \"{}\" is {}: expected the shape {}, with a row for each token",
          reading_->outputs()[i].name, outputs[i].type(), expected);
   }
-  if (outputs.size() > caches_.size()) {
+  if (outputs.size() > caches_.size() && sampler_operands_) {
+    chosen_ = outputs.back().tensor().int_at(0);
+  } else if (outputs.size() > caches_.size()) {
     const Tensor logits = convert_fast(outputs.back().tensor(), DType::kFloat32);
     if (logits.rank() < 2 || logits.count() == 0) fail(ErrorCode::kUnsupported, "the logits are {}", logits.shape());
     if (is_scoring_) add_scores(logits, length_);
@@ -187,7 +210,9 @@ void Decoder::finish_chunk() {
   }
   for (size_t i = 0; i < caches_.size(); ++i) {
     const bool is_cache = outputs[i].is_kv_cache();
-    caches_[i] = {is_cache ? std::move(outputs[i]) : Value::kv_cache(outputs[i].tensor()), is_cache};
+    caches_[i] = {
+        is_cache || outputs[i].device_data() != nullptr ? std::move(outputs[i]) : Value::kv_cache(outputs[i].tensor()),
+        is_cache};
   }
   length_ += chunk_;
   if (!is_scoring_ && length_ == prompt_length_ && length_ == tokens_.size()) prompt_logits_ = logits_;

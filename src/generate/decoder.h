@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/text/sampler.h"
 #include "session/run.h"
 
 namespace weft::generate {
@@ -26,16 +27,16 @@ class Decoder {
   // Each of these three sets work for `advance`, and drops any that is unfinished.
   // Returns how many of the prompt's tokens need no work.
   size_t start(std::vector<int32_t> prompt);
-  void append(int32_t token);
+  // With the sampler that `next_token` will get, a device chooses that token as it reads this one.
+  void append(int32_t token, Sampler* sampler = nullptr);
   // Reads the whole text, for `scores`.
   void start_scoring(std::vector<int32_t> text);
 
   // Works for about `budget_ms`, and on one chunk of tokens at most. Returns whether the whole text has been read.
   bool advance(double budget_ms);
 
-  std::span<const int32_t> tokens() const { return tokens_; }
-  // For the token that comes next.
-  std::span<const float> logits() const { return logits_.span<float>(); }
+  // `allowed` is as for Sampler::sample.
+  int32_t next_token(Sampler& sampler, std::span<const uint8_t> allowed) const;
   // The log-probability of each token but the first.
   std::span<const float> scores() const { return scores_; }
 
@@ -57,8 +58,11 @@ class Decoder {
   Dim vocabulary_size_ = kUnknownDim;
   size_t short_length_;
   bool takes_text_length_ = false;
-  // The feeds that describe the tokens come first, and then the cache. The second request also gives logits.
-  std::shared_ptr<const Request> reading_, predicting_;
+  // The feeds that describe the tokens come first, and then the cache. The second request also gives logits. The third,
+  // which only a device has, also takes a sampler's operands, and gives the next token.
+  std::shared_ptr<const Request> reading_, predicting_, choosing_;
+  std::optional<std::array<Tensor, 3>> sampler_operands_;
+  std::optional<int64_t> chosen_;
   std::vector<Cache> caches_;
   std::vector<int32_t> tokens_;
   size_t length_ = 0;  // Of the cache, and so of what has been read.

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/algorithms.h"
+#include "ops/text/sampler.h"
 #include "ops/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/rewrite.h"
@@ -129,6 +130,19 @@ class TokenwiseTail {
   std::vector<NodeId> members_;
 };
 
+Port add_sampling(Graph& graph, ValueId logits) {
+  std::vector<Port> inputs = graph.inputs();
+  std::vector<ValueId> operands = {logits};
+  for (const char* name : kSamplerInputs) {
+    operands.push_back(graph.add_value(name));
+    inputs.push_back({.value = operands.back(), .name = name});
+  }
+  graph.set_inputs(std::move(inputs));
+  const ValueId token = graph.add_value(kNextTokenOutput);
+  graph.add_node({.op = kSampleOp, .inputs = operands, .outputs = {token}});
+  return {.value = token, .name = kNextTokenOutput};
+}
+
 }  // namespace
 
 std::vector<CachePorts> find_caches(const Graph& graph) {
@@ -159,6 +173,7 @@ void adapt_decoder(Graph& graph, DType cache_type) {
   Port& logits = port_named(outputs, "logits");
   TokenwiseTail(graph, logits.value).drop_earlier_tokens();
   logits.declared.shape = Shape::unknown_rank();
+  outputs.push_back(add_sampling(graph, logits.value));
   graph.set_outputs(std::move(outputs));
 }
 

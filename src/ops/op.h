@@ -215,6 +215,8 @@ class ControlFlow {
   virtual const Graph* next(std::vector<Value>& values) = 0;
   // Whether the subgraph just returned is the last, in which case it may use up the captured values.
   virtual bool is_last() const { return false; }
+  // If not, a subgraph's outputs are only passed on, and may stay on a device.
+  virtual bool reads_results() const { return true; }
 };
 
 // What `pack` made. The executor hands it to every `run` of the node.

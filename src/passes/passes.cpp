@@ -54,12 +54,21 @@ constexpr Pass kSpecializePasses[] = {
     remove_dead_code,
 };
 
+constexpr Pass kDeviceProductPasses[] = {fuse_attention, fuse_quantized};
+constexpr Pass kDevicePasses[] = {fuse_epilogues, choose_layouts, fuse_elementwise, remove_dead_code};
+
 // Subgraphs come first, so that their node can drop the captures that they no longer read.
 void run_passes(Graph& graph, std::span<const Pass> passes) {
   for (const NodeId id : graph.node_ids()) {
     edit_subgraphs(graph, id, [&](Graph& subgraph) { run_passes(subgraph, passes); });
   }
   for (const Pass pass : passes) pass(graph);
+}
+
+void prepare_for_fusion(Graph& graph) {
+  fold_tied_weights(graph);
+  run_passes(graph, kPreparePasses);
+  widen_half_regions(graph);
 }
 
 }  // namespace
@@ -71,12 +80,18 @@ void simplify(Graph& graph) {
 }
 
 void specialize(Graph& graph) {
-  fold_tied_weights(graph);
-  run_passes(graph, kPreparePasses);
-  widen_half_regions(graph);
+  prepare_for_fusion(graph);
   run_passes(graph, kProductPasses);
   fold_dequantized_constants(graph);
   run_passes(graph, kSpecializePasses);
+}
+
+void specialize_for_device(Graph& graph, void (*expand)(Graph&)) {
+  prepare_for_fusion(graph);
+  expand(graph);
+  run_passes(graph, kDeviceProductPasses);
+  fold_dequantized_constants(graph);
+  run_passes(graph, kDevicePasses);
 }
 
 }  // namespace weft

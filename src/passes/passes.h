@@ -21,4 +21,8 @@ void simplify(Graph& graph);
 // with the portable graph, so these passes make no transformed copies of large constants: that is for `pack`.
 void specialize(Graph& graph);
 
+// Those of its passes that suit any processor. They leave out the operators that work on bytes, and gradients. `expand`
+// is called ahead of the larger fusions, once the graph computes in float32.
+void specialize_for_device(Graph& graph, void (*expand)(Graph&));
+
 }  // namespace weft

@@ -5,6 +5,8 @@
 #include <unordered_map>
 
 #include "core/parallel.h"
+#include "gpu/gpu.h"
+#include "gpu/specialize.h"
 #include "graph/algorithms.h"
 #include "ops/linear/layers.h"
 #include "ops/traits.h"
@@ -92,7 +94,8 @@ void refine_outputs(Graph& graph) {
 }  // namespace
 
 Session::Session(Model model, const LoadOptions& options)
-    : portable_(std::move(model)),
+    : gpu_(options.gpu),
+      portable_(std::move(model)),
       input_names_(index_names(portable_.graph.inputs())),
       output_names_(index_names(portable_.graph.outputs())),
       parameter_count_(weft::parameter_count(portable_.graph) + weights_in_blocks(portable_.graph)),
@@ -129,8 +132,8 @@ Session::Session(Model model, const LoadOptions& options)
 
 void Session::compile() {
   graph_ = portable_.graph;
-  if (optimize_) specialize(graph_);
-  program_ = std::make_unique<Program>(graph_);
+  if (optimize_) (gpu_ ? gpu::specialize : specialize)(graph_);
+  program_ = std::make_unique<Program>(graph_, gpu_.get());
   ports_by_value_.resize(graph_.value_limit());
   for (const std::vector<Port>* ports : {&graph_.inputs(), &graph_.outputs()}) {
     for (const Port& port : *ports) {

@@ -14,6 +14,10 @@
 
 namespace weft {
 
+namespace gpu {
+class Gpu;
+}
+
 struct LoadOptions {
   size_t threads = 1;
   uint64_t seed = 0;
@@ -22,6 +26,8 @@ struct LoadOptions {
   std::vector<std::pair<std::string, int64_t>> dims;  // Sizes for symbolic dimensions.
   // Leaves the weights where they are, in a file or another session, until the first request.
   bool deferred = false;
+  // Null for the CPU alone.
+  std::shared_ptr<gpu::Gpu> gpu;
 };
 
 // A loaded model: optimised, packed, and ready for requests.
@@ -44,6 +50,7 @@ class Session {
   const Graph& graph() const { return graph_; }
   Program& program() { return *program_; }
   int64_t parameter_count() const { return parameter_count_; }
+  bool has_device() const { return gpu_ != nullptr; }
   size_t threads() const { return threads_; }
   uint64_t seed() const { return seed_; }
   bool optimizes() const { return optimize_; }
@@ -67,6 +74,7 @@ class Session {
   void compile();
   Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
 
+  std::shared_ptr<gpu::Gpu> gpu_;
   Model portable_;
   std::unique_ptr<Model> with_calls_;
   Graph graph_;

@@ -11,7 +11,7 @@ namespace {
 Dim batch_size(Dim symbol, std::span<const Port> ports, std::span<const Value> feeds) {
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (is_symbol(symbol) && ports[i].declared.shape.dim(0) == symbol && feeds[i].kind() == ValueKind::kTensor) {
-      return feeds[i].tensor().shape().dim(0);
+      return feeds[i].shape().dim(0);
     }
   }
   return kUnknownDim;
@@ -69,12 +69,18 @@ bool is_kv_cache(const Value& value, std::optional<size_t> axis) {
          is_in(type.dtype, kHalfTypes | types(DType::kFloat32));
 }
 
+void mark_as_kv_cache(Value& value) {
+  if (const DeviceData* data = value.device_data()) return data->make_kv_cache();
+  if (!value.is_kv_cache()) value = Value::kv_cache(value.tensor());
+}
+
 Value truncated(Value value, size_t axis, int64_t length) {
+  if (const DeviceData* data = value.device_data()) return data->shortened(axis, static_cast<size_t>(length));
   if (!is_kv_cache(value, axis)) {
     const auto list = [](int64_t number) { return Tensor::from_ints({&number, 1}); };
     return evaluate("Slice", {value.tensor(), list(0), list(length), list(static_cast<int64_t>(axis))});
   }
-  if (!value.is_kv_cache()) value = Value::kv_cache(value.tensor());
+  mark_as_kv_cache(value);
   value.truncate(static_cast<size_t>(length));
   return value;
 }
@@ -120,6 +126,10 @@ Stream::State Stream::state() const {
     if (!carried.state()) continue;
     state.inputs.push_back(carried.input.name);
     state.values.push_back(*carried.state());
+  }
+  if (Device* device = session_->program().device()) {
+    for (Value& value : state.values) state.is_at_hand &= device->fetch(value);
+    if (state.is_at_hand) device->end_run();
   }
   return state;
 }
@@ -182,7 +192,7 @@ void Stream::supply(const Request& request, std::vector<Value>& feeds) {
       const std::optional<Value>& state = carried.state();
       feeds.push_back(state ? *state
                             : zero_state(carried.input, carried.output, request.feeds(), {feeds.data(), given}));
-      if (!feeds[i].is_kv_cache() && is_kv_cache(feeds[i], carried.axis)) feeds[i] = Value::kv_cache(feeds[i].tensor());
+      if (is_kv_cache(feeds[i], carried.axis)) mark_as_kv_cache(feeds[i]);
     }
     carried.fed = feeds[i].type();
   }

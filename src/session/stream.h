@@ -26,6 +26,7 @@ class Stream final : public Carrier {
   struct State {
     std::vector<std::string> inputs;
     std::vector<Value> values;
+    bool is_at_hand = true;  // If not, some are on their way from the device. Ask again after the wait.
   };
   State state() const;
   // Cuts each carried value to its first `length` rows. Throws kInvalidInput unless all are caches of one length.
@@ -35,7 +36,7 @@ class Stream final : public Carrier {
   // A carried input may be fed, which overrides its state for that run.
   std::shared_ptr<Request> request(std::span<const std::string> feeds,
                                    std::optional<std::span<const std::string>> outputs) const;
-  size_t carried_count() const { return carried_.size(); }
+  size_t carried_count() const override { return carried_.size(); }
 
   void supply(const Request& request, std::vector<Value>& feeds) override;
   void collect(std::vector<Value>& outputs) override;

@@ -1,5 +1,5 @@
 // How often the sampler draws each token, against its exact probability.
-#include "generate/sampler.h"
+#include "ops/text/sampler.h"
 
 #include <gtest/gtest.h>
 
@@ -14,8 +14,6 @@
 namespace weft::testing {
 namespace {
 
-using generate::Sampler;
-using generate::SamplingOptions;
 using Weights = std::vector<double>;  // Probabilities, times any number.
 
 struct Step {

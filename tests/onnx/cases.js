@@ -66,14 +66,14 @@ async function expectRefusal({ bytes }, operator) {
 }
 
 /** Throws unless the case passes. */
-export async function checkCase(name, suite = 'node') {
+export async function checkCase(name, suite = 'node', loadOptions = {}) {
   const testCase = readCase(name, suite);
   const exclusion = exclusionOf(name);
   if (exclusion?.refused) return expectRefusal(testCase, exclusion.refused);
   if (exclusion?.distribution) return exclusion.distribution(testCase);
   if (exclusion?.corrected) Object.values(testCase.expected)[0].data = Float32Array.from(exclusion.corrected);
   const check = async ({ bytes, feeds }) =>
-    expectClose(await runWeft(bytes, feeds), testCase.expected, toleranceFor(name));
+    expectClose(await runWeft(bytes, feeds, loadOptions), testCase.expected, toleranceFor(name));
   await check(testCase);
   await check(withInitializers(testCase)).catch((cause) => {
     throw new Error(`with initializers: ${cause.message}`, { cause });

@@ -22,11 +22,11 @@ const BUILT_IN = {
 };
 
 /** With `profile`, a folder, it gives a context that stores on disk. Any other is private, and stores in memory. */
-export function launchChromium(profile) {
+export function launchChromium(profile, args = ['--disable-gpu']) {
   const executablePath = findChromium();
   if (!executablePath) throw new Error(NO_CHROMIUM);
   const { chromium } = createRequire(import.meta.url)('playwright-core');
-  const options = { executablePath, args: ['--disable-gpu', '--disable-quic'] };
+  const options = { executablePath, args: [...args, '--disable-quic'] };
   return profile ? chromium.launchPersistentContext(profile, options) : chromium.launch(options);
 }
 

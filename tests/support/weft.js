@@ -1,9 +1,12 @@
-// The built package, as tests use it. WEFTNN_BINARY names the engine binary to test instead of the one it would choose.
+// The built package, as tests use it. WEFTNN_BINARY names the engine binary to test instead of the one it would choose,
+// and WEFTNN_DEVICE the device.
 import { load } from 'weftnn';
 
+if (process.env.WEFTNN_DEVICE) await import('./webgpu.js');
+
 export function loadWeft(source, loadOptions = {}) {
-  const binary = process.env.WEFTNN_BINARY;
-  return load(source, binary ? { binary, ...loadOptions } : loadOptions);
+  const { WEFTNN_BINARY: binary, WEFTNN_DEVICE: device } = process.env;
+  return load(source, { binary, device, ...loadOptions });
 }
 
 /** Loads a model, runs it once and disposes of it. */

@@ -7,6 +7,7 @@ export type WeftErrorCode =
   | 'out-of-memory'
   | 'io'
   | 'disposed'
+  | 'device-lost'
   | 'engine-failed';
 
 /** Every failure but an abort, which rejects with its signal's reason. */

@@ -28,10 +28,28 @@ export interface TensorLike {
   readonly data: ArrayBufferView | readonly string[];
 }
 
+// WebGPU's own types where the program has them, so that these declarations compile without.
+type Global<Name extends string> = typeof globalThis extends Record<Name, { prototype: infer T }> ? T : object;
+export type GpuDevice = Global<'GPUDevice'>;
+export type GpuBuffer = Global<'GPUBuffer'>;
+
+/** A tensor in a buffer of the model's GPUDevice, laid out as its `data` would be. The buffer must allow COPY_SRC. */
+export interface GpuTensorLike {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly buffer: GpuBuffer;
+}
+
+/** An output that stayed on the GPU. It is the caller's to dispose of. */
+export interface GpuTensor extends GpuTensorLike {
+  read(): Promise<Tensor>;
+  dispose(): void;
+}
+
 /** A sequence is an array, a map is a Map, and an empty optional is null. */
 export type Value = Tensor | Value[] | Map<string | bigint, number | bigint | string> | null;
 export type Feed =
-  TensorLike | readonly Feed[] | ReadonlyMap<string | number | bigint, number | bigint | string> | null;
+  TensorLike | GpuTensorLike | readonly Feed[] | ReadonlyMap<string | number | bigint, number | bigint | string> | null;
 
 export type Scalar = number | bigint | boolean | string;
 export type NestedArray = Scalar | ArrayBufferView | readonly NestedArray[];
@@ -44,13 +62,12 @@ function typeNamed(dtype: unknown, what: string): DTypeInfo {
   return type;
 }
 
-/** @internal Checks that an object is a well-formed tensor. `what` names it in the error. */
-export function checkTensor(value: TensorLike, what: string): DTypeInfo {
-  if (typeof value !== 'object' || value === null || value.dtype === undefined || value.data === undefined) {
-    throw invalid(`${what} is ${describe(value)}: expected a tensor, { dtype, shape, data }, as tensor() makes`);
-  }
-  const { shape, data } = value;
-  const type = typeNamed(value.dtype, what);
+/** @internal */
+export function isOnGpu(value: unknown): value is GpuTensorLike {
+  return classOf((value as GpuTensorLike | null | undefined)?.buffer) === 'GPUBuffer';
+}
+
+function countOf(shape: readonly number[], what: string): number {
   if (!Array.isArray(shape)) throw invalid(`${what} has ${describe(shape)} as its shape: expected an array of sizes`);
   let count = 1;
   for (const size of shape) {
@@ -59,6 +76,25 @@ export function checkTensor(value: TensorLike, what: string): DTypeInfo {
     }
     count = size === 0 ? 0 : count * size;
   }
+  return count;
+}
+
+/** @internal Checks a tensor's dtype and shape. */
+export function checkLayout({ dtype, shape }: GpuTensorLike, what: string): { type: DTypeInfo; bytes: number } {
+  const type = typeNamed(dtype, what);
+  if (!type.array) throw invalid(`${what} is ${type.name}, which cannot be on the GPU`);
+  return { type, bytes: Math.ceil((countOf(shape, what) * type.bits) / 8) };
+}
+
+/** @internal Checks that an object is a well-formed tensor. `what` names it in the error. */
+export function checkTensor(value: TensorLike, what: string): DTypeInfo {
+  if (typeof value !== 'object' || value === null || value.dtype === undefined || value.data === undefined) {
+    if (isOnGpu(value)) throw invalid(`${what} is on the GPU, but the model is not on the GPU and on this thread`);
+    throw invalid(`${what} is ${describe(value)}: expected a tensor, { dtype, shape, data }, as tensor() makes`);
+  }
+  const { shape, data } = value;
+  const type = typeNamed(value.dtype, what);
+  const count = countOf(shape, what);
   const arrayClass = Array.isArray(data) ? 'Array' : (data as Uint8Array | null)?.[Symbol.toStringTag];
   if (!type.accepts.includes(arrayClass as string)) {
     throw invalid(`${what} is ${type.name}, but its data is ${describe(data)}: expected ${type.accepts.join(' or ')}`);

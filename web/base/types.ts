@@ -1,11 +1,13 @@
 import type { DType } from './dtypes.js';
-import type { Feed, Tensor } from './tensor.js';
+import type { Feed, GpuDevice, Tensor } from './tensor.js';
 
 /** A URL or a path (in Node) of a file or a folder, `hf:OWNER/NAME[/FILE]`, the file itself, or a folder's files. */
 export type ModelSource =
   string | URL | ArrayBufferLike | ArrayBufferView | Blob | Response | ArrayLike<Blob & { name: string }>;
 
 export type Binary = 'relaxed-threads' | 'relaxed' | 'plain-threads' | 'plain';
+
+export type Device = 'cpu' | 'webgpu';
 
 export interface Progress {
   /** The URL of the file being downloaded. */
@@ -16,6 +18,11 @@ export interface Progress {
 }
 
 export interface LoadOptions {
+  /**
+   * By default 'cpu'. 'webgpu' takes any adapter, and fails if there is none. 'auto' takes a hardware adapter if there is
+   * one, and else the CPU. With the caller's own GPUDevice, the engine runs on this thread.
+   */
+  device?: Device | 'auto' | GpuDevice;
   /** This model's share of the thread pool. By default one for each core, up to 8. */
   threads?: number;
   /** Makes random operators repeatable. */
@@ -130,6 +137,8 @@ export type Results<T = Tensor> = Record<string, T>;
 export interface RunOptions {
   /** The values to compute, inner ones too. By default the model's outputs. */
   outputs?: readonly string[];
+  /** These outputs stay on the GPU, as GpuTensors. The model's engine must be on this thread. */
+  resident?: readonly string[];
   signal?: AbortSignal;
   /** Instead of the model's share of the pool. */
   threads?: number;
@@ -142,6 +151,7 @@ export interface OperatorCall {
   op: string;
   /** The node's name, or else that of its first output, or its operator. */
   name: string;
+  device: Device;
   /** The nodes whose subgraphs hold it, outermost first. */
   parents: string[];
   /** An omitted one is null. */
@@ -169,6 +179,11 @@ export interface PlanOptions {
 export interface PlanStep {
   op: string;
   name: string;
+  device: Device;
+  /** Why a step of a model on the GPU runs on the CPU. */
+  reason?: string;
+  /** The inputs that must first come back from the GPU, which makes the step a trip. */
+  waitsFor?: string[];
   /** An omitted one is ''. */
   inputs: string[];
   outputs: string[];
@@ -187,6 +202,8 @@ export interface MemoryUsage {
   peakBytes: number;
   /** What the engines have taken from the host. */
   heapBytes: number;
+  /** The buffers of models on the GPU, and of the GpuTensors that they gave. */
+  gpuBytes: number;
 }
 
 export type Format = 'weft' | 'onnx' | 'json' | 'dot';

@@ -8,7 +8,7 @@ import { printable } from '../model/profile/text.js';
 import { nodeWorkers } from '../worker/node-workers.js';
 import { type Arguments, type Command, UsageError } from './command.js';
 import { readJson } from './files.js';
-import { startLoading } from './loading.js';
+import { DEVICE_OPTIONS, deviceOf, startLoading } from './loading.js';
 import { showProgress } from './terminal.js';
 
 interface Reply extends Completion {
@@ -127,6 +127,7 @@ export const chat: Command = {
     weights: { value: 'TYPE', help: 'quantise float weights to int8 or int4 as they are read' },
     context: { value: 'N', help: "the most tokens in a conversation (default: the model's own)" },
     'kv-cache': { value: 'TYPE', help: 'float32 or float16' },
+    ...DEVICE_OPTIONS,
     threads: { value: 'N', help: 'threads to use (default: one for each core, up to 8)' },
   },
 
@@ -141,6 +142,7 @@ export const chat: Command = {
       kvCache: args.choice('kv-cache', ['float32', 'float16']),
       contextLength: args.count('context', 1),
       threads: args.count('threads', 1),
+      device: deviceOf(args),
       cache: true,
       onProgress: startLoading(source),
     });

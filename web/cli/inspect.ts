@@ -1,9 +1,9 @@
 import { decodeText } from '../base/text.js';
-import type { ValueInfo } from '../base/types.js';
+import type { PlanStep, ValueInfo } from '../base/types.js';
 import type { Graph } from '../model/graph/graph.js';
 import { formatTable, formatType, printable } from '../model/profile/text.js';
 import type { Command } from './command.js';
-import { LOAD_OPTIONS, openModel } from './loading.js';
+import { DEVICE_OPTIONS, LOAD_OPTIONS, openModel } from './loading.js';
 import { paragraphs } from './terminal.js';
 
 function countOperators(graph: Graph, counts: Map<string, number>): void {
@@ -26,12 +26,19 @@ const portRows = (ports: readonly ValueInfo[]): string[][] => ports.map((port) =
 
 const shorten = (text: string): string => (text.length > 100 ? `${text.slice(0, 100)}...` : text);
 
+function describeTrips(plan: readonly PlanStep[]): string {
+  const trips = plan.filter((step) => step.waitsFor?.length);
+  const rows = trips.map(({ op, name, reason, waitsFor }) => [op, name, reason ?? `it reads ${waitsFor?.join(', ')}`]);
+  return trips.length === 0 ? 'No trips to the CPU' : section('Trips to the CPU', rows, 'lll');
+}
+
 export const inspect: Command = {
   summary: "Show a model's inputs, outputs, metadata and operators",
   operands: ['MODEL'],
   options: {
     dot: { help: 'print the graph for Graphviz instead' },
     plan: { help: 'also list the operators that would run, after fusion' },
+    ...DEVICE_OPTIONS,
     ...LOAD_OPTIONS,
   },
 
@@ -46,7 +53,7 @@ export const inspect: Command = {
     countOperators(await model.graph(), counts);
     const operators = [...counts].sort((a, b) => b[1] - a[1]);
     const nodeCount = operators.reduce((sum, [, count]) => sum + count, 0);
-    const plan = args.has('plan') ? await model.plan() : undefined;
+    const plan = args.has('plan') || model.device === 'webgpu' ? await model.plan() : undefined;
 
     const facts = [
       ['graph', metadata.graphName],
@@ -55,7 +62,11 @@ export const inspect: Command = {
       ['parameters', parameterCount.toLocaleString('en')],
       ['nodes', nodeCount.toLocaleString('en')],
     ];
-    const steps = (plan ?? []).map((step) => [step.op, `${step.inputs.join(', ')} -> ${step.outputs.join(', ')}`]);
+    const steps = (args.has('plan') ? (plan ?? []) : []).map((step) => [
+      step.op,
+      ...(model.device === 'webgpu' ? [step.reason ? `cpu: ${step.reason}` : step.device] : []),
+      `${step.inputs.join(', ')} -> ${step.outputs.join(', ')}`,
+    ]);
     const text = paragraphs(
       formatTable(
         facts.filter(([, fact]) => fact !== '').map((row) => row.map(shorten)),
@@ -73,7 +84,8 @@ export const inspect: Command = {
         operators.map(([op, count]) => [String(count), op]),
         'rl',
       ),
-      section('Plan', steps, 'll'),
+      model.device === 'webgpu' ? describeTrips(plan ?? []) : '',
+      section('Plan', steps, model.device === 'webgpu' ? 'lll' : 'll'),
     );
     return {
       data: { inputs, outputs, metadata, parameterCount, nodeCount, operators: Object.fromEntries(operators), plan },

@@ -15,6 +15,12 @@ export const LOAD_OPTIONS: Command['options'] = {
   'no-optimize': { help: 'take the graph as the file has it' },
 };
 
+export const DEVICE_OPTIONS: Command['options'] = {
+  device: { value: 'NAME', help: 'cpu (default), webgpu, or auto for a hardware GPU if there is one' },
+};
+
+export const deviceOf = (args: Arguments): LoadOptions['device'] => args.choice('device', ['cpu', 'webgpu', 'auto']);
+
 export const RUN_OPTIONS: Command['options'] = {
   threads: { value: 'N', help: 'threads to use (default: one for each core, up to 8)' },
   seed: { value: 'N', help: 'for made-up inputs and random operators (default: 0)' },
@@ -32,6 +38,7 @@ export function openModel(source: string, args: Arguments, options: LoadOptions 
     optimize: !args.has('no-optimize'),
     threads: args.count('threads', 1),
     seed: args.count('seed') ?? 0,
+    device: deviceOf(args),
     onProgress: startLoading(source),
     ...options,
   });

@@ -3,7 +3,7 @@ import type { ProfileOptions } from '../model/profile/types.js';
 import type { Command } from './command.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';
 import { writeJson } from './files.js';
-import { defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';
+import { DEVICE_OPTIONS, defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';
 import { paragraphs, showProgress } from './terminal.js';
 
 export const profile: Command = {
@@ -19,6 +19,7 @@ export const profile: Command = {
     sort: { value: 'KEY', help: 'time (default), calls, bytes, name or order' },
     limit: { value: 'N', help: 'the most rows in the table (default: 40)' },
     trace: { value: 'FILE', help: 'save the last run as a Chrome trace' },
+    ...DEVICE_OPTIONS,
     ...RUN_OPTIONS,
     ...LOAD_OPTIONS,
   },

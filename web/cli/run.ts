@@ -6,7 +6,7 @@ import type { Command } from './command.js';
 import { type Element, elementsOf, isFloat, isTensor, plainValue } from './elements.js';
 import { describeMadeUp, FEED_OPTIONS, withInputs } from './feeds.js';
 import { plainResults, writeResults } from './files.js';
-import { defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';
+import { DEVICE_OPTIONS, defaultEngine, LOAD_OPTIONS, openModel, RUN_OPTIONS } from './loading.js';
 import { formatNumber, paragraphs, showProgress, toJson } from './terminal.js';
 
 const MOST_SHOWN = 8;
@@ -41,6 +41,7 @@ export const run: Command = {
     output: { value: 'NAME', help: "a value to compute, inner ones too (default: the model's outputs)" },
     out: { value: 'PATH', help: 'save the results to a .json file, a .npy file, or a folder of .npy files' },
     verbose: { help: 'log each operator to stderr, with its shapes and time' },
+    ...DEVICE_OPTIONS,
     ...RUN_OPTIONS,
     ...LOAD_OPTIONS,
   },

@@ -110,9 +110,12 @@ export async function awaitPool(host: Host, engine: Engine, threads: number): Pr
   await host.awaitThreads?.(() => engine.threadRefused || engine.native.threadsRunning() >= threads);
 }
 
+/** The buffers on all of this thread's GPUs. */
+export const gpuUsage = { bytes: 0 };
+
 /** What this thread's engines hold. */
 export function memoryHere(resetPeak: boolean): MemoryUsage {
-  const usage = { liveBytes: 0, peakBytes: 0, heapBytes: 0 };
+  const usage = { liveBytes: 0, peakBytes: 0, heapBytes: 0, gpuBytes: gpuUsage.bytes };
   for (const engine of started) {
     if (engine.failure) continue;
     if (resetPeak) engine.native.resetPeak();

@@ -14,6 +14,8 @@ export interface Host extends FileHost {
   awaitThreads?(ready: () => boolean): Promise<void>;
   /** The script for the engine's worker and the pool's threads, if it is not the one that a bundler would find. */
   workerScript?(): string | undefined;
+  /** @internal The way to WebGPU, or why there is none. */
+  findWebGpu(): Promise<GPU | string>;
   /** Lets pending events and timers run. */
   nextTask(): Promise<void>;
   /**
@@ -24,7 +26,7 @@ export interface Host extends FileHost {
 }
 
 export interface Configuration {
-  /** The folder that holds the .wasm files and xgrammar.js, or a function from a file's name to its URL. */
+  /** The folder that holds the .wasm files, gpu.js and xgrammar.js, or a function from a file's name to its URL. */
   wasmUrl?: string | URL | ((file: string) => string | URL);
   /** The worker's script: `weftnn/worker`, bundled or served with the files beside it. */
   workerUrl?: string | URL;
@@ -53,6 +55,12 @@ export function configuredLocation(file: string): string | undefined {
   const { wasmUrl } = configuration;
   if (typeof wasmUrl === 'function') return String(wasmUrl(file));
   return wasmUrl === undefined ? undefined : `${String(wasmUrl).replace(/\/$/, '')}/${file}`;
+}
+
+/** @internal The GPU's code and shaders, which are fetched only for a model that runs there. */
+export function gpuLocation(): string {
+  // Bundlers only follow this literal form.
+  return configuredLocation('gpu.js') ?? new URL('./gpu.js', import.meta.url).href;
 }
 
 /** @internal */

@@ -133,16 +133,27 @@ export interface Native {
   advanceRun(run: Handle, budgetMs: number): boolean;
   openStream(session: Handle, names: records.StreamNames): Handle;
   resetStream(stream: Handle): void;
-  /** Returns the names of the values that it leaves on the stack. */
-  streamState(stream: Handle): string[];
+  /** Returns the names of the values that it leaves on the stack, or nothing if it must first wait for the GPU. */
+  streamState(stream: Handle): string[] | undefined;
   truncateStream(stream: Handle, length: number): void;
   forkStream(stream: Handle): Handle;
+
+  /** The host is a Context of web/gpu. */
+  makeGpu(host: object, mostBytes: number): Handle;
+  resumeGpu(gpu: Handle, busyMs: number): void;
+  recoverGpu(gpu: Handle): void;
+  fetchWeights(gpu: Handle): void;
+  forgetFetched(gpu: Handle): void;
+  /** Returns the buffer to fill. */
+  pushGpuTensor(gpu: Handle): number;
+  keepOnGpu(run: Handle, output: number): void;
 
   adaptDecoder(model: Handle, cacheType: string): void;
   openDecoder(session: Handle, settings: records.DecoderSettings): Handle;
   /** Returns how many of the tokens are in the KV cache already. */
   startPrompt(decoder: Handle, tokens: readonly number[]): number;
-  appendToken(decoder: Handle, token: number): void;
+  /** If `sampler` is not zero, the next `sampleToken` must use it, with no mask. */
+  appendToken(decoder: Handle, token: number, sampler: Handle): void;
   startScoring(decoder: Handle, tokens: readonly number[]): void;
   /** Returns whether all the tokens have been read. */
   advanceDecoder(decoder: Handle, budgetMs: number): boolean;

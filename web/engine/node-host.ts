@@ -19,6 +19,22 @@ function turnHasLasted(ms: number): boolean {
   return now - turnStartMs >= ms;
 }
 
+// Through a variable, so that bundlers do not look for a package that is optional.
+const DAWN = 'webgpu';
+// Dawn's devices die with this object.
+let dawn: GPU | undefined;
+
+async function findWebGpu(): Promise<GPU | string> {
+  if (globalThis.navigator?.gpu) return navigator.gpu;
+  try {
+    const { create } = await import(/* webpackIgnore: true */ /* @vite-ignore */ DAWN);
+    dawn ??= create(['disable-dawn-features=timestamp_quantization']);
+    return dawn as GPU;
+  } catch (error) {
+    return `navigator.gpu is not set, and the package "${DAWN}" did not load (${(error as Error).message})`;
+  }
+}
+
 export const nodeHost: Host = {
   ...nodeFileHost,
 
@@ -36,6 +52,8 @@ export const nodeHost: Host = {
     const path = localPath(location);
     return WebAssembly.compile(path === undefined ? await (await fetch(location)).arrayBuffer() : readFileSync(path));
   },
+
+  findWebGpu,
 
   nextTask: () => setImmediate(),
 

@@ -1,7 +1,7 @@
 // The objects that the functions of native.ts take and give. C++ reads and writes their fields by these names.
 import type { DType } from '../base/dtypes.js';
 import type { WeftErrorCode } from '../base/error.js';
-import type { Metadata, OperatorCall, ValueInfo } from '../base/types.js';
+import type { Device, Metadata, OperatorCall, ValueInfo } from '../base/types.js';
 import type { TypeJson } from './types.js';
 
 /** A number by which the engine knows one of its objects. Zero is none. */
@@ -62,6 +62,7 @@ export interface LoadSettings {
   seed: number;
   optimize: boolean;
   deferred: boolean;
+  gpu?: Handle;
   asOnnxRuntime: boolean;
   keep: readonly string[];
   dims: { name: string; size: number }[];
@@ -71,6 +72,7 @@ export interface Description {
   inputs: ValueInfo[];
   outputs: ValueInfo[];
   metadata: Metadata;
+  device: Device;
   parameterCount: number;
 }
 

@@ -6,17 +6,22 @@ import type { ValueInfo } from '../base/types.js';
 import type { Engine } from './engine.js';
 import { MAILBOX, MAX_RANK } from './native.js';
 
-export const KIND = { none: 0, tensor: 1, sequence: 2, map: 3 } as const;
+export const KIND = { none: 0, tensor: 1, sequence: 2, map: 3, gpuTensor: 4 } as const;
+
+/** Says what the tensor about to be pushed is. */
+export function announce({ mailbox }: Engine, type: DTypeInfo, shape: readonly number[], what: string): void {
+  if (shape.length > MAX_RANK)
+    throw new WeftError('limit', `${what} has rank ${shape.length}: the limit is ${MAX_RANK}`);
+  mailbox[MAILBOX.dtype] = type.code;
+  mailbox[MAILBOX.rank] = shape.length;
+  for (let axis = 0; axis < shape.length; axis++) mailbox[MAILBOX.dims + axis] = shape[axis];
+}
 
 function pushTensor(engine: Engine, value: TensorLike, what: string): void {
   const type = checkTensor(value, what);
   const { shape, data } = value;
-  if (shape.length > MAX_RANK)
-    throw new WeftError('limit', `${what} has rank ${shape.length}: the limit is ${MAX_RANK}`);
-  const { native, mailbox } = engine;
-  mailbox[MAILBOX.dtype] = type.code;
-  mailbox[MAILBOX.rank] = shape.length;
-  for (let axis = 0; axis < shape.length; axis++) mailbox[MAILBOX.dims + axis] = shape[axis];
+  const { native } = engine;
+  announce(engine, type, shape, what);
   if (!ArrayBuffer.isView(data)) {
     for (const text of data) {
       if (typeof text !== 'string') throw invalid(`${what} holds ${describe(text)}: expected only strings`);
@@ -90,13 +95,15 @@ function readTensor(engine: Engine, copied?: NumericArray): Tensor {
   return { dtype: name, shape, data: copied ?? engine.copy(array, mailbox[MAILBOX.address], bytes) } as Tensor;
 }
 
-/** `copied` holds a tensor's elements, if they have been copied already. */
-export function popValue(engine: Engine, copied?: NumericArray): Value {
+/** `copied` holds a tensor's elements, if they have been copied already. `takeFromGpu` is for one that is there. */
+export function popValue(engine: Engine, copied?: NumericArray, takeFromGpu?: () => Value): Value {
   engine.check(engine.native.pop());
   const { mailbox } = engine;
   switch (mailbox[MAILBOX.kind]) {
     case KIND.tensor:
       return readTensor(engine, copied);
+    case KIND.gpuTensor:
+      return (takeFromGpu as () => Value)();
     case KIND.sequence:
       return Array.from({ length: mailbox[MAILBOX.bytes] }, () => popValue(engine));
     case KIND.map: {

@@ -55,6 +55,9 @@ export const webHost: Host = {
     while (!ready() && performance.now() < deadline) await new Promise((resolve) => setTimeout(resolve, 2));
   },
 
+  findWebGpu: async () =>
+    globalThis.navigator?.gpu ?? 'there is no navigator.gpu: the browser lacks it, or the page is not secure',
+
   // A timer would be delayed by 4 ms, or by a second in a hidden tab.
   nextTask() {
     return new Promise((resolve) => {

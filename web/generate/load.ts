@@ -1,7 +1,8 @@
-import { checkFlag, checkKeys } from '../base/options.js';
+import { checkKeys } from '../base/options.js';
 import type { ModelSource } from '../base/types.js';
 import { grammarLocation } from '../engine/grammar-location.js';
 import type { Host } from '../engine/host.js';
+import { runsInWorker } from '../worker/place.js';
 import type { Workers } from '../worker/protocol.js';
 import { Generator } from './generator.js';
 import { loadLocalGenerator } from './local.js';
@@ -9,7 +10,7 @@ import { loadRemoteGenerator } from './remote.js';
 import type { GeneratorOptions } from './types.js';
 
 const OPTIONS =
-  'contextLength kvCache weights threads worker seed signal onProgress cache headers retries stallTimeout sha256 externalData dims optimize keep binary';
+  'contextLength kvCache weights device threads worker seed signal onProgress cache headers retries stallTimeout sha256 externalData dims optimize keep binary';
 
 export async function loadGeneratorOn(
   host: Host,
@@ -17,11 +18,9 @@ export async function loadGeneratorOn(
   source: ModelSource,
   given: GeneratorOptions = {},
 ): Promise<Generator> {
-  const { worker = workers.byDefault() } = checkKeys(given, 'loadGenerator', OPTIONS.split(' '));
+  const isRemote = runsInWorker(workers, checkKeys(given, 'loadGenerator', OPTIONS.split(' ')));
   const options = { ...given, grammarUrl: host.resolveUrl(grammarLocation()) };
   return new Generator(
-    await (checkFlag(worker, 'worker')
-      ? loadRemoteGenerator(host, workers, source, options)
-      : loadLocalGenerator(host, source, options)),
+    await (isRemote ? loadRemoteGenerator(host, workers, source, options) : loadLocalGenerator(host, source, options)),
   );
 }

@@ -7,6 +7,7 @@ import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
 import { pushValue } from '../engine/values.js';
+import type { GpuLink } from '../gpu/link.js';
 import { loadHere } from '../model/load.js';
 import { Grammars } from './grammar.js';
 import { type Published, readPublished } from './published.js';
@@ -34,6 +35,7 @@ interface Parts {
   host: Host;
   engine: Engine;
   decoder: Handle;
+  gpu?: GpuLink;
   published: Published;
   grammars: Grammars;
 }
@@ -56,7 +58,15 @@ export class LocalGenerator implements GeneratorBackend {
 
   /** Has the model read the tokens that it has been given. */
   async #advance(signal?: AbortSignal): Promise<void> {
-    const { host, engine, decoder } = this.#parts;
+    const { host, engine, decoder, gpu } = this.#parts;
+    if (gpu) {
+      const slice = (): true | undefined => {
+        this.#checkWanted(signal);
+        return engine.call((native) => native.advanceDecoder(decoder, SLICE_MS)) || undefined;
+      };
+      await gpu.drive(slice);
+      return;
+    }
     do {
       await host.nextTask();
       this.#checkWanted(signal);
@@ -114,7 +124,7 @@ export class LocalGenerator implements GeneratorBackend {
         const isEnd = published.endings.has(token) && (!settings.ignoreEos || constraint);
         if (isEnd || answer.add(token)) return answer.end('stop', prompt.length, cached);
         if (answer.tokens.length === room) break;
-        engine.call((native) => native.appendToken(decoder, token));
+        engine.call((native) => native.appendToken(decoder, token, constraint ? 0 : sampler));
         await this.#advance(signal);
       }
       return answer.end('length', prompt.length, cached);
@@ -166,11 +176,13 @@ export class LocalGenerator implements GeneratorBackend {
 
   /** Stops the calls under way. */
   async dispose(): Promise<void> {
+    const isFirst = !this.#isDisposed;
     this.#isDisposed = true;
-    const { engine, decoder, grammars } = this.#parts;
+    const { engine, decoder, grammars, gpu } = this.#parts;
     await this.#queue.add(() => {
       grammars.dispose();
       engine.release(decoder);
+      if (isFirst) gpu?.release();
     });
   }
 }
@@ -209,7 +221,7 @@ export async function loadLocalGenerator(
     shortLength = Number(property('weftnn.short_length') ?? published.shortLength);
   });
   try {
-    const { engine, handle } = model.session;
+    const { engine, handle, gpu } = model.session;
     const settings = {
       contextLength,
       headSize: sizeOrZero(published.headSize, MOST_HEAD_SIZE),
@@ -218,7 +230,7 @@ export async function loadLocalGenerator(
     // The decoder keeps the session alive.
     const decoder = engine.call((native) => native.openDecoder(handle, settings));
     const grammars = new Grammars(grammarUrl as string, published);
-    return new LocalGenerator({ host, engine, decoder, published, grammars }, contextLength);
+    return new LocalGenerator({ host, engine, decoder, published, grammars, gpu: gpu?.retain() }, contextLength);
   } finally {
     await model.dispose();
   }

@@ -1,6 +1,6 @@
 // What Model and Stream ask of an engine, whether it is on this thread or in a worker.
 
-import type { Value } from '../base/tensor.js';
+import type { GpuDevice, Value } from '../base/tensor.js';
 import type { Feeds, PlanOptions, PlanStep, Results, SaveOptions, StreamOptions } from '../base/types.js';
 import type { CostUnit, Description, StageRequest } from '../engine/records.js';
 import type { Graph } from './graph/graph.js';
@@ -22,6 +22,7 @@ export interface StreamBackend extends Runnable {
 /** Disposing of it disposes of its streams. */
 export interface ModelBackend extends Runnable {
   readonly description: Description;
+  readonly gpuDevice?: GpuDevice;
   runSync(feeds: Feeds, settings: RunSettings): Results<Value>;
   /** The engine's live bytes, once the runs already started have ended. */
   settledBytes(): Promise<number>;

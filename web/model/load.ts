@@ -4,6 +4,8 @@ import type { Engine } from '../engine/engine.js';
 import { awaitPool, getEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
+import { GpuLink } from '../gpu/link.js';
+import { openGpu } from '../gpu/open.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { HeldFiles } from '../io/files/held.js';
 import { plainSource } from '../io/files/locate.js';
@@ -26,7 +28,7 @@ export type Prepare = (engine: Engine, model: Handle) => void;
 
 async function buildModel(loading: Loading, source: ModelSource | Graph, prepare?: Prepare): Promise<LocalModel> {
   const { host, options, held } = loading;
-  const { signal, keep = [], dims = {}, optimize = true, binary } = options;
+  const { signal, keep = [], dims = {}, optimize = true, binary, device = 'cpu' } = options;
   const { threads = defaultThreads(host), seed = defaultSeed() } = options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
@@ -56,16 +58,21 @@ async function buildModel(loading: Loading, source: ModelSource | Graph, prepare
     return engine;
   });
   starting.catch(() => {});
-  // A graph is taken as it is now, before anything is awaited.
+  // A missing GPU is reported before any download. A graph is taken as it is now, before anything is awaited.
+  const opening = device === 'cpu' ? undefined : openGpu(host, device);
+  if (opening && !(source instanceof Graph)) await opening;
   const [engine, parsed] =
     source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(loading, starting, source);
+  let gpu: GpuLink | undefined;
   try {
-    await starting;
+    const [opened] = await Promise.all([opening, starting]);
     signal?.throwIfAborted();
     prepare?.(engine, parsed);
-    const handle = engine.call((native) => native.loadModel(parsed, settings));
-    return new LocalModel({ host, engine, handle, files: held });
+    gpu = opened && new GpuLink(engine, opened);
+    const build = (): Handle => engine.call((native) => native.loadModel(parsed, { ...settings, gpu: gpu?.handle }));
+    return new LocalModel({ host, engine, handle: gpu ? await gpu.upload(build) : build(), files: held, gpu });
   } catch (error) {
+    gpu?.release();
     throw explainIfTooLarge(error, engine);
   } finally {
     engine.release(parsed);

@@ -1,8 +1,9 @@
 // Models and streams in an engine on this thread.
 
+import { WeftError } from '../base/error.js';
 import { checkInteger, checkNames, checkRecord } from '../base/options.js';
 import { Queue } from '../base/queue.js';
-import type { Value } from '../base/tensor.js';
+import type { GpuDevice, Value } from '../base/tensor.js';
 import type { PlanOptions, PlanStep, Results, SaveOptions, StreamOptions } from '../base/types.js';
 import type { Handle, Native } from '../engine/native.js';
 import type { CostUnit, Description, StageRequest } from '../engine/records.js';
@@ -34,11 +35,15 @@ class LocalStream extends Runner implements StreamBackend {
     return this.#inTurn((native) => native.resetStream(this.#handle));
   }
 
-  state(): Promise<Results<Value>> {
-    const { engine } = this.session;
-    return this.#inTurn((native) =>
-      Object.fromEntries(engine.check(native.streamState(this.#handle)).map((name) => [name, popValue(engine)])),
-    );
+  async state(): Promise<Results<Value>> {
+    this.checkAlive();
+    const { engine, queue, gpu } = this.session;
+    const read = (): Results<Value> | undefined =>
+      engine.call((native) => {
+        const names = engine.check(native.streamState(this.#handle));
+        return names && Object.fromEntries(names.map((name) => [name, popValue(engine)]));
+      });
+    return queue.add(() => (gpu ? gpu.drive(read) : (read() as Results<Value>)));
   }
 
   truncate(length: number): Promise<void> {
@@ -64,14 +69,16 @@ class LocalStream extends Runner implements StreamBackend {
 
 export class LocalModel extends Runner implements ModelBackend {
   readonly description: Description;
+  readonly gpuDevice?: GpuDevice;
   readonly #streams = new Set<LocalStream>();
 
   /** Takes over the handle of a session. */
-  constructor({ host, engine, handle, files }: Omit<Session, 'inputs' | 'queue'>) {
+  constructor({ host, engine, handle, files, gpu }: Omit<Session, 'inputs' | 'queue'>) {
     const description = engine.describeNew(handle, (native) => native.describeModel(handle));
     const inputs = new Map(description.inputs.map((input) => [input.name, input]));
-    super({ host, engine, handle, files, inputs, queue: new Queue() });
+    super({ host, engine, handle, files, gpu, inputs, queue: new Queue() });
     this.description = description;
+    this.gpuDevice = gpu?.device;
     files?.retain(this);
   }
 
@@ -81,11 +88,23 @@ export class LocalModel extends Runner implements ModelBackend {
     return queue.add(() => engine.call((native) => native.liveBytes()));
   }
 
+  /** Calls `use` while the engine can read the weights, which it may first have to fetch from the GPU. */
+  withWeights<T>(use: () => Promise<T>): Promise<T> {
+    const { queue, gpu } = this.session;
+    return gpu ? queue.add(() => gpu.withWeights(use)) : use();
+  }
+
   async graph(): Promise<Graph> {
     this.checkAlive();
     const { host, engine, handle } = this.session;
-    const graph = engine.call((native) => native.editSession(handle));
-    return new Graph(host, engine, graph);
+    return this.withWeights(
+      async () =>
+        new Graph(
+          host,
+          engine,
+          engine.call((native) => native.editSession(handle)),
+        ),
+    );
   }
 
   async plan(options: PlanOptions): Promise<PlanStep[]> {
@@ -116,7 +135,8 @@ export class LocalModel extends Runner implements ModelBackend {
 
   async stage(request: StageRequest): Promise<LocalModel> {
     this.checkAlive();
-    const { engine, handle: whole } = this.session;
+    const { engine, handle: whole, gpu } = this.session;
+    if (gpu) throw new WeftError('unsupported', 'a model on the GPU cannot be cut into stages');
     const handle = engine.call((native) => native.cutStage(whole, request));
     return new LocalModel({ ...this.session, handle });
   }
@@ -124,8 +144,8 @@ export class LocalModel extends Runner implements ModelBackend {
   async save(options: SaveOptions): Promise<Uint8Array | undefined> {
     this.checkAlive();
     const { host, engine, handle } = this.session;
-    const portable = engine.call((native) => native.portableModel(handle));
-    return saveModel(host, engine, portable, options);
+    const portable = (): Handle => engine.call((native) => native.portableModel(handle));
+    return this.withWeights(() => saveModel(host, engine, portable(), options));
   }
 
   override async dispose(): Promise<void> {

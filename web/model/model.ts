@@ -1,6 +1,7 @@
 import { checkRecord } from '../base/options.js';
-import type { Tensor, Value } from '../base/tensor.js';
+import type { GpuDevice, GpuTensor, Tensor, Value } from '../base/tensor.js';
 import type {
+  Device,
   Feeds,
   Metadata,
   PlanOptions,
@@ -25,6 +26,9 @@ export class Model {
   readonly outputs: readonly ValueInfo[];
   readonly metadata: Metadata;
   readonly parameterCount: number;
+  readonly device: Device;
+  /** The GPUDevice that it runs on, if that is on this thread. Buffers that are fed must be this device's. */
+  readonly gpuDevice?: GpuDevice;
   readonly #backend: ModelBackend;
 
   /** @internal */
@@ -34,6 +38,8 @@ export class Model {
     this.outputs = description.outputs;
     this.metadata = description.metadata;
     this.parameterCount = description.parameterCount;
+    this.device = description.device;
+    if (backend.gpuDevice) this.gpuDevice = backend.gpuDevice;
     this.#backend = backend;
     disposeWhenCollected(this, backend);
   }
@@ -44,11 +50,11 @@ export class Model {
   }
 
   /** Feeds and outputs may be inner values. Overlapping calls queue. The feeds are copied before this returns. */
-  run<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
+  run<T extends Value | GpuTensor = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
     return this.#backend.run(feeds, options) as Promise<Results<T>>;
   }
 
-  /** Only for a model whose engine is on this thread: see the option `worker`. */
+  /** Only for a model on the CPU whose engine is on this thread: see the option `worker`. */
   runSync<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Results<T> {
     return this.#backend.runSync(feeds, options) as Results<T>;
   }

@@ -1,14 +1,15 @@
 import type { NumericArray } from '../base/dtypes.js';
-import { WeftError } from '../base/error.js';
+import { describe, invalid, WeftError } from '../base/error.js';
 import { checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
 import type { Queue } from '../base/queue.js';
-import type { Value } from '../base/tensor.js';
+import { isOnGpu, type Value } from '../base/tensor.js';
 import type { Feeds, Results, RunOptions, ValueInfo } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
 import { popValue, pushValue } from '../engine/values.js';
+import type { GpuLink } from '../gpu/link.js';
 import type { HeldFiles } from '../io/files/held.js';
 import { type Listener, verboseListener, Watch } from './watch.js';
 
@@ -24,6 +25,7 @@ export interface Session {
   inputs: ReadonlyMap<string, ValueInfo>;
   queue: Queue;
   files?: HeldFiles;
+  gpu?: GpuLink;
   /** Whether the model is, as opposed to one of its streams. */
   isDisposed?: boolean;
 }
@@ -98,23 +100,35 @@ export class Runner {
     return request;
   }
 
+  #checkResident(names: readonly string[], { outputs }: Request): void {
+    for (const name of checkNames(names, 'resident')) {
+      if (!this.session.gpu) throw invalid('resident needs a model that runs on the GPU');
+      if (!outputs.includes(name))
+        throw invalid(`resident has ${describe(name)}, which is not among the run's outputs`);
+    }
+  }
+
   /** Copies the feeds into the engine, after which the caller may reuse them, and calls `begin`. */
   #withFeeds<T>(
     feeds: Feeds,
     settings: RunSettings,
     begin: (request: Request, threads: number, watch?: Watch) => T,
   ): T {
-    const { engine, inputs } = this.session;
+    const { engine, inputs, gpu } = this.session;
     const names = Object.keys(checkRecord(feeds, 'feeds'));
     const request = this.request(names, checkRecord(settings, 'options'));
     checkSignal(settings.signal);
+    if (settings.resident !== undefined) this.#checkResident(settings.resident, request);
     const threads = settings.threads === undefined ? 0 : growPool(engine, checkInteger(settings.threads, 'threads', 1));
     const listener = settings.verbose ? verboseListener(settings.verbose) : settings.listener;
     const watch = listener && new Watch(engine, listener);
     try {
       return engine.enter(() => {
-        for (let i = 0; i < names.length; i++)
-          pushValue(engine, feeds[names[i]], request.labels[i], inputs.get(names[i]));
+        for (let i = 0; i < names.length; i++) {
+          const feed = feeds[names[i]];
+          if (gpu && isOnGpu(feed)) gpu.push(feed, request.labels[i]);
+          else pushValue(engine, feed, request.labels[i], inputs.get(names[i]));
+        }
         return begin(request, threads, watch);
       });
     } catch (error) {
@@ -134,10 +148,11 @@ export class Runner {
   }
 
   #popResults({ outputs }: Request, earlyCopies: NumericArray[]): Results<Value> {
+    const { engine, gpu } = this.session;
     const results: Results<Value> = {};
     for (let i = 0; i < outputs.length; i++) {
       const name = outputs[i];
-      const value = popValue(this.session.engine, earlyCopies[i]);
+      const value = gpu ? gpu.pop() : popValue(engine, earlyCopies[i]);
       if (name !== '__proto__') results[name] = value;
       else Object.defineProperty(results, name, { value, enumerable: true, writable: true, configurable: true });
     }
@@ -170,7 +185,8 @@ export class Runner {
   }
 
   runSync(feeds: Feeds, settings: RunSettings): Results<Value> {
-    const { engine, queue } = this.session;
+    const { engine, queue, gpu } = this.session;
+    if (gpu) throw new WeftError('unsupported', 'runSync cannot wait for the GPU: use run');
     queue.catchUp();
     return this.#withFeeds(feeds, settings, (request, threads, watch) => {
       const runAtOnce = (): boolean => {
@@ -200,8 +216,24 @@ export class Runner {
     return queue.postpone(finish, liveBytes() - before, () => this.#giveWay(yieldAfterMs));
   }
 
-  async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
+  #runOnGpu(gpu: GpuLink, feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
     const { host, engine, queue } = this.session;
+    const started = this.#start(feeds, settings);
+    const { signal, guard, resident = [] } = settings;
+    started.request.outputs.forEach((name, index) => {
+      if (resident.includes(name)) engine.call((native) => native.keepOnGpu(started.run, index));
+    });
+    const slice = (): Results<Value> | undefined => this.#advance(started, signal ? SLICE_MS : 0);
+    const task = { signal, isTimed: started.watch !== undefined, drop: () => engine.release(started.run) };
+    return queue.add(async () => {
+      if (signal && guard) await host.nextTask();
+      return gpu.drive(guard ? () => guard(slice) : slice, task);
+    }, signal);
+  }
+
+  async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
+    const { host, engine, queue, gpu } = this.session;
+    if (gpu) return this.#runOnGpu(gpu, feeds, settings);
     const signal = settings?.signal;
     const yieldAfterMs = settings?.yieldAfterMs ?? SLICE_MS;
     if (!signal && queue.idle && !host.turnHasLasted?.(yieldAfterMs)) return this.runSync(feeds, settings);
@@ -229,10 +261,12 @@ export class Runner {
 
   /** Refuses new runs at once, and frees the memory when those already queued have ended. */
   async dispose(): Promise<void> {
+    const isFirst = !this.#disposed;
     this.#disposed = true;
     await this.session.queue.add(() => {
       this.#releaseRequests();
       this.session.engine.release(this.#stream || this.session.handle);
+      if (isFirst && !this.#stream) this.session.gpu?.release();
     });
   }
 }

@@ -1,4 +1,4 @@
-import type { Tensor, Value } from '../base/tensor.js';
+import type { GpuTensor, Tensor, Value } from '../base/tensor.js';
 import type { Feeds, Results, RunOptions } from '../base/types.js';
 import { ASYNC_DISPOSE, disposeWhenCollected } from '../engine/disposal.js';
 import type { StreamBackend } from './backend.js';
@@ -17,7 +17,7 @@ export class Stream {
   }
 
   /** Returns the outputs that are not carried, unless `outputs` asks for others. */
-  run<T extends Value = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
+  run<T extends Value | GpuTensor = Tensor>(feeds: Feeds, options: RunOptions = {}): Promise<Results<T>> {
     return this.#backend.run(feeds, options) as Promise<Results<T>>;
   }
 

@@ -1,10 +1,10 @@
 import type { DType } from '../base/dtypes.js';
 import { describe, WeftError } from '../base/error.js';
-import type { Feed, Value } from '../base/tensor.js';
+import type { Feed, GpuTensor, Value } from '../base/tensor.js';
 import type { ValueInfo } from '../base/types.js';
 import type { Model } from '../model/model.js';
 import type { RunSettings } from '../model/runner.js';
-import { checkOptions } from './options.js';
+import { checkOptions, type Loaded } from './options.js';
 import { Tensor } from './tensor.js';
 
 export type ValueMetadata =
@@ -35,12 +35,23 @@ function metadataOf({ name, dtype, shape, kind, optional }: ValueInfo): ValueMet
 }
 
 function toFeed(value: unknown): Feed {
+  if (isTensor(value) && value.location === 'gpu-buffer')
+    return { dtype: value.type, shape: value.dims, buffer: value.gpuBuffer };
   if (isTensor(value)) return { dtype: value.type, shape: value.dims, data: value.data };
   return Array.isArray(value) ? value.map(toFeed) : (value as Feed);
 }
 
-function fromResult(value: Value): unknown {
+function fromResult(value: Value | GpuTensor): unknown {
   if (Array.isArray(value)) return value.map(fromResult);
+  if (value && 'buffer' in value) {
+    const download = async () => (await value.read()).data;
+    return Tensor.fromGpuBuffer(value.buffer, {
+      dataType: value.dtype,
+      dims: value.shape,
+      download,
+      dispose: value.dispose,
+    });
+  }
   return value && 'dtype' in value ? new Tensor(value.dtype, value.data, value.shape) : value;
 }
 
@@ -64,8 +75,10 @@ export class Session {
   readonly handler: { dispose(): Promise<void> };
   // A function and not a #private model, so that a session still works inside a framework's reactive proxy.
   private readonly compute: Model['run'];
+  private readonly resident: readonly string[];
 
-  protected constructor(model: Model) {
+  protected constructor({ model, resident }: Loaded) {
+    this.resident = resident;
     this.inputNames = model.inputs.map(({ name }) => name);
     this.outputNames = model.outputs.map(({ name }) => name);
     this.inputMetadata = model.inputs.map(metadataOf);
@@ -108,9 +121,16 @@ export class Session {
       if (feeds[name] === undefined) throw new Error(`the input "${name}" is missing from the feeds`);
       return [name, toFeed(feeds[name])];
     });
+    if ([...(fetches?.values() ?? [])].some((target) => target?.location === 'gpu-buffer')) {
+      throw new WeftError(
+        'unsupported',
+        'an output cannot be written into a given GPU tensor: use preferredOutputLocation',
+      );
+    }
+    const resident = this.resident.filter((name) => !fetches || fetches.get(name) === null);
     // onnxruntime-node starts each run from the event loop.
-    const settings: RunSettings = { outputs: fetches && [...fetches.keys()], signal, yieldAfterMs: 0 };
-    const results = await this.compute<Value>(Object.fromEntries(inputs), settings);
+    const settings: RunSettings = { outputs: fetches && [...fetches.keys()], resident, signal, yieldAfterMs: 0 };
+    const results = await this.compute<Value | GpuTensor>(Object.fromEntries(inputs), settings);
     return Object.fromEntries(
       Object.entries(results).map(([name, value]) => {
         const [target, result] = [fetches?.get(name), fromResult(value) as Tensor];

@@ -1,5 +1,6 @@
 import { DTYPES, type DType, dtypeOfArray, type NumericArray, type TensorDataTypes } from '../base/dtypes.js';
 import { classOf, describe } from '../base/error.js';
+import type { GpuBuffer } from '../base/tensor.js';
 import type { Pixels } from './images.js';
 import {
   dataUrlOf,
@@ -12,6 +13,15 @@ import {
 
 type Data = TensorDataTypes[DType];
 type Items = ArrayBufferView | readonly (number | bigint | boolean | string)[];
+
+type Location = 'cpu' | 'gpu-buffer' | 'none';
+
+export interface FromGpuBufferOptions<T extends DType> {
+  dataType?: T;
+  dims: readonly number[];
+  download?(): Promise<Data>;
+  dispose?(): void;
+}
 
 interface HalfArrayClass {
   new (buffer: ArrayBufferLike, byteOffset: number, length: number): Data;
@@ -64,7 +74,7 @@ function sizeOf(dims: readonly number[]): number {
   return size;
 }
 
-/** onnxruntime's tensor, always in the CPU's memory. float16 data is a Float16Array where the host has one. */
+/** onnxruntime's tensor. float16 data is a Float16Array where the host has one. */
 export class Tensor<T extends DType = DType> {
   readonly type: T;
   dims: readonly number[];
@@ -72,7 +82,10 @@ export class Tensor<T extends DType = DType> {
   // These have onnxruntime's names and are not #private: clients reach into them, wrap tensors in proxies, and
   // rebuild them after postMessage.
   private cpuData: TensorDataTypes[T] | undefined;
-  private dataLocation: 'cpu' | 'none' = 'cpu';
+  private dataLocation: Location = 'cpu';
+  declare private gpuBufferData?: GpuBuffer;
+  declare private downloader?: () => Promise<Data>;
+  declare private disposer?: () => void;
 
   constructor(type: T, data: Items, dims?: readonly number[]);
   constructor(data: Items, dims?: readonly number[]);
@@ -99,21 +112,42 @@ export class Tensor<T extends DType = DType> {
     return new Tensor(type, data, dims);
   }
 
+  static fromGpuBuffer<T extends DType = 'float32'>(buffer: GpuBuffer, options: FromGpuBufferOptions<T>): Tensor<T> {
+    const { dataType = 'float32' as T, dims, download, dispose } = options;
+    const tensor = new Tensor(dataType, new (DTYPES.get(dataType)?.array ?? Array)(0) as Items);
+    const fields = { dims, size: sizeOf(dims), cpuData: undefined, dataLocation: 'gpu-buffer' };
+    return Object.assign(tensor, fields, { gpuBufferData: buffer, downloader: download, disposer: dispose });
+  }
+
+  get gpuBuffer(): GpuBuffer {
+    if (!this.gpuBufferData) throw new Error('the tensor is not on the GPU');
+    return this.gpuBufferData;
+  }
+
   get data(): TensorDataTypes[T] {
+    if (this.dataLocation === 'gpu-buffer') throw new Error('the tensor is on the GPU: await getData() first');
     if (!this.cpuData) throw new Error('the tensor was disposed');
     return this.cpuData;
   }
 
-  get location(): 'cpu' | 'none' {
+  get location(): Location {
     return this.dataLocation;
   }
 
-  async getData(_releaseData?: boolean): Promise<TensorDataTypes[T]> {
+  async getData(releaseData?: boolean): Promise<TensorDataTypes[T]> {
+    if (this.dataLocation === 'gpu-buffer') {
+      if (!this.downloader) throw new Error('the tensor was made from a GPU buffer without the option download');
+      this.cpuData = dataOf(this.type, await this.downloader()) as TensorDataTypes[T];
+      this.dataLocation = 'cpu';
+      if (releaseData) this.releaseBuffer();
+    }
     return this.data;
   }
 
   /** A tensor that shares this one's data. */
   reshape(dims: readonly number[]): Tensor<T> {
+    if (this.dataLocation === 'gpu-buffer')
+      return Tensor.fromGpuBuffer(this.gpuBuffer, { dataType: this.type, dims, download: this.downloader });
     return new Tensor(this.type, this.data, dims);
   }
 
@@ -125,7 +159,13 @@ export class Tensor<T extends DType = DType> {
     return dataUrlOf(this.data, this.dims, options);
   }
 
+  private releaseBuffer(): void {
+    this.disposer?.();
+    if (this.gpuBufferData) this.gpuBufferData = this.downloader = this.disposer = undefined;
+  }
+
   dispose(): void {
+    this.releaseBuffer();
     this.cpuData = undefined;
     this.dataLocation = 'none';
   }

@@ -1,5 +1,6 @@
 // Decides where a model's engine runs, and accounts for the memory of both places.
 
+import { classOf, invalid } from '../base/error.js';
 import { checkFlag, checkRecord } from '../base/options.js';
 import type { LoadOptions, MemoryUsage, ModelSource } from '../base/types.js';
 import { memoryHere } from '../engine/engines.js';
@@ -12,15 +13,20 @@ import { Connection, memoryInWorkers } from './connection.js';
 import type { Workers } from './protocol.js';
 import { loadInWorker } from './remote.js';
 
+export function runsInWorker(workers: Workers, { worker, device }: Pick<LoadOptions, 'worker' | 'device'>): boolean {
+  const isOwnDevice = classOf(device) === 'GPUDevice';
+  if (worker === true && isOwnDevice)
+    throw invalid("a GPUDevice cannot go to the worker: give device: 'webgpu' instead");
+  return worker === undefined ? !isOwnDevice && workers.byDefault() : checkFlag(worker, 'worker');
+}
+
 export async function loadBackend(
   host: Host,
   workers: Workers,
   source: ModelSource | Graph,
   options: LoadOptions,
 ): Promise<ModelBackend> {
-  const { worker = workers.byDefault() } = checkRecord(options, 'options');
-  checkFlag(worker, 'worker');
-  return worker
+  return runsInWorker(workers, checkRecord(options, 'options'))
     ? loadInWorker(host, () => Connection.acquire(workers), source, options)
     : loadHere(host, source, options);
 }
@@ -39,7 +45,8 @@ export async function memory(options: { resetPeak?: boolean } = {}): Promise<Mem
   const resetPeak = Boolean(options.resetPeak);
   const usage = memoryHere(resetPeak);
   for (const remote of await memoryInWorkers(resetPeak)) {
-    if (remote) for (const key of ['liveBytes', 'peakBytes', 'heapBytes'] as const) usage[key] += remote[key];
+    if (remote)
+      for (const key of ['liveBytes', 'peakBytes', 'heapBytes', 'gpuBytes'] as const) usage[key] += remote[key];
   }
   return usage;
 }

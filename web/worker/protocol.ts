@@ -34,7 +34,7 @@ export interface LoadRequest {
   externalData: Map<string, SentSource>;
   options: LoadOptions;
   wantsProgress: boolean;
-  wasmUrls: Record<`${Binary}.wasm`, string>;
+  wasmUrls: Record<`${Binary}.wasm` | 'gpu.js', string>;
   workerUrl?: string;
 }
 

@@ -5,7 +5,7 @@ import { checkSignal, externalFiles } from '../base/options.js';
 import { abortable } from '../base/queue.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
 import { BINARIES } from '../engine/engines.js';
-import { configuredWorkerUrl, type Host, wasmLocation } from '../engine/host.js';
+import { configuredWorkerUrl, gpuLocation, type Host, wasmLocation } from '../engine/host.js';
 import { accessOf } from '../io/files/headers.js';
 import { plainSource } from '../io/files/locate.js';
 import { Graph } from '../model/graph/graph.js';
@@ -27,7 +27,7 @@ async function loadRequest(host: Host, source: ModelSource, options: LoadOptions
     externalData,
     options: { ...copyOptions(others), access },
     wantsProgress: options.onProgress !== undefined,
-    wasmUrls: Object.fromEntries(wasmUrls),
+    wasmUrls: { ...Object.fromEntries(wasmUrls), 'gpu.js': host.resolveUrl(gpuLocation()) },
     workerUrl: configuredWorkerUrl(host),
   };
 }

@@ -43,6 +43,9 @@ class Remote extends RemoteObject implements Runnable {
 
   async run(feeds: Feeds, settings: RunSettings): Promise<Results<Value>> {
     const { signal, verbose, listener: given, ...options } = checkRecord(settings, 'options');
+    if (options.resident?.length) {
+      throw new WeftError('unsupported', 'resident needs the engine on this thread: load with { worker: false }');
+    }
     const listener = verbose ? verboseListener(verbose) : given;
     const args = [copyFeeds(feeds, 'feeds', 'input'), copyOptions(options)];
     if (!signal && !listener) return this.call<Results<Value>>('run', [...args, {}]).result;

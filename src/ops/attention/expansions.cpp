@@ -198,6 +198,7 @@ void expand_rotary(Expansion& e) {
 }
 
 void expand_group_query(Expansion& e) {
+  if (flag(e, "rotary_by_token")) e.refuse("rotary_by_token");
   using namespace group_query_inputs;
   if (e.wants(3)) e.refuse("output_qk");
   if (flag(e, "sliding_window_cache")) e.refuse("sliding_window_cache");

@@ -69,7 +69,9 @@ void infer_group_query(InferContext& ctx) {
   if (ctx.shape(kLastKeys).has_rank() && dims_conflict(ctx.shape(kLastKeys).product(), q[0])) {
     reject("expected seqlens_k to have {} elements, one for each sequence", q[0]);
   }
-  if (ctx.attr_flag("do_rotary")) check_rotary_tables(ctx, kCos, 2, q[3]);
+  const bool by_token = ctx.attr_flag("rotary_by_token");
+  if (ctx.attr_flag("do_rotary")) check_rotary_tables(ctx, kCos, by_token ? 3 : 2, q[3]);
+  if (by_token) check_tokens(ctx.shape(kCos), q, "cos_cache");
   ctx.require_broadcasts_to(kBias, {q[0], heads, q[2], ctx.shape(kBias).dim(-1)});
   ctx.require_shape(kSinks, {heads});
   ctx.require_shape(kQueryNorm, {q[3]});
@@ -172,6 +174,10 @@ void run_group_query(RunContext& ctx) {
     positions = token_positions(is_prompt ? ids.view({}) : ids, q);
   }
 
+  for (size_t i = 0; ctx.attr_flag("rotary_by_token") && i < positions.size(); ++i) {
+    positions[i] = static_cast<int64_t>(i % ctx.input(kCos).shape().count(0, 2));
+  }
+
   const auto window = static_cast<size_t>(std::clamp<int64_t>(ctx.attr_int("local_window_size"), 0, INT32_MAX));
   Tensor q_storage, k_storage, v_storage, present_key, present_value;
   q = embed(ctx, q, kQueryNorm, positions, q_storage);
@@ -212,6 +218,8 @@ void run_group_query(RunContext& ctx) {
   kernels::attend(problem);
 }
 
+// Two attributes are this engine's own. `independent_rows` is as in kernels::Attention. With `rotary_by_token`, the
+// tables have a row for each new token, as those of a RotaryEmbedding without positions do.
 constexpr OpDef kOps[] = {
     {.name = "com.microsoft.GroupQueryAttention",
      .infer = infer_group_query,
@@ -220,7 +228,8 @@ constexpr OpDef kOps[] = {
      .outputs = {1, 4},
      .attributes = "causal=1 do_rotary=0 independent_rows=0 k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads "
                    "local_window_size=-1 "
-                   "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_interleaved=0 scale sliding_window_cache=0 "
+                   "num_heads qk_norm_epsilon=1e-6 qk_output=0 rotary_by_token=0 rotary_interleaved=0 scale "
+                   "sliding_window_cache=0 "
                    "smooth_softmax=-1 softcap=0.0 v_quant_type=NONE",
      .widen = kWidenHalves | kExceptCaches,
      .kv_cache_inputs = 1 << kPastKey | 1 << kPastValue,

@@ -15,6 +15,12 @@ void check_rotary_tables(const InferContext& ctx, size_t input, size_t rank, Dim
   }
 }
 
+void check_tokens(const Shape& shape, const Shape& x, const char* name) {
+  if ((shape.dim(0) != 1 && dims_conflict(shape.dim(0), x[0])) || dims_conflict(shape.dim(1), x[2])) {
+    reject("{} {} does not cover {} sequences of {} tokens", name, shape, x[0], x[2]);
+  }
+}
+
 std::vector<int64_t> token_positions(const Tensor& ids, const HeadView& x) {
   std::vector<int64_t> positions(x.batch * x.length);
   for (size_t i = 0; i < positions.size(); ++i) {
@@ -39,13 +45,6 @@ void rotate_heads(const RunContext& ctx, size_t input, const std::vector<int64_t
 }
 
 namespace {
-
-// `shape` must start with [batch or 1, length].
-void check_tokens(const Shape& shape, const Shape& x, const char* name) {
-  if ((shape.dim(0) != 1 && dims_conflict(shape.dim(0), x[0])) || dims_conflict(shape.dim(1), x[2])) {
-    reject("{} {} does not cover {} sequences of {} tokens", name, shape, x[0], x[2]);
-  }
-}
 
 // Returns the input's shape as heads.
 Shape infer_rotation(InferContext& ctx, size_t tables, size_t table_rank, Dim heads) {

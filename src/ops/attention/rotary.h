@@ -9,6 +9,8 @@ namespace weft {
 
 // Checks that the cosines at `input` and the sines after them have the given rank and fit heads of this size.
 void check_rotary_tables(const InferContext& ctx, size_t input, size_t rank, Dim head_size);
+// `shape` must start with [batch or 1, length], for heads of shape `x`.
+void check_tokens(const Shape& shape, const Shape& x, const char* name);
 
 // The position of each token of `x`, from ids of shape [batch or 1, length], or from one id that is the first token's.
 std::vector<int64_t> token_positions(const Tensor& ids, const HeadView& x);

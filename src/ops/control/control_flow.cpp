@@ -44,6 +44,7 @@ class If final : public ControlFlow {
     return std::exchange(branch_, nullptr);
   }
   bool is_last() const override { return true; }
+  bool reads_results() const override { return false; }
 
  private:
   const Graph* branch_;

@@ -109,6 +109,17 @@ const OpRegistration kRegistered(kOps);
 
 }  // namespace
 
+std::vector<ChainStep> chain_steps(const Attributes& attributes) {
+  const OpContext ctx(kOps[0], attributes);
+  const Program program = decode(ctx, kMaxChainInputs);
+  std::vector<ChainStep> steps;
+  for (const std::string& name : ctx.attr_strings("binary")) {
+    const Program::Step& step = program.steps[steps.size()];
+    steps.push_back({name, step.unary, {step.left, step.right}});
+  }
+  return steps;
+}
+
 Attributes chain_attributes(std::span<const ChainStep> steps) {
   std::vector<std::string> names(steps.size());
   int64_t codes[kMaxChainSteps * kCodesPerStep];

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "graph/attributes.h"
 #include "kernels/elementwise/broadcast.h"
@@ -23,5 +24,7 @@ struct ChainStep {
 };
 
 Attributes chain_attributes(std::span<const ChainStep> steps);
+// The reverse. The names point into the attributes.
+std::vector<ChainStep> chain_steps(const Attributes& attributes);
 
 }  // namespace weft

@@ -21,6 +21,9 @@ class TapTable {
   }
   size_t position(size_t output, size_t tap) const { return positions_.data<uint32_t>()[output * taps() + tap]; }
   double weight(size_t output, size_t tap) const { return weights_.real_at(output * taps() + tap); }
+  // Both are [outputs, taps].
+  const Tensor& positions() const { return positions_; }
+  const Tensor& weights() const { return weights_; }
 
   // Fills `y`, which has the elements of `x` with that axis replaced by the outputs.
   void apply(const Tensor& x, size_t axis, Tensor y) const;

@@ -1,12 +1,12 @@
 // Resize is separable: it runs one axis at a time, from a table of where each output position reads.
+#include "ops/image/resize.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/parallel.h"
 #include "kernels/movement/copy.h"
-#include "ops/image/interpolation.h"
-#include "ops/image/resize_axis.h"
 
 namespace weft {
 namespace {
@@ -143,8 +143,10 @@ Fraction fraction_at(const Tensor& list, size_t index) {
   return Fraction::meant_by(static_cast<float>(list.real_at(index)));
 }
 
-// The axes that change, in the order in which to resize them.
-std::vector<ResizeAxis> map_axes(const RunContext& ctx, const Options& options) {
+}  // namespace
+
+std::vector<ResizeAxis> resize_axes(const RunContext& ctx) {
+  const Options options(ctx);
   const Shape &x = ctx.input(kData).shape(), &y = ctx.output_type(0).shape;
   const Shape axes = resized_axes(ctx, x.rank());
   const auto given = [&](size_t index) { return ctx.has_input(index) && ctx.input(index).count() != 0; };
@@ -178,22 +180,24 @@ std::vector<ResizeAxis> map_axes(const RunContext& ctx, const Options& options) 
   return maps;
 }
 
-Tensor pick_nearest(RunContext& ctx, const Tensor& x, const ResizeAxis& map, int rounding) {
+Tensor nearest_positions(const RunContext& ctx, const ResizeAxis& map) {
+  const int rounding = Options(ctx).rounding;
   Tensor indices(DType::kInt64, {map.output});
   for (Dim i = 0; i < map.output; ++i) {
     const double source = safe_source(map, i), shift = rounding <= kPreferCeil ? 0.5 : 0;
     const bool up = rounding == kPreferFloor || rounding == kCeil;
     indices.data<int64_t>()[i] = clamp_to_input(map, up ? std::ceil(source - shift) : std::floor(source + shift));
   }
-  return ctx.apply("Gather", {x, indices}, Attributes().set_int("axis", static_cast<int64_t>(map.axis)));
+  return indices;
 }
 
-Tensor interpolate(const RunContext& ctx, const Tensor& x, const ResizeAxis& map, int mode) {
+TapTable resize_taps(const RunContext& ctx, const ResizeAxis& map, DType dtype) {
+  const int mode = Options(ctx).mode;
   const double squeeze = ctx.attr_flag("antialias") ? std::min(map.scale.value(), 1.0) : 1,
                a = ctx.attr_float("cubic_coeff_a");
   const bool exclude_outside = ctx.attr_flag("exclude_outside");
   const double radius = std::ceil((mode == kCubic ? 2 : 1) / squeeze);
-  TapTable table(x.dtype(), map.output, 2 * static_cast<int64_t>(radius));
+  TapTable table(dtype, map.output, 2 * static_cast<int64_t>(radius));
   const size_t taps = table.taps();
   parallel_for(to_size(map.output), 40 * taps, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
@@ -211,6 +215,18 @@ Tensor interpolate(const RunContext& ctx, const Tensor& x, const ResizeAxis& map
       }
     }
   });
+  return table;
+}
+
+namespace {
+
+Tensor pick_nearest(RunContext& ctx, const Tensor& x, const ResizeAxis& map) {
+  return ctx.apply("Gather", {x, nearest_positions(ctx, map)},
+                   Attributes().set_int("axis", static_cast<int64_t>(map.axis)));
+}
+
+Tensor interpolate(const RunContext& ctx, const Tensor& x, const ResizeAxis& map) {
+  const TapTable table = resize_taps(ctx, map, x.dtype());
   Shape shape = x.shape();
   shape[map.axis] = map.output;
   Tensor y(x.dtype(), shape);
@@ -232,7 +248,7 @@ void run_resize(RunContext& ctx) {
   const Options options(ctx);
   const Tensor& x = ctx.input(kData);
   if (x.count() == 0) reject("cannot resize the empty shape {} to {}", x.shape(), ctx.output_type(0).shape);
-  const std::vector<ResizeAxis> maps = map_axes(ctx, options);
+  const std::vector<ResizeAxis> maps = resize_axes(ctx);
   if (maps.empty()) return ctx.set_output(0, x);
   const Shape& shape = ctx.output_type(0).shape;
   if (checked_mul(shape.product(), static_cast<int64_t>(width_of(x.dtype()))) > kMaxTensorBytes) {
@@ -241,7 +257,7 @@ void run_resize(RunContext& ctx) {
   const bool nearest = options.mode == kNearest;
   Tensor y = nearest ? x : to_interpolated_type(x);
   for (const ResizeAxis& map : maps) {
-    y = nearest ? pick_nearest(ctx, y, map, options.rounding) : interpolate(ctx, y, map, options.mode);
+    y = nearest ? pick_nearest(ctx, y, map) : interpolate(ctx, y, map);
   }
   if (options.crops()) {
     const Tensor value = y.dtype() == DType::kString ? Tensor(DType::kString, {})

@@ -1,5 +1,6 @@
 #include "ops/linear/layers.h"
 
+#include <algorithm>
 #include <optional>
 #include <unordered_set>
 
@@ -9,6 +10,7 @@
 #include "kernels/ggml/quantize.h"
 #include "ops/expr/idioms.h"
 #include "ops/invoke.h"
+#include "ops/packed_source.h"
 
 namespace weft {
 namespace {
@@ -160,6 +162,22 @@ GgmlWeights::GgmlWeights(const Tensor& rows, const GgmlType& type)
   }
   matrix_.words = words_.data<uint32_t>();
   kernels::pack_ggml(rows.data<uint8_t>(), matrix_);
+}
+
+GgmlWeights::GgmlWeights(std::span<const GgmlWeights* const> parts)
+    : shape_(parts[0]->shape_), matrix_(parts[0]->matrix_) {
+  for (const GgmlWeights* part : parts.subspan(1)) matrix_.columns += part->matrix_.columns;
+  shape_[0] = static_cast<Dim>(matrix_.columns);
+  words_ = Buffer::of<uint32_t>(checked_mul(kernels::panel_count(matrix_.columns), matrix_.panel_words()));
+  uint32_t* next = matrix_.words = words_.data<uint32_t>();
+  for (const GgmlWeights* part : parts) {
+    next = std::copy(part->matrix_.words, part->matrix_.panel(kernels::panel_count(part->matrix_.columns)), next);
+  }
+}
+
+const GgmlWeights* GgmlWeights::of(const Constant& constant) {
+  const auto* source = dynamic_cast<const PackedSource*>(constant.source());
+  return source != nullptr ? dynamic_cast<const GgmlWeights*>(source->packed.get()) : nullptr;
 }
 
 Tensor GgmlWeights::unpack(size_t) const {

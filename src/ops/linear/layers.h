@@ -24,6 +24,11 @@ const kernels::GgmlType* ggml_type_of(const Attributes& attributes);
 class GgmlWeights final : public Packed {
  public:
   GgmlWeights(const Tensor& rows, const kernels::GgmlType& type);
+  // The rows of all of these, which have one type and one length, and end with whole panels.
+  explicit GgmlWeights(std::span<const GgmlWeights* const> parts);
+
+  // The form in which the constant is held, if it is this one.
+  static const GgmlWeights* of(const Constant& constant);
 
   const kernels::GgmlMatrix& matrix() const { return matrix_; }
   Tensor unpack(size_t input) const override;

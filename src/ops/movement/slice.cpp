@@ -1,4 +1,6 @@
 // Cutting tensors and joining them.
+#include "ops/movement/slice.h"
+
 #include <algorithm>
 
 #include "core/checked.h"
@@ -148,17 +150,8 @@ void infer_slice(InferContext& ctx) {
 
 void run_slice(RunContext& ctx) {
   const Tensor& x = ctx.input(0);
-  const Bounds bounds(ctx);
-  const Shape axes = bounds.resolved_axes(x.rank());
   Shape strides = x.shape().strides();
-  Dim first = 0;
-  for (size_t i = 0; i < axes.rank(); ++i) {
-    const auto axis = static_cast<size_t>(axes[i]);
-    const Span span = clamp_span(x.shape()[axis], bounds.starts[i], bounds.ends[i], bounds.step(i));
-    first += span.first * strides[axis];
-    // A step that is never taken may be huge.
-    if (span.length > 1) strides[axis] *= bounds.step(i);
-  }
+  const Dim first = apply_slice(ctx, strides);
   const Shape& shape = ctx.output_type(0).shape;
   ctx.set_output(0, read_box(x, static_cast<size_t>(first), shape.dims(), strides.dims(), shape));
 }
@@ -197,4 +190,20 @@ constexpr OpDef kOps[] = {
 const OpRegistration kRegistered(kOps);
 
 }  // namespace
+
+Dim apply_slice(const RunContext& ctx, Shape& strides) {
+  const Shape& x = ctx.input(0).shape();
+  const Bounds bounds(ctx);
+  const Shape axes = bounds.resolved_axes(x.rank());
+  Dim first = 0;
+  for (size_t i = 0; i < axes.rank(); ++i) {
+    const auto axis = static_cast<size_t>(axes[i]);
+    const Span span = clamp_span(x[axis], bounds.starts[i], bounds.ends[i], bounds.step(i));
+    first += span.first * strides[axis];
+    // A step that is never taken may be huge.
+    if (span.length > 1) strides[axis] *= bounds.step(i);
+  }
+  return first;
+}
+
 }  // namespace weft

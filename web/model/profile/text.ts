@@ -25,8 +25,8 @@ export function formatType(type: (Omit<ValueType, 'shape'> & { shape?: ValueType
 
 export const formatTypes = (types: OperatorCall['inputs']): string => types.map(formatType).join(', ');
 
-export function formatCall({ op, name, parents, inputs, outputs, ms }: OperatorCall): string {
-  const node = `${'  '.repeat(parents.length)}${op} "${name}"`;
+export function formatCall({ op, name, device, parents, inputs, outputs, ms }: OperatorCall): string {
+  const node = `${'  '.repeat(parents.length)}${op} "${name}"${device === 'webgpu' ? ' on the GPU' : ''}`;
   return printable(`${ms.toFixed(3).padStart(9)} ms  ${node}  (${formatTypes(inputs)}) -> ${formatTypes(outputs)}`);
 }
 

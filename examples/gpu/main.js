@@ -1,0 +1,64 @@
+// Runs the comparison of `npm run bench -- --device webgpu` in the visitor's browser.
+import { act, byId, element, showStatus } from '../page.js';
+import * as weftnn from '../weftnn/index.js';
+import { buildModel } from './builder.js';
+import { compare, speedTable, warmUp } from './compare.js';
+import { MODELS } from './models.js';
+import { onOnnxRuntime, onWeftnn } from './runtimes.js';
+
+const ROUNDS = 5;
+// A phone has room for these.
+const CHOSEN_AT_FIRST = ['minilm', 'mobilenetv2', 'resnet50'];
+
+/** @param {{ header: string[], lines: string[][] }} table */
+function toMarkdown({ header, lines }) {
+  const widths = header.map((title, i) => Math.max(title.length, ...lines.map((line) => line[i].length)));
+  const spell = (cells) => `| ${cells.map((cell, i) => cell.padEnd(widths[i])).join(' | ')} |`;
+  return [header, widths.map((width) => '-'.repeat(width)), ...lines].map(spell).join('\n');
+}
+
+/** @param {string} adapterName */
+async function measure(adapterName) {
+  const chosen = MODELS.filter(({ id }) => byId(id).checked);
+  if (chosen.length === 0) throw new Error('Choose at least one model');
+  showStatus('Starting both engines…');
+  const ort = await import('./onnxruntime/ort.webgpu.min.mjs');
+  ort.env.wasm.numThreads = 1;
+  const runtimes = [onWeftnn(weftnn), onOnnxRuntime(ort)];
+  await warmUp(weftnn.createGraph, runtimes);
+  const heading = `${adapterName}; onnxruntime-web ${ort.env.versions.web}\n${navigator.userAgent}`;
+  const rows = [];
+  for (const { title, describe } of chosen) {
+    showStatus(`Measuring ${title}…`);
+    await new Promise((resolve) => setTimeout(resolve));
+    rows.push(...(await compare({ title, ...(await buildModel(weftnn.createGraph, describe)) }, runtimes, ROUNDS)));
+    byId('results').value = `${heading}\n\n${toMarkdown(speedTable(rows))}\n`;
+    byId('copy').disabled = false;
+  }
+  showStatus('Done');
+}
+
+for (const { id, title } of MODELS) {
+  const box = element('input', { id, type: 'checkbox', checked: CHOSEN_AT_FIRST.includes(id) });
+  byId('models').append(element('li', {}, element('label', { className: 'card row' }, box, title)));
+}
+
+byId('copy').addEventListener('click', () =>
+  navigator.clipboard.writeText(byId('results').value).then(() => showStatus('Copied'), showStatus),
+);
+
+act(async () => {
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
+  if (!adapter) throw new Error('This browser has no WebGPU, or the page is not served over HTTPS');
+  const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
+  const name = [description || `${vendor} ${architecture}`, isFallbackAdapter ? '(software, not a GPU)' : '']
+    .join(' ')
+    .trim();
+  byId('form').addEventListener('submit', (event) => {
+    event.preventDefault();
+    byId('choices').disabled = true;
+    act(() => measure(name).finally(() => byId('choices').removeAttribute('disabled')));
+  });
+  byId('choices').disabled = false;
+  showStatus(`Ready, on ${name}`);
+});

@@ -1,0 +1,57 @@
+#include "gpu/memory.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/checked.h"
+#include "core/error.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr size_t kQuadBytes = 16;
+constexpr size_t kLeastBytes = 1024;
+constexpr size_t kMostWaste = 4;
+
+// One of eight sizes between two powers of two, so that a slightly longer sequence fits too.
+size_t size_class(size_t bytes) { return round_up(bytes, std::max(std::bit_floor(bytes) / 8, kLeastBytes)); }
+
+}  // namespace
+
+Allocation::~Allocation() { memory_->release(id); }
+
+std::shared_ptr<Allocation> Memory::allocate(int64_t bytes, Purpose purpose) {
+  if (bytes > static_cast<int64_t>(most_bytes_)) {
+    fail(ErrorCode::kLimit, "{} bytes are needed in one buffer, but the device's limit is {}", bytes, most_bytes_);
+  }
+  const size_t needed = round_up(std::max<size_t>(to_size(bytes), 1), kQuadBytes);
+  const size_t size = purpose == Purpose::kWeight ? needed : std::min(size_class(needed), most_bytes_);
+  for (Block& block : blocks_) {
+    if (!block.is_idle || block.purpose != purpose || block.bytes < needed || block.bytes / kMostWaste > size) continue;
+    auto allocation = std::make_shared<Allocation>(shared_from_this(), block.id, false);
+    block.is_idle = false;
+    return allocation;
+  }
+  auto allocation = std::make_shared<Allocation>(shared_from_this(), ++last_id_, purpose == Purpose::kWeight);
+  if (purpose != Purpose::kWeight) blocks_.push_back({last_id_, size, purpose, false, run_});
+  host_->create_buffer(last_id_, size, false);
+  return allocation;
+}
+
+void Memory::release(BufferId id) {
+  const auto block = std::ranges::lower_bound(blocks_, id, {}, &Block::id);
+  if (block == blocks_.end() || block->id != id) return host_->destroy_buffer(id);
+  block->is_idle = true;
+  block->last_run = run_;
+}
+
+void Memory::trim(uint32_t runs_kept) {
+  ++run_;
+  std::erase_if(blocks_, [&](const Block& block) {
+    const bool is_stale = block.is_idle && run_ - block.last_run > runs_kept;
+    if (is_stale) host_->destroy_buffer(block.id);
+    return is_stale;
+  });
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/shape.h"
+#include "gpu/host.h"
+
+namespace weft::gpu {
+
+enum class Purpose : uint8_t {
+  kResult,
+  // Written by the host. A write goes ahead of the dispatches that are not yet submitted, so these are kept apart.
+  kUpload,
+  kWeight,  // Has its exact size, and is never reused.
+};
+
+class Memory;
+
+// A buffer of the device, which goes back to its pool when the last view of it is dropped. Each tensor has a whole
+// buffer, because WebGPU does not let a dispatch read one part of a buffer and write another.
+class Allocation {
+ public:
+  Allocation(std::shared_ptr<Memory> memory, BufferId id, bool is_weight)
+      : id(id), is_weight(is_weight), memory_(std::move(memory)) {}
+  ~Allocation();
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+
+  const BufferId id;
+  const bool is_weight;
+  // For a KV cache: its shape with all the rows that fit, and the most rows that any view has shown.
+  Shape cache_shape;
+  Dim taken = 0;
+
+ private:
+  std::shared_ptr<Memory> memory_;
+};
+
+// One model's buffers. A request gets the oldest idle buffer that suits it, so a run with the sizes of the last one
+// gets the same buffers in the same order, and the host finds all its bind groups made.
+class Memory : public std::enable_shared_from_this<Memory> {
+ public:
+  Memory(std::shared_ptr<Host> host, size_t most_bytes) : host_(std::move(host)), most_bytes_(most_bytes) {}
+
+  Host& host() const { return *host_; }
+  size_t most_bytes() const { return most_bytes_; }
+
+  // Throws kLimit above `most_bytes`.
+  std::shared_ptr<Allocation> allocate(int64_t bytes, Purpose purpose);
+  // Marks the end of a run, and destroys the idle buffers that the last `runs_kept` did not use.
+  void trim(uint32_t runs_kept);
+
+ private:
+  friend class Allocation;
+  struct Block {
+    BufferId id;
+    size_t bytes;
+    Purpose purpose;
+    bool is_idle;
+    uint32_t last_run;
+  };
+
+  void release(BufferId id);
+
+  std::shared_ptr<Host> host_;
+  size_t most_bytes_;
+  std::vector<Block> blocks_;  // By rising id. Weights are not among them.
+  BufferId last_id_ = 0;
+  uint32_t run_ = 0;
+};
+
+}  // namespace weft::gpu

@@ -1,0 +1,152 @@
+#include "gpu/rules/product.h"
+
+#include <algorithm>
+
+#include "ops/linear/product.h"
+#include "ops/movement/int_list.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr Dim kMostNarrowRows = 4;
+constexpr Dim kNarrowColumns = 8;
+constexpr Dim kTileEdges[] = {64, 32, 16};
+// With fewer workgroups, a large GPU would have idle cores, and a smaller tile is faster.
+constexpr Dim kGroupsWanted = 128;
+
+Dim tile_count(const ProductSizes& sizes, Dim edge) {
+  return sizes.batches * ceil_div(sizes.rows, edge) * ceil_div(sizes.columns, edge);
+}
+
+// A tile of half the edge takes twice the depth at each step, which a shallow product does not have.
+Dim choose_tile(const ProductSizes& sizes) {
+  for (const Dim edge : kTileEdges) {
+    const Dim step_depth = 8 * kGroupSize / edge;
+    const bool is_mostly_empty = 2 * std::min(sizes.rows, sizes.columns) <= edge;
+    if (sizes.depth <= step_depth || (!is_mostly_empty && tile_count(sizes, edge) >= kGroupsWanted)) return edge;
+  }
+  return kTileEdges[std::size(kTileEdges) - 1];
+}
+
+Kernel with_sums(Kernel kernel, Dim edge) {
+  return edge == 0 ? kernel.include("narrow_product") : kernel.include("tiled_product").constant("TILE_EDGE", edge);
+}
+
+void add_ggml_weights(Kernel& kernel, const View& panels) {
+  const kernels::GgmlType& type = *panels.ggml_type;
+  const bool has_signed_factors = type.factors == kernels::GgmlFactors::kTwoScales;
+  kernel.include("ggml_weights")
+      .constant("LOW_BITS", static_cast<Dim>(type.low.bits))
+      .constant("HIGH_BITS", static_cast<Dim>(type.high.bits))
+      .constant("MIDDLE_VALUE", type.has_minimum ? 0 : type.middle())
+      .constant("MIDDLE_FACTOR", has_signed_factors ? type.middle_factor() : 0)
+      .constant("FACTOR_KIND", static_cast<Dim>(type.factors))
+      .flag("HAS_MINIMUM", type.has_minimum)
+      .flag("HAS_CODEBOOK", type.coding == kernels::GgmlCoding::kCodebook)
+      .input("b", panels, Access::kWords);
+}
+
+// The last two, which are zero along an axis that is broadcast.
+Shape last_strides(const View& view) {
+  const auto stride = [&](int64_t axis) { return view.shape.dim(axis) > 1 ? view.strides.dim(axis) : 0; };
+  return {stride(-2), stride(-1)};
+}
+
+}  // namespace
+
+void add_weights(Kernel& kernel, const Weights& weights, bool has_quads) {
+  if (weights.values.ggml_type != nullptr) return add_ggml_weights(kernel, weights.values);
+  has_quads = has_quads && weights.values.strides.dim(-1) == 1;
+  kernel.include("matrix_weights")
+      .flag("HAS_WEIGHT_QUADS", has_quads)
+      .list("weight_strides", last_strides(weights.values))
+      .list("scale_strides", last_strides(weights.scales))
+      .list("zero_strides", last_strides(weights.zeros))
+      .count("block", weights.block > 0 ? std::min<Dim>(weights.block, INT32_MAX) : INT32_MAX)
+      .real("zero", weights.zero)
+      .input("b", weights.values, has_quads ? Access::kQuads : Access::kElements)
+      .input("scales", weights.scales)
+      .input("zeros", weights.zeros);
+}
+
+View add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const Epilogue& epilogue, const Shape& shape) {
+  const View bias = epilogue.bias ? step.reshape(epilogue.bias, {epilogue.bias.shape.product()}) : View();
+  const View residual = epilogue.residual ? step.dense(epilogue.residual.expanded(shape)) : View();
+  const View y = step.allocate(shape);
+  kernel.include("math product")
+      .code(step.prepared().code)
+      .count("batches", sizes.batches)
+      .count("rows", sizes.rows)
+      .count("columns", sizes.columns)
+      .count("depth", sizes.depth)
+      .count("bias_stride", last_strides(bias)[1])
+      .input("bias", bias)
+      .input("residual", residual)
+      .output("y", y);
+  return y;
+}
+
+void dispatch_sums(Step& step, const Kernel& kernel, const ProductSizes& sizes) {
+  const Dim edge = sizes.rows <= kMostNarrowRows ? 0 : choose_tile(sizes);
+  const Dim groups =
+      edge > 0 ? tile_count(sizes, edge) : sizes.batches * sizes.rows * ceil_div(sizes.columns, kNarrowColumns);
+  with_sums(kernel, edge)
+      .dispatch(groups,
+                static_cast<double>(sizes.batches * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth));
+  // So that no run at another length has to wait for a compiler.
+  if (!std::exchange(step.prepared().expects_other_sizes, false)) return;
+  with_sums(kernel, 0).compile_later();
+  for (const Dim other : kTileEdges) with_sums(kernel, other).compile_later();
+}
+
+View multiply(Step& step, const View& given, const Weights& weights, const Epilogue& epilogue, const Shape& shape) {
+  const View& b = weights.values;
+  const Dim depth = given.shape.dim(-1);
+  const Shape b_batch = b.shape.slice(0, b.rank() - 2);
+  // With one matrix of weights, the stack of rows is one tall matrix.
+  const bool is_tall = b_batch.product() == 1;
+  View a = step.dense(given.rank() == 1 ? given.expanded({1, depth}) : given);
+  if (is_tall) a = a.reshaped({a.shape.product() / depth, depth});
+  const Shape batch = is_tall ? Shape() : broadcast_shapes(a.shape.slice(0, a.rank() - 2), b_batch);
+  const auto batch_strides = [&](const View& stack) {
+    Shape whole = batch;
+    whole.append(stack.shape.slice(stack.rank() - 2).dims());
+    return is_tall ? Shape() : stack.expanded(whole).strides;
+  };
+  const Shape a_strides = batch_strides(a), b_strides = batch_strides(b);
+  const Walk batches(batch, {&a_strides, &b_strides});
+  const ProductSizes sizes = {batch.product(), a.shape.dim(-2), b.shape.dim(-2), depth};
+  // The residual is larger than the product.
+  if (sizes.batches * sizes.rows * sizes.columns != shape.product()) Step::decline();
+  Kernel kernel = step.kernel("matrix_rows");
+  kernel.axes("batch_sizes", batches.sizes, 1)
+      .axes("a_strides", batches.strides[0])
+      .axes("b_strides", batches.strides[1]);
+  add_weights(kernel, weights);
+  const View y = add_operands(step, kernel.input("a", a, Access::kQuads), sizes, epilogue, shape);
+  dispatch_sums(step, kernel, sizes);
+  return y;
+}
+
+void look_up_rows(Step& step, const Weights& weights, const Tensor& positions) {
+  const Dim rows = positions.shape().product(), depth = step.output_shape().product() / rows;
+  Kernel kernel = step.kernel("look_up_rows");
+  add_weights(kernel, weights);
+  kernel.count("rows", rows)
+      .count("depth", depth)
+      .input("positions", step.upload(positions), Access::kWords)
+      .output("y", step.result())
+      .dispatch_threads(rows * ceil_div<Dim>(depth, 4));
+}
+
+Shape columns_order(const OpContext& ctx, const Shape& b) {
+  Shape order = first_axes(b.rank());
+  if (b.rank() >= 2 && !transposes_b(ctx)) std::swap(order[b.rank() - 2], order[b.rank() - 1]);
+  return order;
+}
+
+View columns_of(const OpContext& ctx, const View& b) {
+  return b.rank() == 1 ? b.expanded({1, b.shape[0]}) : b.permuted(columns_order(ctx, b.shape));
+}
+
+}  // namespace weft::gpu

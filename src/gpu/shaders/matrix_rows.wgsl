@@ -1,0 +1,12 @@
+// The rows of a product are those of a stack of dense matrices.
+alias Row = u32;
+
+fn batch_at(index: u32) -> Batch {
+  let at = coordinates(index, params.batch_sizes);
+  return Batch(offset_of(at, params.a_strides), offset_of(at, params.b_strides), index * params.rows * params.columns, 0, vec2u());
+}
+
+fn row_at(batch: Batch, index: u32) -> Row { return batch.a + index * params.depth; }
+fn row_quad(row: Row, depth: u32) -> vec4f { return within(a4(row + depth), depth, params.depth); }
+fn weight_depth(batch: Batch, depth: u32) -> u32 { return depth; }
+fn target_of(batch: Batch, row: u32) -> u32 { return batch.y + row * params.columns; }

@@ -1,0 +1,65 @@
+// ONNX's conformance cases on the GPU. Every shader that they and the other cases make must also pass naga.
+import { spawnSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadGenerator } from 'weftnn/generate';
+import { root } from '../../scripts/process.mjs';
+import { ensureDeno } from '../../scripts/setup/runtimes.mjs';
+import { bytesOf, GGUF_KEYS, gguf, ggufTensors } from '../generate/tiny.js';
+import { caseNames, checkCase, exclusionOf, readCase } from '../onnx/cases.js';
+import { build, withModel } from '../passes/expressions.js';
+import { kernelCases } from '../support/kernel-cases.js';
+import { runWeft } from '../support/weft.js';
+import { leftToCpu, onBareDevice } from './support.js';
+
+const TIMEOUT_MS = 900_000;
+const onGpu = onBareDevice();
+const names = caseNames().filter((name) => !exclusionOf(name));
+const shaders = [];
+
+beforeAll(() => {
+  const { device } = onGpu;
+  const create = device.createShaderModule.bind(device);
+  device.createShaderModule = (descriptor) => shaders.push(descriptor) && create(descriptor);
+});
+
+test.each(names)('%s', (name) => checkCase(name, 'node', onGpu));
+
+test(
+  'most of the cases have shaders for all their operators',
+  async () => {
+    let count = 0;
+    for (const name of names) {
+      await withModel(readCase(name).bytes, onGpu, async (model) => {
+        const usesGpu = (await model.plan()).some(({ device }) => device === 'webgpu');
+        if (usesGpu && (await leftToCpu(model)).length === 0) count++;
+      });
+    }
+    expect(count).toBeGreaterThanOrEqual(5000);
+  },
+  TIMEOUT_MS,
+);
+
+test(
+  'naga accepts every shader',
+  async () => {
+    for (const [, feeds, results] of kernelCases()) await runWeft(build(results, feeds, { feeds }).bytes, feeds, onGpu);
+    const llm = await loadGenerator(gguf(GGUF_KEYS, ggufTensors(true)), onGpu);
+    await llm.complete(bytesOf('a long prompt'), { maxTokens: 3, ignoreEos: true, repetitionPenalty: 2 });
+    await llm.dispose();
+    const files = readdirSync(join(root, 'src', 'gpu', 'shaders')).map((file) => file.replace('.wgsl', ''));
+    expect([...new Set(shaders.flatMap(({ label }) => label.split(' ')))].sort()).toEqual(files.sort());
+
+    const faulty = { label: 'faulty', code: 'fn f() -> f32 { return true; }' };
+    const script = join(root, 'tests', 'gpu', 'naga.js');
+    const input = JSON.stringify([faulty, ...shaders]);
+    const { stdout, stderr } = spawnSync(await ensureDeno(), ['run', '--no-config', '--unstable-webgpu', script], {
+      input,
+      encoding: 'utf8',
+      env: process.env,
+    });
+    if (!stdout) throw new Error(stderr);
+    expect(JSON.parse(stdout)).toEqual([expect.stringMatching(/^faulty/)]);
+  },
+  TIMEOUT_MS,
+);
