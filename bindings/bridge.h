@@ -20,7 +20,7 @@ struct Mailbox {
   double failed;  // The last call threw; lastFailure() says what.
   double kind;    // This and the rest describe the value last popped, or the tensor about to be pushed.
   double dtype;
-  double address;  // Of a tensor on a GPU, the number of its buffer.
+  double address;
   double bytes;
   double rank;
   double dims[kMaxRank];
@@ -34,6 +34,8 @@ Shape mailbox_shape();
 
 // Values on their way in or out, the next one last.
 std::vector<Value>& value_stack();
+// Keeps the value last popped alive while JavaScript copies from it.
+Value& popped();
 // Takes the last `count`, in the order in which they were pushed.
 std::vector<Value> take_values(size_t count);
 Tensor take_tensor();

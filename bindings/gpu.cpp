@@ -49,21 +49,25 @@ class JavaScriptHost final : public gpu::Host {
   val context_;
 };
 
+Gpu& gpu_of(Handle handle) { return static_cast<Gpu&>(get<Device>(handle)); }
+
 Handle make_gpu(val context, double most_bytes) {
-  return add(
+  return add<Device>(
       std::make_shared<Gpu>(std::make_shared<JavaScriptHost>(std::move(context)), static_cast<size_t>(most_bytes)));
 }
 
-void resume_gpu(Handle gpu, double busy_ms) { get<Gpu>(gpu).resume(busy_ms); }
-void recover_gpu(Handle gpu) { get<Gpu>(gpu).recover(); }
-void fetch_weights(Handle gpu) { get<Gpu>(gpu).fetch_weights(); }
-void forget_fetched(Handle gpu) { get<Gpu>(gpu).end_run(); }
+void resume_gpu(Handle gpu, double busy_ms) { gpu_of(gpu).resume(busy_ms); }
+void recover_gpu(Handle gpu) { gpu_of(gpu).recover(); }
+void fetch_weights(Handle gpu) { gpu_of(gpu).fetch_weights(); }
+void forget_fetched(Handle gpu) { gpu_of(gpu).end_run(); }
 
 // Pushes a tensor of the mailbox's type and shape, and returns the buffer that JavaScript must fill.
 double push_gpu_tensor(Handle gpu) {
-  value_stack().push_back(get<Gpu>(gpu).make_feed(mailbox_dtype(), mailbox_shape()));
+  value_stack().push_back(gpu_of(gpu).make_feed(mailbox_dtype(), mailbox_shape()));
   return gpu::view_of(value_stack().back())->memory->id;
 }
+
+double popped_buffer() { return gpu::view_of(popped())->memory->id; }
 
 void keep_on_gpu(Handle run, int output) { get<Run>(run).set_destination(output, Destination::kDevice); }
 
@@ -76,6 +80,7 @@ EMSCRIPTEN_BINDINGS(gpu) {
   bind<fetch_weights>("fetchWeights");
   bind<forget_fetched>("forgetFetched");
   bind<push_gpu_tensor>("pushGpuTensor");
+  bind<popped_buffer>("poppedBuffer");
   bind<keep_on_gpu>("keepOnGpu");
 }
 

@@ -27,8 +27,11 @@ class JavaScriptFiles final : public HostFiles {
 Handle open_file(val read, const Fields& settings) {
   const decoders::ReadOptions options = {.name = settings.get<std::string>("name"),
                                          .narrow_to = dtype_from_name(settings.get<std::string>("weights"))};
+  const Deferral deferral = settings.get<bool>("defers")                      ? Deferral::kAll
+                            : settings.find<bool>("isForGpu").value_or(false) ? Deferral::kForDevice
+                                                                              : Deferral::kNone;
   return add(std::make_shared<ModelFile>(std::make_shared<JavaScriptFiles>(std::move(read)),
-                                         settings.get<uint64_t>("size"), settings.get<bool>("defers"), options));
+                                         settings.get<uint64_t>("size"), deferral, options));
 }
 
 bool has_companions(Handle file) { return get<ModelFile>(file).has_companions(); }
@@ -75,7 +78,7 @@ Handle load_model(Handle handle, const Fields& settings) {
                          .optimize = settings.get<bool>("optimize"),
                          .keep = settings.get<Names>("keep"),
                          .deferred = settings.get<bool>("deferred")};
-  if (const auto gpu = settings.find<Handle>("gpu")) options.gpu = share<gpu::Gpu>(*gpu);
+  if (const auto gpu = settings.find<Handle>("gpu")) options.device = share<Device>(*gpu);
   for (const Fields& dim : settings.get<std::vector<Fields>>("dims")) {
     options.dims.emplace_back(dim.get<std::string>("name"), dim.get<int64_t>("size"));
   }

@@ -3,17 +3,10 @@
 #include "bridge.h"
 #include "core/convert.h"
 #include "core/error.h"
-#include "gpu/view.h"
 
 // The stack through which tensors, sequences and maps cross the boundary.
 namespace weft::bindings {
 namespace {
-
-// Keeps the value last popped alive while JavaScript copies from it.
-Value& popped() {
-  static Value value;
-  return value;
-}
 
 Value& top() {
   if (value_stack().empty()) fail(ErrorCode::kEngineFailed, "the value stack is empty");
@@ -73,12 +66,12 @@ void describe(const Tensor& tensor) {
   popped() = std::move(packed);
 }
 
-void describe_on_gpu(const gpu::View& view, DType dtype) {
+void describe_on_gpu(const Value& value) {
+  const DType dtype = value.type().dtype;
   constexpr double kGpuTensorKind = 4;
-  describe_type(Tensor::placeholder(dtype, view.shape));
+  describe_type(Tensor::placeholder(dtype, value.shape()));
   mailbox.kind = kGpuTensorKind;
-  mailbox.address = view.memory->id;
-  mailbox.bytes = static_cast<double>(packed_bytes(dtype, view.shape.product()));
+  mailbox.bytes = static_cast<double>(packed_bytes(dtype, value.shape().product()));
 }
 
 // A sequence's items, or a map's keys and values, go on the stack to be popped next; `bytes` counts them.
@@ -87,7 +80,7 @@ void pop() {
   Value& value = popped() = std::move(top());
   value_stack().pop_back();
   mailbox.kind = static_cast<double>(value.kind());
-  if (const gpu::View* view = gpu::view_of(value)) return describe_on_gpu(*view, value.type().dtype);
+  if (value.device_data() != nullptr) return describe_on_gpu(value);
   if (value.kind() == ValueKind::kTensor) return describe(value.tensor());
   std::vector<Value> parts;
   if (value.kind() == ValueKind::kSequence) parts = value.take_items();
@@ -126,6 +119,11 @@ Shape mailbox_shape() {
   Shape shape = Shape::filled(static_cast<size_t>(mailbox.rank), 0);
   for (size_t i = 0; i < shape.rank(); ++i) shape[i] = static_cast<Dim>(mailbox.dims[i]);
   return shape;
+}
+
+Value& popped() {
+  static Value value;
+  return value;
 }
 
 std::vector<Value>& value_stack() {

@@ -1,5 +1,5 @@
 # The WebAssembly engine. Only the kernels differ with relaxed SIMD and only the thread pool differs with threads, so
-# everything else is compiled once and linked into all four binaries.
+# everything else is compiled once and linked into all four binaries. A fifth, `webgpu`, is the plain one with the GPU.
 
 # Emscripten must not see the prefix's other headers, which are for the build machine.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
@@ -13,14 +13,17 @@ add_compile_definitions(NDEBUG _LIBCPP_REMOVE_TRANSITIVE_INCLUDES)
 
 set(common)
 foreach(layer IN LISTS WEFT_LAYERS)
-  if(NOT layer MATCHES "^(kernels|partition)$")
+  if(NOT layer MATCHES "^(kernels|gpu|partition)$")
     weft_add_layer(${layer} ${layer})
     list(APPEND common ${layer})
   endif()
 endforeach()
 
 file(GLOB binding_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/gpu\\.cpp$")
 add_library(bindings OBJECT ${binding_sources})
+add_library(gpu_bindings OBJECT bindings/gpu.cpp)
+weft_add_layer(gpu gpu)
 
 # Kernels vectorise and unroll by hand: LLVM's own attempts add size, and spill registers under V8.
 set(kernel_options -O3 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops)
@@ -42,13 +45,18 @@ set(embind_link_options
 
 # Links `host`/`name`.js and .wasm.
 function(weft_add_engine host name)
-  string(REGEX MATCH "relaxed|plain" simd ${name})
+  set(own ${common} kernels_plain)
+  if(name MATCHES "relaxed")
+    set(own ${common} kernels_relaxed)
+  elseif(name STREQUAL "webgpu")
+    set(own gpu_bindings ${own} gpu)
+  endif()
   set(target ${host}-${name})
   add_executable(${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${host})
   # The bindings come first, so that they get the first slots of the function table. Embind looks each call up in an
   # array by that slot, and V8 makes a slow dictionary of an array whose first entry is past 1024.
-  target_link_libraries(${target} PRIVATE bindings ${common} kernels_${simd} embind)
+  target_link_libraries(${target} PRIVATE bindings ${own} embind)
   target_link_options(${target} PRIVATE
     ${embind_link_options} -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB
     "-sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,mainScriptUrlOrBlob,printErr")
@@ -65,7 +73,7 @@ function(weft_add_engine host name)
   endif()
 endfunction()
 
-foreach(name relaxed-threads relaxed plain-threads plain)
+foreach(name relaxed-threads relaxed plain-threads plain webgpu)
   weft_add_engine(node ${name})
 endforeach()
 weft_add_engine(web relaxed-threads)

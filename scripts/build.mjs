@@ -1,5 +1,5 @@
 // Builds dist/: node scripts/build.mjs [--dev | --native]
-//   --dev     only the planner and the binary that the current Node picks, with function names and without wasm-opt
+//   --dev     only what the current Node picks, with function names and without wasm-opt
 //   --native  build/native/weft_tests instead, under the sanitizers
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
@@ -38,8 +38,8 @@ export async function compile({ env: toolEnv, prefix }, name, targets) {
 export async function buildPackage({ dev = false } = {}) {
   const toolchain = await ensureToolchain();
   say('compiling the engine to WebAssembly (the first time takes several minutes)');
-  const binaries = dev ? ['relaxed-threads'] : BINARIES;
-  const folder = await compile(toolchain, 'wasm', dev ? ['node-relaxed-threads', 'planner'] : []);
+  const binaries = dev ? ['relaxed-threads', 'relaxed', 'webgpu'] : BINARIES;
+  const folder = await compile(toolchain, 'wasm', dev ? ['planner', ...binaries.map((name) => `node-${name}`)] : []);
   await installEngines(toolchain, folder, binaries, dev);
   say('compiling the TypeScript');
   await run(toolchain.node, [join(root, 'node_modules', 'typescript', 'bin', 'tsc'), '-p', join(root, 'web')]);

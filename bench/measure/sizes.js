@@ -11,7 +11,9 @@ const PEERS = {
 /** The raw and gzipped bytes of each engine binary that is built, and of the peers'. */
 export function engineSizes() {
   const engine = join(root, 'dist', 'engine');
-  const ours = (existsSync(engine) ? readdirSync(engine) : []).filter((file) => file.endsWith('.wasm'));
+  const ours = (existsSync(engine) ? readdirSync(engine) : []).filter(
+    (file) => file.endsWith('.wasm') || file === 'gpu.js',
+  );
   const files = [
     ...ours.map((file) => [`weftnn ${file}`, join(engine, file)]),
     ...Object.entries(PEERS).map(([name, file]) => [name, join(root, 'node_modules', file)]),

@@ -1,11 +1,11 @@
-// Turns what Emscripten linked into dist/engine: four binaries, a script for each host with and without threads,
+// Turns what Emscripten linked into dist/engine: five binaries, a script for each host with and without threads,
 // and the planner with its script.
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { root, run, say } from '../process.mjs';
 
-export const BINARIES = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain'];
+export const BINARIES = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain', 'webgpu'];
 const PLANNER = 'planner';
 
 // V8 optimises a function only between calls, so a kernel that was inlined into its one caller would stay slow.
@@ -24,7 +24,7 @@ function replaceAll(text, before, after) {
 }
 
 /**
- * One script serves two binaries, which must therefore have the same imports and exports.
+ * One script serves several binaries, which must therefore have the same imports and exports.
  * @param {string} node one that can parse relaxed SIMD
  * @param {string} file
  * @param {string} other
@@ -49,7 +49,7 @@ async function optimise({ node, wasmOpt }, folder, binary) {
   const hash = createHash('sha256').update(readFileSync(linked)).update(WASM_OPT.join()).digest('hex');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === hash) return output;
   say(`optimising ${binary}.wasm`);
-  const sibling = binary.replace('plain', 'relaxed');
+  const sibling = binary.replace(/plain|webgpu/, 'relaxed');
   const hosts = binary === PLANNER ? [] : ['node', 'web'];
   for (const host of hosts) await checkInterface(node, linked, join(folder, host, `${sibling}.wasm`));
   const features = ['simd', 'threads', 'bulk-memory', 'exception-handling', 'mutable-globals', 'sign-ext'];

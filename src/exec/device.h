@@ -14,6 +14,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  // Fuses and expands operators as suits the device, instead of the CPU's `specialize`.
+  virtual void specialize(Graph& graph) = 0;
   // For each node of the graph by its id: null if the device takes it, or else why it is left to the CPU.
   virtual std::vector<const char*> place(const Graph& graph) = 0;
   // For a node that it takes: copies the node's weights to the device.

@@ -4,6 +4,7 @@
 
 #include "gpu/placement.h"
 #include "gpu/rule.h"
+#include "gpu/specialize.h"
 #include "ops/invoke.h"
 #include "ops/movement/int_list.h"
 #include "ops/nodes.h"
@@ -38,6 +39,8 @@ struct Gpu::PreparedNode final : Prepared {
 
 Gpu::Gpu(std::shared_ptr<Host> host, size_t most_bytes)
     : queue_(std::make_shared<Memory>(std::move(host), most_bytes)), transfers_(queue_) {}
+
+void Gpu::specialize(Graph& graph) { gpu::specialize(graph); }
 
 std::vector<const char*> Gpu::place(const Graph& graph) { return place_nodes(graph, queue_.memory().most_bytes()); }
 

@@ -15,6 +15,7 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
   // No buffer may be larger than `most_bytes`.
   Gpu(std::shared_ptr<Host> host, size_t most_bytes);
 
+  void specialize(Graph& graph) override;
   std::vector<const char*> place(const Graph& graph) override;
   PackedWeights prepare(const Graph& graph, const Node& node, const OpDef& op) override;
   bool needs_in_engine(const OpDef& op, bool is_on_device, size_t input) const override;

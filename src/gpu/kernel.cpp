@@ -28,6 +28,7 @@ enum Kind : uint8_t {
   kAbsentOutput,
   kOutput,
   kWordOutput,
+  kQuadOutput,
 };
 
 struct Declaration {
@@ -62,6 +63,9 @@ constexpr const char* kPatterns[] = {
     "fn set_$(i: u32, value: f32) { $_words[params.$_offset + i] = value; }\n",
     "@group(0) @binding(`) var<storage, read_write> $_words: array<u32>;\n"
     "fn set_$(i: u32, value: u32) { $_words[params.$_offset + i] = value; }\n",
+    "@group(0) @binding(`) var<storage, read_write> $_quads: array<vec4f>;\n"
+    "fn set_$(i: u32, value: vec4f) { $_quads[(params.$_offset + i) / 4] = value; }\n"
+    "fn $4(i: u32) -> vec4f { return $_quads[(params.$_offset + i) / 4]; }\n",
 };
 
 const char* coding_of(DType stored) {
@@ -144,6 +148,7 @@ Kernel& Kernel::axes(const char* name, const Shape& values, Dim filler) {
 
 Kernel& Kernel::input(const char* name, const View& view, Access access) {
   if (!view) return declare(access == Access::kWords ? kAbsentWords : kAbsentInput, name);
+  if (!view.memory->pieces.empty()) fail(ErrorCode::kLimit, "a shader cannot read a weight that is in pieces");
   add_parameter(static_cast<uint32_t>(view.offset));
   buffers_.push_back(view.memory->id);
   const Kind kind = access == Access::kWords                        ? kWordInput
@@ -156,7 +161,7 @@ Kernel& Kernel::output(const char* name, const View& view, Access access) {
   if (!view) return declare(kAbsentOutput, name);
   add_parameter(static_cast<uint32_t>(view.offset));
   buffers_.push_back(view.memory->id);
-  return declare(access == Access::kWords ? kWordOutput : kOutput, name);
+  return declare(access == Access::kWords ? kWordOutput : access == Access::kQuads ? kQuadOutput : kOutput, name);
 }
 
 Shader Kernel::describe() const {
@@ -179,15 +184,12 @@ Shader Kernel::describe() const {
 }
 
 void Kernel::dispatch(Dim groups, double work) {
+  if (queue_.is_rehearsing) return queue_.compile_later(key_, [this] { return describe(); });
   queue_.dispatch(queue_.pipeline(key_, [this] { return describe(); }), groups, parameters_, buffers_, work);
 }
 
 void Kernel::dispatch_threads(Dim count, Dim work_each) {
   dispatch(ceil_div(count, kGroupSize), static_cast<double>(count) * static_cast<double>(work_each));
-}
-
-void Kernel::compile_later() {
-  queue_.compile_later(key_, [this] { return describe(); });
 }
 
 Walk::Walk(const Shape& shape, std::span<const Shape* const> all_strides) {

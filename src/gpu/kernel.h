@@ -44,14 +44,13 @@ class Kernel {
 
   // Indices count from the view's offset. `has_x` says whether there is a view; if not, `x(i)` is zero.
   Kernel& input(const char* name, const View& view, Access access = Access::kElements);
-  // `set_y(i, value)` writes a float, or a u32, if there is a view. Outputs come after all inputs.
+  // `set_y(i, value)` writes a float, a u32 or an aligned quad, if there is a view. Outputs come after all inputs.
   Kernel& output(const char* name, const View& view, Access access = Access::kElements);
 
   // `work` is as Queue::dispatch counts it.
   void dispatch(Dim groups, double work);
   // With a thread for each of `count` results.
   void dispatch_threads(Dim count, Dim work_each = 1);
-  void compile_later();
 
  private:
   Kernel& declare(uint8_t kind, const char* name, uintptr_t value = 0);

@@ -18,7 +18,9 @@ size_t size_class(size_t bytes) { return round_up(bytes, std::max(std::bit_floor
 
 }  // namespace
 
-Allocation::~Allocation() { memory_->release(id); }
+Allocation::~Allocation() {
+  if (memory_) memory_->release(id);
+}
 
 std::shared_ptr<Allocation> Memory::allocate(int64_t bytes, Purpose purpose) {
   if (bytes > static_cast<int64_t>(most_bytes_)) {
@@ -36,6 +38,17 @@ std::shared_ptr<Allocation> Memory::allocate(int64_t bytes, Purpose purpose) {
   if (purpose != Purpose::kWeight) blocks_.push_back({last_id_, size, purpose, false, run_});
   host_->create_buffer(last_id_, size, false);
   return allocation;
+}
+
+std::shared_ptr<Allocation> Memory::allocate_weight(int64_t bits, Dim rows) {
+  const auto most = static_cast<int64_t>(most_bytes_);
+  const int64_t step = bits / rows * kPieceRows / 8, bytes = ceil_div<int64_t>(bits, 8);
+  if (bytes <= most || step > most) return allocate(bytes, Purpose::kWeight);
+  Pieces pieces = {.all_rows = rows, .rows = most / step * kPieceRows, .bytes = most / step * step};
+  for (int64_t left = bytes; left > 0; left -= pieces.bytes) {
+    pieces.buffers.push_back(allocate(std::min(left, pieces.bytes), Purpose::kWeight));
+  }
+  return std::make_shared<Allocation>(std::move(pieces));
 }
 
 void Memory::release(BufferId id) {

@@ -30,6 +30,25 @@ bool is_too_large(const Graph& graph, ValueId id, size_t most_bytes) {
   return packed_bytes(stored, type.shape.product()) > static_cast<int64_t>(most_bytes);
 }
 
+bool can_be_in_pieces(const Graph& graph, const Node& node, size_t input, size_t most_bytes) {
+  const Rule& rule = *find_rule(node.op);
+  const GraphValue& value = graph.value(node.inputs[input]);
+  const Shape& shape = value.type.shape;
+  if (input != rule.weight_input || !value.constant || value.kept || shape.rank() != rule.rank_in_pieces) return false;
+  const Dim rows = rule.weight_order != nullptr
+                       ? shape[rule.weight_order({require_op(node.op), node.attributes}, shape)[0]]
+                       : shape[0];
+  // Panels of a ggml type may be a little larger than its rows.
+  return 2 * kPieceRows * packed_bytes(value.type.dtype, shape.product() / rows) <= static_cast<int64_t>(most_bytes);
+}
+
+bool fits_buffers(const Graph& graph, const Node& node, size_t most_bytes) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (is_too_large(graph, node.inputs[i], most_bytes) && !can_be_in_pieces(graph, node, i, most_bytes)) return false;
+  }
+  return std::ranges::none_of(node.outputs, [&](ValueId id) { return is_too_large(graph, id, most_bytes); });
+}
+
 // Another node waits for it, so that its checks are made.
 bool only_checks(const Graph& graph, NodeId id) {
   return std::ranges::none_of(graph.node(id).outputs, [&](ValueId output) {
@@ -66,7 +85,6 @@ std::vector<const char*> place_nodes(const Graph& graph, size_t most_bytes) {
   const auto is_data = [&](ValueId id) {
     return id != kNoId && (is_computed_from_data[id] != 0 || is_source_of_data(graph.value(id)));
   };
-  const auto exceeds_limit = [&](ValueId id) { return is_too_large(graph, id, most_bytes); };
   for (const NodeId id : topological_order(graph)) {
     const Node& node = graph.node(id);
     const OpDef& op = require_op(node.op);
@@ -80,9 +98,7 @@ std::vector<const char*> place_nodes(const Graph& graph, size_t most_bytes) {
     } else if (only_checks(graph, id)) {
       reason = "only checks sizes";
     } else if (reason = why_not_on_gpu(graph, node); reason == nullptr) {
-      const bool fits =
-          std::ranges::none_of(node.inputs, exceeds_limit) && std::ranges::none_of(node.outputs, exceeds_limit);
-      if (!fits) reason = "above the device's limit for a buffer";
+      if (!fits_buffers(graph, node, most_bytes)) reason = "above the device's limit for a buffer";
     }
     for (const ValueId output : node.outputs) {
       if (output == kNoId) continue;

@@ -26,6 +26,9 @@ class Queue {
   // Has it compiled once the run is over, in case a later one needs it.
   void compile_later(const std::string& key, FunctionRef<Shader()> describe);
 
+  // While this is set, kernels are only compiled in that way.
+  bool is_rehearsing = false;
+
   // `work` counts multiplications, or elements that are read.
   void dispatch(PipelineId pipeline, int64_t groups, const std::string& parameters, std::span<const BufferId> buffers,
                 double work);

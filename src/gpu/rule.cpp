@@ -31,6 +31,18 @@ View Step::result(size_t index) {
   return view;
 }
 
+void Step::rehearse(FunctionRef<void()> dispatch) {
+  if (!std::exchange(prepared_.expects_other_sizes, false)) return;
+  queue_.is_rehearsing = true;
+  try {
+    dispatch();
+  } catch (...) {
+    queue_.is_rehearsing = false;
+    throw;
+  }
+  queue_.is_rehearsing = false;
+}
+
 RuleRegistration::RuleRegistration(std::span<const Rule> rules) noexcept
     : rules_(rules), next_(std::exchange(first_registration, this)) {}
 

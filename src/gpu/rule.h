@@ -51,6 +51,10 @@ class Step : public RunContext {
   // A new dense view, which is that output.
   View result(size_t index = 0);
 
+  // On a node's first call, if the graph leaves its sizes open, calls `dispatch` only to have its shaders compiled. So
+  // no run at another length has to wait for a compiler.
+  void rehearse(FunctionRef<void()> dispatch);
+
   // Leaves this call to the CPU. Where the graph shows that it will come to this, the rule's `refuse` must say so.
   [[noreturn]] static void decline() { fail(ErrorCode::kUnsupported, "the GPU declines"); }
 
@@ -81,7 +85,15 @@ struct Rule {
   // The order of axes in which the rule wants one input, which is how that is stored if it is a weight.
   Shape (*weight_order)(const OpContext&, const Shape&) = nullptr;
   uint8_t weight_input = 1;
+  // At this rank, that weight may be larger than a buffer.
+  uint8_t rank_in_pieces = 0;
 };
+
+constexpr Rule in_pieces(Rule rule, uint8_t rank, uint8_t weight_input = 1) {
+  rule.rank_in_pieces = rank;
+  rule.weight_input = weight_input;
+  return rule;
+}
 
 // Each file of rules ends with one: `const RuleRegistration kRegistered(kRules);`
 class RuleRegistration {

@@ -3,6 +3,7 @@
 
 #include "gpu/fusions.h"
 #include "graph/algorithms.h"
+#include "graph/provisional.h"
 #include "ops/linear/layers.h"
 #include "ops/movement/strided.h"
 #include "ops/packed_source.h"
@@ -11,7 +12,7 @@
 namespace weft::gpu {
 namespace {
 
-// What every device can bind.
+// What every device holds in one buffer.
 constexpr Dim kMostJoinedBytes = 128 << 20;
 
 // A weight as the rows of a joined one, or as its columns.
@@ -27,6 +28,26 @@ class Part final : public Constant::Source {
   Shape shape_;
   size_t axis_;
   Dim start_, length_;
+};
+
+// Weights side by side, once they are wanted.
+class Joining final : public ProvisionalSource {
+ public:
+  Joining(const Shape& shape, size_t axis) : shape_(shape), axis_(axis) {}
+
+  void add(const Constant& part, const Shape& shape) { parts_.emplace_back(part, shape); }
+
+  Tensor restore() const override {
+    std::vector<Tensor> tensors;
+    tensors.reserve(parts_.size());
+    for (const auto& [part, shape] : parts_) tensors.push_back(part.tensor().view(shape));
+    return concatenate(tensors.size(), [&](size_t i) -> const Tensor& { return tensors[i]; }, shape_, axis_);
+  }
+
+ private:
+  std::vector<std::pair<Constant, Shape>> parts_;
+  Shape shape_;
+  size_t axis_;
 };
 
 class Joiner {
@@ -114,11 +135,12 @@ class Joiner {
     };
     std::shared_ptr<Constant> whole = join_panels(siblings, input, shape_for(columns));
     if (!whole) {
-      std::vector<Tensor> parts;
-      for (const NodeId id : siblings)
-        parts.push_back(constant_at(graph_.node(id), input)->tensor().view(shape_for(columns_of(graph_.node(id)))));
-      const auto part = [&](size_t i) -> const Tensor& { return parts[i]; };
-      whole = std::make_shared<Constant>(concatenate(parts.size(), part, shape_for(columns), axis));
+      const auto joining = std::make_shared<Joining>(shape_for(columns), axis);
+      for (const NodeId id : siblings) {
+        joining->add(*constant_at(graph_.node(id), input), shape_for(columns_of(graph_.node(id))));
+      }
+      whole = std::make_shared<Constant>(Tensor::placeholder(constant_at(first, input)->dtype(), shape_for(columns)));
+      whole->release(joining);
     }
     Dim start = 0;
     for (const NodeId id : siblings) {

@@ -62,14 +62,25 @@ View Transfers::dense(const View& view) {
   return target;
 }
 
+void Transfers::fill(const Allocation& memory, std::span<const std::byte> bytes) {
+  memory.for_each_piece(0, bytes,
+                        [&](BufferId id, size_t, std::span<const std::byte> part) { queue_.write(id, part); });
+}
+
 View Transfers::write(const Tensor& tensor, Purpose purpose) {
-  const View view = allocate(tensor.shape(), tensor.dtype(), purpose);
+  const Shape& shape = tensor.shape();
+  const int64_t size = packed_bytes(tensor.dtype(), shape.product());
+  const int64_t bits = shape.product() * static_cast<int64_t>(bits_of(tensor.dtype()));
+  Memory& memory = queue_.memory();
+  const View view = {
+      purpose == Purpose::kWeight ? memory.allocate_weight(bits, shape.dim(0)) : memory.allocate(size, purpose),
+      tensor.dtype(), shape, shape.strides()};
   Tensor bytes = tensor;
   if (bits_of(tensor.dtype()) < 8) {
-    bytes = Tensor(DType::kUint8, {packed_bytes(tensor.dtype(), tensor.shape().product())});
+    bytes = Tensor(DType::kUint8, {size});
     pack_elements(tensor, bytes.data());
   }
-  queue_.write(view.memory->id, {bytes.data(), bytes.bytes()});
+  fill(*view.memory, {bytes.data(), bytes.bytes()});
   return view;
 }
 
@@ -94,10 +105,14 @@ View Transfers::upload_weight(const Tensor& weight, const Shape& order) {
 
 View Transfers::upload_weight(const GgmlWeights& weights, const Shape& shape) {
   const kernels::GgmlMatrix& matrix = weights.matrix();
-  View view = allocate({word_count(matrix)}, DType::kUint32, Purpose::kWeight);
-  queue_.write(view.memory->id, std::as_bytes(std::span(matrix.words, view.shape.count())));
-  view.shape = view.strides = shape;
-  view.ggml_type = matrix.type;
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(matrix.words, to_size(word_count(matrix))));
+  const Dim rows = round_up<Dim>(shape[0], kernels::kPanelColumns);
+  const View view = {.memory = queue_.memory().allocate_weight(8 * static_cast<int64_t>(bytes.size()), rows),
+                     .stored = DType::kUint32,
+                     .shape = shape,
+                     .strides = shape,
+                     .ggml_type = matrix.type};
+  fill(*view.memory, bytes);
   return view;
 }
 
@@ -115,8 +130,10 @@ void Transfers::start_reading(const Value& value) {
   Tensor elements(source.stored, {round_up(last + 1 - first, per_word)});
   copies_.push_back({.on_device = value, .source = source, .elements = elements, .first = first});
   queue_.submit();
-  queue_.memory().host().read(source.memory->id, to_size(packed_bytes(source.stored, first)),
-                              {elements.data(), to_size(packed_bytes(source.stored, elements.shape()[0]))});
+  const std::span target(elements.data(), to_size(packed_bytes(source.stored, elements.shape()[0])));
+  source.memory->for_each_piece(
+      packed_bytes(source.stored, first), target,
+      [&](BufferId id, size_t offset, std::span<std::byte> part) { queue_.memory().host().read(id, offset, part); });
 }
 
 const Transfers::Copies* Transfers::find(const Value& value) const {

@@ -47,6 +47,7 @@ class Transfers {
   };
 
   View write(const Tensor& tensor, Purpose purpose);
+  void fill(const Allocation& memory, std::span<const std::byte> bytes);
   void start_reading(const Value& value);
   const Copies* find(const Value& value) const;
 

@@ -2,6 +2,7 @@
 
 #include "core/checked.h"
 #include "core/convert.h"
+#include "graph/provisional.h"
 
 namespace weft {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 // Smaller constants are always read, since shapes may depend on them.
 constexpr int64_t kLeastDeferredElements = 4096;
 
-class DeferredWeight final : public Constant::Source {
+class DeferredWeight final : public ProvisionalSource {
  public:
   DeferredWeight(std::shared_ptr<const HostFiles> files, std::string location, uint64_t offset, DType dtype,
                  const Shape& shape)
@@ -34,7 +35,11 @@ class DeferredWeight final : public Constant::Source {
 
 std::shared_ptr<Constant> HostSource::defer(const std::string& location, uint64_t offset, DType dtype,
                                             const Shape& shape) {
-  if (!defers_ || shape.product() < kLeastDeferredElements) return nullptr;
+  if (shape.product() < kLeastDeferredElements) return nullptr;
+  if (const int64_t bytes = packed_bytes(dtype, shape.product()); bytes <= bytes_at_once_) {
+    bytes_at_once_ -= bytes;
+    return nullptr;
+  }
   auto constant = std::make_shared<Constant>(Tensor::placeholder(dtype, shape));
   constant->release(std::make_shared<DeferredWeight>(files_, location, offset, dtype, shape));
   return constant;

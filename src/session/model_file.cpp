@@ -10,6 +10,12 @@ namespace {
 
 constexpr const char* kCheckpointFile = "config.json";
 
+int64_t bytes_at_once(Deferral deferral, const decoders::ReadOptions& options) {
+  constexpr int64_t kBeforeDeferring = 1 << 30;
+  if (deferral == Deferral::kNone || options.narrow_to != DType::kUnknown) return INT64_MAX;
+  return deferral == Deferral::kAll ? 0 : kBeforeDeferring;
+}
+
 void blaming(const std::string& location, FunctionRef<void()> read) {
   try {
     read();
@@ -21,12 +27,14 @@ void blaming(const std::string& location, FunctionRef<void()> read) {
 
 }  // namespace
 
-ModelFile::ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, bool defers,
+ModelFile::ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, Deferral deferral,
                      const decoders::ReadOptions& options)
-    : files_(std::move(files)), source_(files_, {}, size, defers && options.narrow_to == DType::kUnknown) {
-  if (is_gguf(source_)) {
+    : files_(std::move(files)), source_(files_, {}, size, bytes_at_once(deferral, options)) {
+  const bool is_one_file_decoder = is_gguf(source_), is_checkpoint = options.name == kCheckpointFile;
+  if ((is_one_file_decoder || is_checkpoint) && deferral == Deferral::kForDevice) source_.defer_all();
+  if (is_one_file_decoder) {
     reader_ = decoders::open_gguf(source_, options);
-  } else if (options.name == kCheckpointFile) {
+  } else if (is_checkpoint) {
     blaming(options.name, [&] { reader_ = decoders::open_checkpoint(source_, options); });
     has_companions_ = true;
   } else {
@@ -40,7 +48,7 @@ void ModelFile::read_part(std::optional<uint64_t> size) {
   const std::optional<Part> part = reader_->next_part();
   if (!part || (!size && !part->is_optional)) fail(ErrorCode::kEngineFailed, "the model does not wait for that file");
   if (!size) return reader_->read_part(nullptr);
-  HostSource source(files_, part->location, *size, source_.defers());
+  HostSource source(files_, part->location, *size, source_.bytes_at_once());
   blaming(part->location, [&] { reader_->read_part(&source); });
 }
 

@@ -8,11 +8,19 @@
 
 namespace weft {
 
+// Which large weights stay in the files.
+enum class Deferral : uint8_t {
+  kNone,
+  kAll,
+  // All of a decoder's. A graph's only once the heap holds many, since passes cannot fold those that are not at hand.
+  kForDevice,
+};
+
 // A model that the host is reading, in any format: a graph with its external data, or a decoder with its parts.
 class ModelFile {
  public:
-  // With `defers`, large weights stay in the files.
-  ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, bool defers, const decoders::ReadOptions& options);
+  ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, Deferral deferral,
+            const decoders::ReadOptions& options);
 
   // Whether it is an ONNX model or a checkpoint, which keep their tokenizers in other files.
   bool has_companions() const { return has_companions_; }

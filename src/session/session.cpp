@@ -5,9 +5,8 @@
 #include <unordered_map>
 
 #include "core/parallel.h"
-#include "gpu/gpu.h"
-#include "gpu/specialize.h"
 #include "graph/algorithms.h"
+#include "graph/provisional.h"
 #include "ops/linear/layers.h"
 #include "ops/traits.h"
 #include "passes/passes.h"
@@ -94,7 +93,7 @@ void refine_outputs(Graph& graph) {
 }  // namespace
 
 Session::Session(Model model, const LoadOptions& options)
-    : gpu_(options.gpu),
+    : device_(options.device),
       portable_(std::move(model)),
       input_names_(index_names(portable_.graph.inputs())),
       output_names_(index_names(portable_.graph.outputs())),
@@ -132,8 +131,14 @@ Session::Session(Model model, const LoadOptions& options)
 
 void Session::compile() {
   graph_ = portable_.graph;
-  if (optimize_) (gpu_ ? gpu::specialize : specialize)(graph_);
-  program_ = std::make_unique<Program>(graph_, gpu_.get());
+  if (optimize_ && device_) device_->specialize(graph_);
+  if (optimize_ && !device_) specialize(graph_);
+  program_ = std::make_unique<Program>(graph_, device_.get());
+  if (device_) {
+    settle_constants(graph_);
+    settle_constants(portable_.graph);
+    if (with_calls_) settle_constants(with_calls_->graph);
+  }
   ports_by_value_.resize(graph_.value_limit());
   for (const std::vector<Port>* ports : {&graph_.inputs(), &graph_.outputs()}) {
     for (const Port& port : *ports) {

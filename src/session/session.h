@@ -7,16 +7,13 @@
 #include <utility>
 #include <vector>
 
+#include "exec/device.h"
 #include "exec/execution.h"
 #include "exec/program.h"
 #include "formats/spec.h"
 #include "graph/model.h"
 
 namespace weft {
-
-namespace gpu {
-class Gpu;
-}
 
 struct LoadOptions {
   size_t threads = 1;
@@ -27,7 +24,7 @@ struct LoadOptions {
   // Leaves the weights where they are, in a file or another session, until the first request.
   bool deferred = false;
   // Null for the CPU alone.
-  std::shared_ptr<gpu::Gpu> gpu;
+  std::shared_ptr<Device> device;
 };
 
 // A loaded model: optimised, packed, and ready for requests.
@@ -50,7 +47,7 @@ class Session {
   const Graph& graph() const { return graph_; }
   Program& program() { return *program_; }
   int64_t parameter_count() const { return parameter_count_; }
-  bool has_device() const { return gpu_ != nullptr; }
+  bool has_device() const { return device_ != nullptr; }
   size_t threads() const { return threads_; }
   uint64_t seed() const { return seed_; }
   bool optimizes() const { return optimize_; }
@@ -74,7 +71,7 @@ class Session {
   void compile();
   Port find_inner(const std::string& name, const char* role, const std::vector<Port>& choices) const;
 
-  std::shared_ptr<gpu::Gpu> gpu_;
+  std::shared_ptr<Device> device_;
   Model portable_;
   std::unique_ptr<Model> with_calls_;
   Graph graph_;

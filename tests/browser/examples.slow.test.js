@@ -15,7 +15,7 @@ let page;
 let errors;
 
 beforeAll(async () => {
-  browser = await launchChromium();
+  browser = await launchChromium(undefined, ['--enable-unsafe-webgpu']);
   await ensureModel('resnet50');
 }, 1_800_000);
 afterAll(() => browser?.close());
@@ -146,3 +146,14 @@ test("the playground shows a model's inputs, graph and profile, with its names a
   expect(await titles('profile')).toEqual(['Softmax']);
   expect(await page.locator('#markup, i').count()).toBe(0);
 });
+
+test('the GPU race prints a table', async () => {
+  await page.goto(`${server.url}gpu/`);
+  await status('Ready, on');
+  for (const id of ['minilm', 'resnet50']) await page.uncheck(`#${id}`);
+  await page.click('text=Measure');
+  await page.locator('#status', { hasText: 'Done' }).waitFor({ timeout: 500_000 });
+  expect(await page.inputValue('#results')).toMatch(
+    /software, not a GPU.*\| MobileNetV2 +\| [\d.]+ +\| [\d.]+ +\| [\d.]+×/s,
+  );
+}, 600_000);

@@ -46,13 +46,14 @@ const generate = `(async () => {
   test.each([
     ['in the worker', { device: 'webgpu' }, false],
     ['on an isolated page', { device: 'webgpu', worker: false }, true],
-    ['on the CPU, without fetching gpu.js', {}, false],
+    ["on the CPU, without the GPU's files", {}, false],
   ])('runs a model %s', async (_, options, isolated) => {
     const [{ y, ...usage }, requests] = await evaluate(runModel(options), isolated);
     const usesGpu = options.device !== undefined;
     expectCloseToScale(y, expected.y, 1e-5);
     expect(usage).toEqual({ usesGpu, left: 0 });
-    expect(requests.includes('/dist/engine/gpu.js')).toBe(usesGpu);
+    const fetched = new Set(requests.filter((path) => /gpu/.test(path) && path.startsWith('/dist/engine/')));
+    expect([...fetched].sort()).toEqual(usesGpu ? ['/dist/engine/gpu.js', '/dist/engine/webgpu.wasm'] : []);
   });
 
   test('generates text in the worker', async () => {

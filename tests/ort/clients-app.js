@@ -15,8 +15,8 @@ async function read(name) {
   return new Uint8Array(process.getBuiltinModule('node:fs').readFileSync(`public/${name}`)).buffer;
 }
 
-export async function embed(dtype) {
-  const extractor = await pipeline('feature-extraction', 'minilm', { dtype });
+export async function embed(dtype, device) {
+  const extractor = await pipeline('feature-extraction', 'minilm', { dtype, device });
   const sentences = ['A cat sleeps in the sun.', 'The committee postponed its vote until the spring session.'];
   const { dims, data } = await extractor(sentences, { pooling: 'mean', normalize: true });
   await extractor.dispose();
@@ -24,8 +24,8 @@ export async function embed(dtype) {
 }
 
 /** A `top_k` of 1 is greedy too, but by way of a TopK model that is embedded in the library. */
-export async function generate() {
-  const generator = await pipeline('text-generation', 'gpt2', { dtype: 'fp32' });
+export async function generate(device) {
+  const generator = await pipeline('text-generation', 'gpt2', { dtype: 'fp32', device });
   const texts = [];
   for (const options of [{ do_sample: false }, { do_sample: true, top_k: 1 }]) {
     const [result] = await generator('The old lighthouse keeper', { max_new_tokens: 12, ...options });
@@ -33,6 +33,13 @@ export async function generate() {
   }
   await generator.dispose();
   return texts;
+}
+
+/** A software adapter would be passed over, so this insists on it. */
+export async function onGpu() {
+  env.backends.onnx.weftnn.device = 'webgpu';
+  const results = { float: await embed('fp32', 'webgpu'), texts: await generate('webgpu') };
+  return { ...results, usedGpu: env.backends.onnx.webgpu.device instanceof GPUDevice };
 }
 
 export async function findSpeech() {

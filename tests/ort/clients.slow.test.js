@@ -37,6 +37,12 @@ describe('in Chromium', () => {
     expectAgreement(await app.inPage(await app.serveFolder('vite', { isolated: true }), ALL));
   });
 
+  test("transformers.js does so with device: 'webgpu'", async () => {
+    const { float, texts, usedGpu } = await app.inPage(await app.serveFolder('vite'), 'app.onGpu()');
+    expectCloseToScale(float, expected.float, 1e-4);
+    expect({ texts, usedGpu }).toEqual({ texts: expected.texts, usedGpu: true });
+  }, 600_000);
+
   test('on a busy page, MicVAD scores its frames as onnxruntime does', async () => {
     const heard = await app.inPage(await app.serveFolder('vite'), 'app.listen(600)');
     const scores = await app.inNode(`app.score(${JSON.stringify(heard)})`);

@@ -84,6 +84,13 @@ test.each(['nodenext', 'preserve'])('has types that a strict project accepts, wi
   ).toBe('');
 });
 
+test('a model on the GPU fetches at most 80 KB more than the 625, gzipped', () => {
+  const sizes = ['webgpu.wasm', 'gpu.js'].map(
+    (name) => gzipSync(readFileSync(join(installed, 'dist', 'engine', name))).length,
+  );
+  expect(sizes[0] + sizes[1]).toBeLessThanOrEqual(705_000);
+});
+
 test.each(['relaxed-threads', 'relaxed', 'plain-threads', 'plain'])(
   '%s.wasm is within 1,875 KB, and 625 KB gzipped',
   (name) => {

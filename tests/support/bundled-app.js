@@ -49,7 +49,7 @@ export function useApp(toolset = 'bundlers', morePackages = {}) {
     Object.assign(app, createProject(tools));
     await app.installTarball();
     app.write({ 'public/model.onnx': bytes, 'public/x.json': JSON.stringify(toJson(feeds.x)) });
-    browser = await launchChromium();
+    browser = await launchChromium(undefined, ['--enable-unsafe-webgpu']);
     Object.assign(app, { browser, tools });
   }, 900_000);
   afterAll(async () => {

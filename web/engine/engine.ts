@@ -1,6 +1,6 @@
 import { type ArrayClass, DTYPES_BY_CODE, type NumericArray } from '../base/dtypes.js';
 import { WeftError, wrapError } from '../base/error.js';
-import type { Binary } from '../base/types.js';
+import type { EngineBinary } from '../base/types.js';
 import { type Handle, MAILBOX, MAX_RANK, type Native } from './native.js';
 import { textCodec } from './text.js';
 
@@ -12,7 +12,7 @@ function heapIsFull(memory: WebAssembly.Memory): WeftError {
 
 /** One instance of the WebAssembly engine, on this thread. */
 export class Engine {
-  readonly binary: Binary;
+  readonly binary: EngineBinary;
   readonly native: Native;
   /** What the heap can grow to. */
   readonly mostHeapBytes: number;
@@ -30,7 +30,7 @@ export class Engine {
   #mailbox: Float64Array;
 
   /** @internal */
-  constructor(binary: Binary, native: Native, memory: WebAssembly.Memory, mostHeapBytes: number) {
+  constructor(binary: EngineBinary, native: Native, memory: WebAssembly.Memory, mostHeapBytes: number) {
     this.binary = binary;
     this.mostHeapBytes = mostHeapBytes;
     this.native = native;

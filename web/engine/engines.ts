@@ -1,7 +1,7 @@
 // Chooses a binary, and starts one engine for each that is used.
 import { WeftError, wrapError } from '../base/error.js';
 import { checkChoice } from '../base/options.js';
-import type { Binary, MemoryUsage } from '../base/types.js';
+import type { Binary, EngineBinary, MemoryUsage } from '../base/types.js';
 import { Engine } from './engine.js';
 import type { Host } from './host.js';
 import { instantiate, PAGES_PER_MIB } from './instantiate.js';
@@ -43,9 +43,9 @@ function makeMemory(shared: boolean): { memory: WebAssembly.Memory; mostBytes: n
   return undefined;
 }
 
-async function start(host: Host, wanted: Binary): Promise<Engine> {
+async function start(host: Host, wanted: EngineBinary): Promise<Engine> {
   const shared = wanted.endsWith('threads') ? makeMemory(true) : undefined;
-  const binary = shared ? wanted : (wanted.replace('-threads', '') as Binary);
+  const binary = shared ? wanted : (wanted.replace('-threads', '') as EngineBinary);
   const heap = shared ?? makeMemory(false);
   if (!heap) throw new WeftError('out-of-memory', 'the host refused a memory for the engine');
   const { memory, mostBytes } = heap;
@@ -74,11 +74,16 @@ function chooseBinary(host: Host, wanted: Binary | undefined): Binary {
   return wanted;
 }
 
-const starting = new Map<Binary, Promise<Engine>>();
+const starting = new Map<EngineBinary, Promise<Engine>>();
 const started = new Set<Engine>();
 
 export async function getEngine(host: Host, wanted?: Binary): Promise<Engine> {
-  const binary = chooseBinary(host, wanted);
+  return engineOf(host, chooseBinary(host, wanted));
+}
+
+export const getGpuEngine = (host: Host): Promise<Engine> => engineOf(host, 'webgpu');
+
+async function engineOf(host: Host, binary: EngineBinary): Promise<Engine> {
   let promise = starting.get(binary);
   if (!promise) {
     promise = start(host, binary);
@@ -95,7 +100,7 @@ export async function getEngine(host: Host, wanted?: Binary): Promise<Engine> {
   }
   forget();
   started.delete(engine);
-  return getEngine(host, wanted);
+  return engineOf(host, binary);
 }
 
 /** Grows the engine's pool, and returns how many threads a model may ask for. */

@@ -1,4 +1,4 @@
-import type { Binary } from '../base/types.js';
+import type { EngineBinary } from '../base/types.js';
 import type { FileHost } from '../io/hosts/file-host.js';
 import type { EngineFactory } from './native.js';
 
@@ -9,7 +9,7 @@ export interface Host extends FileHost {
   /** @internal */
   importScript(threads: boolean): Promise<EngineFactory>;
   /** @internal */
-  compile(binary: Binary | 'planner'): Promise<WebAssembly.Module>;
+  compile(binary: EngineBinary | 'planner'): Promise<WebAssembly.Module>;
   /** Where threads only start while the event loop turns: waits, for a limited time, until `ready`. */
   awaitThreads?(ready: () => boolean): Promise<void>;
   /** The script for the engine's worker and the pool's threads, if it is not the one that a bundler would find. */
@@ -64,7 +64,7 @@ export function gpuLocation(): string {
 }
 
 /** @internal */
-export function wasmLocation(binary: Binary | 'planner'): string {
+export function wasmLocation(binary: EngineBinary | 'planner'): string {
   const configured = configuredLocation(`${binary}.wasm`);
   if (configured !== undefined) return configured;
   // Bundlers only follow this literal form.
@@ -75,6 +75,8 @@ export function wasmLocation(binary: Binary | 'planner'): string {
       return new URL('./relaxed.wasm', import.meta.url).href;
     case 'plain-threads':
       return new URL('./plain-threads.wasm', import.meta.url).href;
+    case 'webgpu':
+      return new URL('./webgpu.wasm', import.meta.url).href;
     case 'planner':
       return new URL('./planner.wasm', import.meta.url).href;
     default:

@@ -146,6 +146,8 @@ export interface Native {
   forgetFetched(gpu: Handle): void;
   /** Returns the buffer to fill. */
   pushGpuTensor(gpu: Handle): number;
+  /** The buffer of the tensor that was last popped, which is on the GPU. */
+  poppedBuffer(): number;
   keepOnGpu(run: Handle, output: number): void;
 
   adaptDecoder(model: Handle, cacheType: string): void;

@@ -28,6 +28,8 @@ export interface FileSettings {
   size: number;
   /** Large weights stay in the files. */
   defers: boolean;
+  /** They may stay there until they go to the GPU. */
+  isForGpu?: boolean;
   /** The type to narrow weights to, or empty. */
   weights: string;
 }

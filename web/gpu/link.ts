@@ -132,7 +132,7 @@ export class GpuLink {
     return popValue(this.#engine, undefined, () => {
       const { mailbox } = this.#engine;
       const type = DTYPES_BY_CODE.get(mailbox[MAILBOX.dtype]) as DTypeInfo;
-      const owned = this.#context.copyOut(mailbox[MAILBOX.address], mailbox[MAILBOX.bytes]);
+      const owned = this.#context.copyOut(this.#engine.native.poppedBuffer(), mailbox[MAILBOX.bytes]);
       this.#given.push(owned);
       return gpuTensor(type, mailboxShape(mailbox), owned) as unknown as Value;
     });

@@ -1,11 +1,11 @@
 import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
-import { awaitPool, getEngine, growPool } from '../engine/engines.js';
+import { awaitPool, getEngine, getGpuEngine, growPool } from '../engine/engines.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
 import { GpuLink } from '../gpu/link.js';
-import { openGpu } from '../gpu/open.js';
+import { type OpenedGpu, openGpu } from '../gpu/open.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { HeldFiles } from '../io/files/held.js';
 import { plainSource } from '../io/files/locate.js';
@@ -26,15 +26,19 @@ export function defaultSeed(): number {
 /** Gets a model after it has been read, and before it is optimised. */
 export type Prepare = (engine: Engine, model: Handle) => void;
 
-async function buildModel(loading: Loading, source: ModelSource | Graph, prepare?: Prepare): Promise<LocalModel> {
-  const { host, options, held } = loading;
-  const { signal, keep = [], dims = {}, optimize = true, binary, device = 'cpu' } = options;
+interface Building extends Loading {
+  opened?: OpenedGpu;
+}
+
+async function buildModel(loading: Building, source: ModelSource | Graph, prepare?: Prepare): Promise<LocalModel> {
+  const { host, options, held, opened } = loading;
+  const { signal, keep = [], dims = {}, optimize = true, binary } = options;
   const { threads = defaultThreads(host), seed = defaultSeed() } = options;
   const settings = {
     threads: checkInteger(threads, 'threads', 1),
     seed: checkInteger(seed, 'seed', 0),
     optimize: checkFlag(optimize, 'optimize'),
-    deferred: held !== undefined,
+    deferred: options.deferred === true,
     asOnnxRuntime: options.asOnnxRuntime === true,
     keep: checkNames(keep, 'keep'),
     dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => ({
@@ -43,40 +47,48 @@ async function buildModel(loading: Loading, source: ModelSource | Graph, prepare
     })),
   };
   checkSignal(signal);
-  if (
-    source instanceof Graph &&
-    (options.weights !== undefined || (binary ?? source.engine.binary) !== source.engine.binary)
-  ) {
-    return loadHere(host, await source.save(), options, prepare);
-  }
 
   // The engine and its threads start while the file downloads.
-  const getting = source instanceof Graph ? Promise.resolve(source.engine) : getEngine(host, binary);
+  const getting =
+    source instanceof Graph ? Promise.resolve(source.engine) : opened ? getGpuEngine(host) : getEngine(host, binary);
   const starting = getting.then(async (engine) => {
     settings.threads = growPool(engine, settings.threads);
     await awaitPool(host, engine, settings.threads);
     return engine;
   });
   starting.catch(() => {});
-  // A missing GPU is reported before any download. A graph is taken as it is now, before anything is awaited.
-  const opening = device === 'cpu' ? undefined : openGpu(host, device);
-  if (opening && !(source instanceof Graph)) await opening;
   const [engine, parsed] =
     source instanceof Graph ? [source.engine, source.snapshot()] : await readSource(loading, starting, source);
   let gpu: GpuLink | undefined;
   try {
-    const [opened] = await Promise.all([opening, starting]);
+    await starting;
     signal?.throwIfAborted();
     prepare?.(engine, parsed);
     gpu = opened && new GpuLink(engine, opened);
     const build = (): Handle => engine.call((native) => native.loadModel(parsed, { ...settings, gpu: gpu?.handle }));
-    return new LocalModel({ host, engine, handle: gpu ? await gpu.upload(build) : build(), files: held, gpu });
+    return new LocalModel({
+      host,
+      engine,
+      handle: gpu ? await gpu.upload(build) : build(),
+      files: settings.deferred ? held : undefined,
+      gpu,
+    });
   } catch (error) {
     gpu?.release();
     throw explainIfTooLarge(error, engine);
   } finally {
     engine.release(parsed);
   }
+}
+
+/** Otherwise the graph must go to another engine, or through the reader. */
+function loadsInPlace({ engine }: Graph, { binary, device = 'cpu', weights }: LoadOptions): boolean {
+  return (
+    device === 'cpu' &&
+    weights === undefined &&
+    engine.binary !== 'webgpu' &&
+    (binary ?? engine.binary) === engine.binary
+  );
 }
 
 /** Loads a model into an engine on this thread. */
@@ -87,10 +99,20 @@ export async function loadHere(
   prepare?: Prepare,
 ): Promise<LocalModel> {
   const [source, options] = plainSource(host, given, givenOptions);
+  const { device = 'cpu' } = options;
+  if (source instanceof Graph && !loadsInPlace(source, options)) {
+    return loadHere(host, await source.save(), options, prepare);
+  }
+  // A missing GPU is reported before any download.
+  const opened = device === 'cpu' ? undefined : await openGpu(host, device);
   return withCache(host, options, async (cache) => {
-    const held = options.deferred ? new HeldFiles() : undefined;
+    const held = options.deferred || opened ? new HeldFiles() : undefined;
     try {
-      const model = await buildModel({ host, options, cache, held }, source, prepare);
+      const model = await buildModel(
+        { host, options, cache, held, opened, isForGpu: opened !== undefined },
+        source,
+        prepare,
+      );
       held?.add(...(cache?.takeFiles() ?? []));
       return model;
     } finally {

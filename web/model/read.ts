@@ -21,12 +21,14 @@ import { Parts, TOKENIZER_FILE } from './parts.js';
 // How often a model is read whose files keep changing on the server.
 const MOST_READINGS = 3;
 
-/** What the steps of one load share. With `held`, the load is deferred, and its files go there to stay open. */
+/** What the steps of one load share. With `held`, weights may stay in the files, which go there to stay open. */
 export interface Loading {
   host: Host;
   options: LoadOptions;
   cache?: LoadCache;
   held?: HeldFiles;
+  /** The weights then go from those files to the GPU, before the load ends. */
+  isForGpu?: boolean;
 }
 
 /** The engine's own error has only the size of the one weight that did not fit. */
@@ -133,9 +135,15 @@ class Reading {
         return false;
       }
     };
-    const { options, held } = this.#loading;
+    const { options, isForGpu = false } = this.#loading;
     const { size } = files.get('') as ModelFile;
-    const settings = { name: candidate.name, size, defers: held !== undefined, weights: options.weights ?? '' };
+    const settings = {
+      name: candidate.name,
+      size,
+      defers: options.deferred === true,
+      isForGpu,
+      weights: options.weights ?? '',
+    };
     let open: Handle = 0;
     let model: Handle = 0;
     try {

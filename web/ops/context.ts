@@ -37,7 +37,7 @@ export function context(): Context {
 export async function start(host: Host, options: InitOptions = {}): Promise<void> {
   const {
     seed,
-    binary = current?.engine.binary,
+    binary = current?.engine.binary as Binary | undefined,
     threads: wanted,
   } = checkKeys(options, 'init', ['threads', 'seed', 'binary']);
   if (wanted !== undefined) checkInteger(wanted, 'threads', 1);

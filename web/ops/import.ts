@@ -180,7 +180,10 @@ export async function importFrom(
   source: ModelSource | Graph,
   options: ImportOptions = {},
 ): Promise<ImportedModel> {
-  if (source instanceof Graph) await ensureStarted(host);
+  // One of another engine, such as the GPU's, comes as a file.
+  if (source instanceof Graph && source.engine !== (await ensureStarted(host))) {
+    return importFrom(host, await source.save(), options);
+  }
   const model = source instanceof Graph ? importGraph(source) : await importFile(host, source, options);
   const fn = (params: Weights, feeds: FunctionFeeds): Record<string, Handle> => model.call(params, feeds, fn);
   const { params, buffers, inputs, outputs, dispose } = model;

@@ -1,6 +1,6 @@
 // The messages between a thread and the worker that holds its engine.
 import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
-import type { Binary, LoadOptions } from '../base/types.js';
+import type { EngineBinary, LoadOptions } from '../base/types.js';
 
 export interface Call {
   id: number;
@@ -34,7 +34,7 @@ export interface LoadRequest {
   externalData: Map<string, SentSource>;
   options: LoadOptions;
   wantsProgress: boolean;
-  wasmUrls: Record<`${Binary}.wasm` | 'gpu.js', string>;
+  wasmUrls: Record<`${EngineBinary}.wasm` | 'gpu.js', string>;
   workerUrl?: string;
 }
 

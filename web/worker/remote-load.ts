@@ -21,7 +21,10 @@ async function loadRequest(host: Host, source: ModelSource, options: LoadOptions
   const externalData = new Map<string, SentSource>();
   for (const [location, file] of externalFiles(options))
     externalData.set(location, await copySource(host, file, options));
-  const wasmUrls = BINARIES.map((binary) => [`${binary}.wasm`, host.resolveUrl(wasmLocation(binary))]);
+  const wasmUrls = [...BINARIES, 'webgpu' as const].map((binary) => [
+    `${binary}.wasm`,
+    host.resolveUrl(wasmLocation(binary)),
+  ]);
   return {
     source: sent,
     externalData,

@@ -53,7 +53,7 @@ void attend(Step& step, const Attention& problem) {
   const Dim head_size = q.shape[3], queries = head_size <= kMostSizeForEightQueries ? 8 : 4;
   if (std::max(head_size, y[3]) > kMostHeadSize) Step::decline();
   const auto strides_of = [](const View& view) { return view.expanded(view.shape).strides; };
-  Kernel kernel = step.kernel("math attention");
+  Kernel kernel = step.kernel("math attention_weights attention");
   kernel.constant("HEAD_SIZE", head_size)
       .constant("VALUE_SIZE", y[3])
       .constant("QUERY_QUADS", queries / 4)
@@ -192,6 +192,52 @@ View bias_of(Step& step, Dim keys) {
   return as_heads(step.view(kBias)).sliced(3, 0, keys);
 }
 
+// The new tokens, before they are rotated, and the caches that have room for them.
+struct NewTokens {
+  View q, k, v;
+  Rotation rotation;
+  View keys, values;
+};
+
+Kernel with_new_tokens(Step& step, const char* files, const NewTokens& fresh, const View& y) {
+  return rotary_kernel(step, files, fresh.rotation, fresh.q, y)
+      .list("k_strides", fresh.k.strides)
+      .list("v_strides", fresh.v.strides)
+      .list("key_strides", fresh.keys.strides)
+      .list("value_strides", fresh.values.strides)
+      .input("k", fresh.k)
+      .input("v", fresh.v)
+      .output("y", y);
+}
+
+void append_and_attend(Step& step, const NewTokens& fresh, Attention problem) {
+  const Dim past = problem.first_query, tokens = fresh.q.shape[2];
+  problem.q = step.allocate(fresh.q.shape);
+  with_new_tokens(step, "rotary rotary_keys append", fresh, problem.q)
+      .count("kv_heads", fresh.k.shape[1])
+      .output("keys", fresh.keys.sliced(2, past, tokens))
+      .output("values", fresh.values.sliced(2, past, tokens))
+      .dispatch_threads(fresh.q.shape.product());
+  attend(step, problem);
+}
+
+void attend_one_token(Step& step, const NewTokens& fresh, const Attention& problem) {
+  const Dim past = problem.first_query;
+  const bool has_window = problem.is_causal && problem.window > 0;
+  with_new_tokens(step, "math rotary rotary_keys attention_weights attend_token", fresh, problem.y)
+      .constant("HEAD_SIZE", fresh.q.shape[3])
+      .constant("UNDEFINED_ROW", static_cast<Dim>(problem.undefined_row))
+      .flag("HAS_SOFTCAP", problem.softcap > 0)
+      .count("head_group", problem.head_group)
+      .count("first_key", has_window ? std::max<Dim>(past + 1 - problem.window, 0) : 0)
+      .count("past", past)
+      .real("scale", problem.scale)
+      .real("softcap", problem.softcap)
+      .output("keys", fresh.keys, Access::kQuads)
+      .output("values", fresh.values, Access::kQuads)
+      .dispatch(fresh.q.shape.product(0, 2), 2 * static_cast<double>(fresh.q.shape.product() * past));
+}
+
 void dispatch_group_query(Step& step) {
   const Dim heads = step.attr_int("num_heads"), kv_heads = step.attr_int("kv_num_heads");
   const bool is_packed = !step.has_input(kKey);
@@ -219,32 +265,27 @@ void dispatch_group_query(Step& step) {
   }
   const Shape present = {q.shape[0], kv_heads, total, q.shape[3]};
   const View keys = extend_cache(step, kPastKey, present), values = extend_cache(step, kPastValue, present);
-  const View rotated = step.allocate(q.shape);
-  rotary_kernel(step, "rotary append", rotation, q, rotated)
-      .list("k_strides", k.strides)
-      .list("v_strides", v.strides)
-      .list("key_strides", keys.strides)
-      .list("value_strides", values.strides)
-      .count("kv_heads", kv_heads)
-      .input("k", k)
-      .input("v", v)
-      .output("y", rotated)
-      .output("keys", keys.sliced(2, past, tokens))
-      .output("values", values.sliced(2, past, tokens))
-      .dispatch_threads(q.shape.product());
   step.give(1, keys);
   step.give(2, values);
-  attend(step, {.q = rotated,
-                .k = keys,
-                .v = values,
-                .y = split_heads(step, step.result(), heads),
-                .head_group = heads / kv_heads,
-                .scale = attention_scale(step, q.shape.size(3)),
-                .softcap = step.attr_float("softcap"),
-                .steps = {{bias_of(step, total)}},
-                .is_causal = step.attr_flag("causal"),
-                .first_query = past,
-                .window = std::clamp<Dim>(step.attr_int("local_window_size"), 0, INT32_MAX)});
+  const NewTokens fresh = {q, k, v, rotation, keys, values};
+  const Attention problem = {.k = keys,
+                             .v = values,
+                             .y = split_heads(step, step.result(), heads),
+                             .head_group = heads / kv_heads,
+                             .scale = attention_scale(step, q.shape.size(3)),
+                             .softcap = step.attr_float("softcap"),
+                             .steps = {{bias_of(step, total)}},
+                             .is_causal = step.attr_flag("causal"),
+                             .first_query = past,
+                             .window = std::clamp<Dim>(step.attr_int("local_window_size"), 0, INT32_MAX)};
+  if (problem.steps[0].operand || q.shape[3] % 4 != 0 || q.shape[3] > kMostHeadSize)
+    return append_and_attend(step, fresh, problem);
+  const auto attend_as = [&](bool is_one_token) {
+    if (is_one_token) return attend_one_token(step, fresh, problem);
+    append_and_attend(step, fresh, problem);
+  };
+  attend_as(tokens == 1);
+  step.rehearse([&] { attend_as(tokens != 1); });
 }
 
 const char* refuse_group_query(const Graph&, const Node& node) {

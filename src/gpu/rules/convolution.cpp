@@ -179,7 +179,8 @@ View convolve(Step& step, const View& given, Weights filters, const Epilogue& gi
       .count("group_stride", transposed ? group_channels : columns * filters.values.strides[0])
       .input("a", x, has_whole_quads ? Access::kQuads : Access::kElements);
   add_weights(kernel, filters, !depthwise && (!transposed || has_whole_quads));
-  const View y = add_operands(step, kernel, sizes, epilogue, shape);
+  const View y = step.allocate(shape);
+  add_operands(step, kernel, sizes, epilogue, y);
   if (depthwise) {
     kernel.include("depthwise_product").dispatch_threads(shape.product(), sizes.depth);
   } else {

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "gpu/rules/product.h"
 #include "kernels/movement/gather.h"
 #include "ops/image/resize.h"
 #include "ops/invoke.h"
@@ -66,6 +67,7 @@ void dispatch_gather(Step& step) {
   const Tensor& indices = step.input(1);
   const size_t axis = resolve_axis(step.attr_int("axis"), x.rank());
   const Tensor positions = row_positions(indices, indices.count(), x.shape, axis, axis + 1);
+  if (!x.memory->pieces.empty() && axis == 0 && x.rank() == 2) return look_up_rows(step, {x}, positions);
   give_reshaped(
       step, indices.rank() == 0 ? x.sliced(axis, *positions.data<uint32_t>(), 1) : gather(step, x, axis, positions));
 }
@@ -174,7 +176,7 @@ constexpr Rule indexing(const char* op, void (*dispatch)(Step&), InputSet engine
 }
 
 constexpr Rule kRules[] = {
-    indexing("Gather", dispatch_gather),
+    in_pieces(indexing("Gather", dispatch_gather), 2, 0),
     indexing("GatherElements", dispatch_gather_elements),
     indexing("GatherND", dispatch_gather_nd),
     indexing("ScatterElements", dispatch_scatter_elements, {1}, refuse_reduction),

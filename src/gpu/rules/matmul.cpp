@@ -125,9 +125,10 @@ void dispatch_embedding(Step& step) {
 constexpr TypeSet kLayerTypes = kRealTypes | types(DType::kUint8);
 
 constexpr Rule kRules[] = {
-    {.op = "MatMul", .dispatch = dispatch_matmul, .code = activation_code, .weight_order = columns_order},
-    {.op = "weft.MatMul", .dispatch = dispatch_matmul, .code = activation_code, .weight_order = columns_order},
-    {.op = "Gemm", .dispatch = dispatch_gemm, .code = activation_code, .weight_order = columns_order},
+    in_pieces({.op = "MatMul", .dispatch = dispatch_matmul, .code = activation_code, .weight_order = columns_order}, 2),
+    in_pieces(
+        {.op = "weft.MatMul", .dispatch = dispatch_matmul, .code = activation_code, .weight_order = columns_order}, 2),
+    in_pieces({.op = "Gemm", .dispatch = dispatch_gemm, .code = activation_code, .weight_order = columns_order}, 2),
     {.op = "weft.GatheredMatMul",
      .dispatch = dispatch_gathered_matmul,
      .engine_inputs = {2},
@@ -135,8 +136,9 @@ constexpr Rule kRules[] = {
      .weight_order = columns_order},
     {.op = "Einsum", .dispatch = dispatch_einsum, .refuse = refuse_chains, .code = activation_code},
     {.op = "DFT", .dispatch = dispatch_dft, .code = activation_code},
-    {.op = kLinearOp, .dispatch = dispatch_linear, .input_types = kLayerTypes, .code = activation_code},
-    {.op = kEmbeddingOp, .dispatch = dispatch_embedding, .input_types = kLayerTypes, .engine_inputs = {0}},
+    in_pieces({.op = kLinearOp, .dispatch = dispatch_linear, .input_types = kLayerTypes, .code = activation_code}, 2),
+    in_pieces({.op = kEmbeddingOp, .dispatch = dispatch_embedding, .input_types = kLayerTypes, .engine_inputs = {0}},
+              2),
 };
 const RuleRegistration kRegistered(kRules);
 

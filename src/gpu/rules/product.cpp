@@ -52,6 +52,29 @@ Shape last_strides(const View& view) {
   return {stride(-2), stride(-1)};
 }
 
+// The columns of a weight that one buffer holds.
+struct Piece {
+  Weights weights;
+  Dim first_column, columns;
+};
+
+std::vector<Piece> pieces_of(const Weights& weights) {
+  const View& whole = weights.values;
+  const Dim columns = whole.shape.dim(-2);
+  const Allocation& memory = *whole.memory;
+  if (memory.pieces.empty()) return {{weights, 0, columns}};
+  if (whole.ggml_type == nullptr && (whole.rank() != 2 || whole.offset != 0 || !whole.is_dense())) Step::decline();
+  if (memory.pieces.all_rows != round_up<Dim>(columns, whole.ggml_type != nullptr ? kernels::kPanelColumns : 1))
+    Step::decline();
+  std::vector<Piece> pieces;
+  for (const std::shared_ptr<Allocation>& buffer : memory.pieces.buffers) {
+    const Dim first = std::ssize(pieces) * memory.pieces.rows;
+    pieces.push_back({weights, first, std::min(memory.pieces.rows, columns - first)});
+    pieces.back().weights.values.memory = buffer;
+  }
+  return pieces;
+}
+
 }  // namespace
 
 void add_weights(Kernel& kernel, const Weights& weights, bool has_quads) {
@@ -69,10 +92,9 @@ void add_weights(Kernel& kernel, const Weights& weights, bool has_quads) {
       .input("zeros", weights.zeros);
 }
 
-View add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const Epilogue& epilogue, const Shape& shape) {
+void add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const Epilogue& epilogue, const View& y) {
   const View bias = epilogue.bias ? step.reshape(epilogue.bias, {epilogue.bias.shape.product()}) : View();
-  const View residual = epilogue.residual ? step.dense(epilogue.residual.expanded(shape)) : View();
-  const View y = step.allocate(shape);
+  const View residual = epilogue.residual ? step.dense(epilogue.residual.expanded(y.shape)) : View();
   kernel.include("math product")
       .code(step.prepared().code)
       .count("batches", sizes.batches)
@@ -83,7 +105,6 @@ View add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const E
       .input("bias", bias)
       .input("residual", residual)
       .output("y", y);
-  return y;
 }
 
 void dispatch_sums(Step& step, const Kernel& kernel, const ProductSizes& sizes) {
@@ -93,10 +114,10 @@ void dispatch_sums(Step& step, const Kernel& kernel, const ProductSizes& sizes) 
   with_sums(kernel, edge)
       .dispatch(groups,
                 static_cast<double>(sizes.batches * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth));
-  // So that no run at another length has to wait for a compiler.
-  if (!std::exchange(step.prepared().expects_other_sizes, false)) return;
-  with_sums(kernel, 0).compile_later();
-  for (const Dim other : kTileEdges) with_sums(kernel, other).compile_later();
+  step.rehearse([&] {
+    with_sums(kernel, 0).dispatch(0, 0);
+    for (const Dim other : kTileEdges) with_sums(kernel, other).dispatch(0, 0);
+  });
 }
 
 View multiply(Step& step, const View& given, const Weights& weights, const Epilogue& epilogue, const Shape& shape) {
@@ -115,28 +136,40 @@ View multiply(Step& step, const View& given, const Weights& weights, const Epilo
   };
   const Shape a_strides = batch_strides(a), b_strides = batch_strides(b);
   const Walk batches(batch, {&a_strides, &b_strides});
-  const ProductSizes sizes = {batch.product(), a.shape.dim(-2), b.shape.dim(-2), depth};
+  ProductSizes sizes = {batch.product(), a.shape.dim(-2), b.shape.dim(-2), depth};
   // The residual is larger than the product.
   if (sizes.batches * sizes.rows * sizes.columns != shape.product()) Step::decline();
-  Kernel kernel = step.kernel("matrix_rows");
-  kernel.axes("batch_sizes", batches.sizes, 1)
-      .axes("a_strides", batches.strides[0])
-      .axes("b_strides", batches.strides[1]);
-  add_weights(kernel, weights);
-  const View y = add_operands(step, kernel.input("a", a, Access::kQuads), sizes, epilogue, shape);
-  dispatch_sums(step, kernel, sizes);
+  const View y = step.allocate(shape);
+  for (const Piece& piece : pieces_of(weights)) {
+    Kernel kernel = step.kernel("matrix_rows");
+    kernel.axes("batch_sizes", batches.sizes, 1)
+        .axes("a_strides", batches.strides[0])
+        .axes("b_strides", batches.strides[1])
+        .count("first_column", piece.first_column)
+        .count("all_columns", b.shape.dim(-2))
+        .input("a", a, Access::kQuads);
+    add_weights(kernel, piece.weights);
+    sizes.columns = piece.columns;
+    add_operands(step, kernel, sizes, epilogue, y);
+    dispatch_sums(step, kernel, sizes);
+  }
   return y;
 }
 
 void look_up_rows(Step& step, const Weights& weights, const Tensor& positions) {
   const Dim rows = positions.shape().product(), depth = step.output_shape().product() / rows;
-  Kernel kernel = step.kernel("look_up_rows");
-  add_weights(kernel, weights);
-  kernel.count("rows", rows)
-      .count("depth", depth)
-      .input("positions", step.upload(positions), Access::kWords)
-      .output("y", step.result())
-      .dispatch_threads(rows * ceil_div<Dim>(depth, 4));
+  const View y = step.result();
+  for (const Piece& piece : pieces_of(weights)) {
+    Kernel kernel = step.kernel("look_up_rows");
+    add_weights(kernel, piece.weights);
+    kernel.count("rows", rows)
+        .count("depth", depth)
+        .count("first_column", piece.first_column)
+        .count("columns", piece.columns)
+        .input("positions", step.upload(positions), Access::kWords)
+        .output("y", y)
+        .dispatch_threads(rows * ceil_div<Dim>(depth, 4));
+  }
 }
 
 Shape columns_order(const OpContext& ctx, const Shape& b) {

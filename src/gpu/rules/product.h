@@ -26,8 +26,8 @@ struct ProductSizes {
 
 // `has_quads` is false if the rows' shader may ask for four weights that are not neighbours.
 void add_weights(Kernel& kernel, const Weights& weights, bool has_quads = true);
-// Adds all but the rows and the sums, and returns the result.
-View add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const Epilogue& epilogue, const Shape& shape);
+// Adds all but the rows, the weights and the sums.
+void add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const Epilogue& epilogue, const View& y);
 // Chooses how to sum, and dispatches.
 void dispatch_sums(Step& step, const Kernel& kernel, const ProductSizes& sizes);
 

@@ -192,13 +192,15 @@ constexpr Rule kRules[] = {
     {.op = "DynamicQuantizeLinear", .dispatch = dispatch_dynamic_quantize, .output_types = kExactTypes},
     multiplying("weft.IntegerMatMul", dispatch_integer_product, columns_order),
     multiplying("weft.IntegerConv", dispatch_integer_product, filter_order, refuse_volumes),
-    multiplying("com.microsoft.MatMulNBits", dispatch_nbits, nullptr, refuse_groups),
-    multiplying("weft.DequantizedMatMul", dispatch_dequantized_matmul, columns_order),
+    in_pieces(multiplying("com.microsoft.MatMulNBits", dispatch_nbits, nullptr, refuse_groups), 3),
+    in_pieces(multiplying("weft.DequantizedMatMul", dispatch_dequantized_matmul, columns_order), 2),
     {.op = "com.microsoft.GatherBlockQuantized",
      .dispatch = dispatch_gather_quantized,
      .input_types = kOperandTypes,
      .engine_inputs = {1},
-     .refuse = refuse_other_axes},
+     .refuse = refuse_other_axes,
+     .weight_input = 0,
+     .rank_in_pieces = 2},
 };
 const RuleRegistration kRegistered(kRules);
 

@@ -6,11 +6,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   if (at.x == NONE) { return; }
   set_y(dot(at, params.y_strides), rotated_q(at));
   if (at.y >= params.kv_heads) { return; }
-  var key = k(dot(at, params.k_strides));
-  let rotation = rotation_of(at);
-  if (rotation.partner != NONE) {
-    key = key * rotation.cos + k(dot(vec4u(at.xyz, rotation.partner), params.k_strides)) * rotation.sin;
-  }
-  set_keys(dot(at, params.key_strides), key);
+  set_keys(dot(at, params.key_strides), rotated_k(at));
   set_values(dot(at, params.value_strides), v(dot(at, params.v_strides)));
 }

@@ -9,16 +9,13 @@ const VALUE_QUADS = (VALUE_SIZE + 3) / 4;
 // For the values, each thread takes one quad of them, from every SLICES-th key of the block.
 const SLICES = THREADS / VALUE_QUADS;
 const PEAK_PARTS = 16u;
-const LOWEST = -3.4028234e38f;
 
-// As kernels::ScoreStep::Kind, and kernels::UndefinedRow.
+// As kernels::ScoreStep::Kind.
 const ADD = 0u;
 const MULTIPLY = 1u;
 const DIVIDE = 2u;
 const MAXIMUM = 3u;
 const FILL_UNLESS = 4u;
-const ZERO_IF_MASKED = 1u;
-const ZERO_WEIGHTS = 2u;
 
 // For each four queries and each quad of the head: their elements, a column for each.
 var<workgroup> queries: array<mat4x4f, QUERY_QUADS * HEAD_QUADS>;
@@ -52,8 +49,7 @@ fn weighted_where_seen(value: vec4f, weights: vec4f, first_query: u32, key: u32)
 fn adjusted(product: f32, given: vec4u) -> f32 {
   if (!is_seen(given.z, given.w) || given.w >= params.sizes.w) { return minus_infinity(); }
   let at = vec4u(given.xy, min(given.z, params.sizes.z - 1), given.w);
-  var score = product * params.scale;
-  if (HAS_SOFTCAP) { score = params.softcap * hyperbolic_tangent(score / params.softcap); }
+  var score = score_of(product);
   if (has_step0) { score = apply_step(STEP0_KIND, score, step0(dot(at, params.step0_strides)), params.step0_fill); }
   if (has_step1) { score = apply_step(STEP1_KIND, score, step1(dot(at, params.step1_strides)), params.step1_fill); }
   if (has_step2) { score = apply_step(STEP2_KIND, score, step2(dot(at, params.step2_strides)), params.step2_fill); }
@@ -61,20 +57,9 @@ fn adjusted(product: f32, given: vec4u) -> f32 {
   return score;
 }
 
-// e^(scores - peak). A masked score gives zero, and one that is NaN or plus infinity gives NaN.
-fn weights_of(scores: vec4f, peak: vec4f) -> vec4f {
-  let weights = exponentials(scores - peak);
-  return select(select(vec4f(nan()), weights, are_finite(scores)), vec4f(), bitcast<vec4u>(scores) == vec4u(0xff800000));
-}
-
 fn query_quad(head: vec2u, query: u32, quad: u32) -> vec4f {
   let at = vec4u(head, min(query, params.sizes.z - 1), 4 * quad);
   return within(q4(dot(at, params.q_strides)), 4 * quad, HEAD_SIZE);
-}
-
-fn result_of(sum: f32, total: f32) -> f32 {
-  if (is_finite(total) && total > 0) { return sum / total; }
-  return select(nan(), 0.0, UNDEFINED_ROW == ZERO_WEIGHTS || (UNDEFINED_ROW == ZERO_IF_MASKED && is_finite(total)));
 }
 
 @compute @workgroup_size(THREADS)

@@ -3,6 +3,7 @@
 
 const GROUP_SIZE = 256u;
 const NONE = 0xffffffffu;
+const LOWEST = -3.4028234e38f;
 const LANES = vec4u(0, 1, 2, 3);
 
 // The last row of workgroups may have some too many.

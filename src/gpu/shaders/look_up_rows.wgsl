@@ -9,7 +9,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   let index = thread_index(group, thread);
   let row = index / quads;
   if (row >= params.rows) { return; }
+  let column = positions(row) - params.first_column;
+  if (column >= params.columns) { return; }
   let depth = index % quads * 4;
-  let quad = weight_quad(run_at(Batch(), positions(row), depth), depth);
+  let quad = weight_quad(run_at(Batch(0, params.first_column), column, depth), depth);
   for (var i = 0u; i < min(4, params.depth - depth); i++) { set_y(row * params.depth + depth + i, quad[i]); }
 }

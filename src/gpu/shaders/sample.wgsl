@@ -3,7 +3,6 @@
 
 const FAULTY_LOGITS = -1.0;
 const NO_TOKEN_LEFT = -2.0;
-const LOWEST = -3.4028234e38f;
 const FLOORS = vec4f(1e-2, 1e-4, 1e-6, 1e-10);
 const PARTS = 16u;
 

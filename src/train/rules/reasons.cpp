@@ -13,7 +13,7 @@ constexpr GradientRule kRules[] = {
     {.ops = "Shape Size EyeLike RandomNormalLike RandomUniformLike SequenceLength OptionalHasElement",
      .zero = "it reads no elements"},
     {.ops = "Equal Greater GreaterOrEqual Less LessOrEqual IsInf IsNaN ArgMax ArgMin NonZero NonMaxSuppression "
-            "com.microsoft.MurmurHash3",
+            "com.microsoft.MurmurHash3 weftnn.Sample",
      .zero = "it gives no floats"},
     {.ops =
          "Constant ConstantOfShape RandomNormal RandomUniform BlackmanWindow HammingWindow HannWindow And Or Xor Not "
