@@ -131,7 +131,7 @@ test('plan lists what would run', () =>
       { op: 'MatMul', name: 'multiply', inputs: ['x', 'w'], outputs: ['product'] },
       { op: 'Add', name: 'add', inputs: ['product', 'b'], outputs: ['sum'] },
       { op: 'Relu', name: 'rectify', inputs: ['sum'], outputs: ['y'] },
-    ];
+    ].map((step) => ({ ...step, device: 'cpu' }));
     expect(await loaded.plan()).toEqual(steps);
     expect(await loaded.plan({ outputs: ['sum'] })).toEqual(steps.slice(0, 2));
     expect(await loaded.plan({ inputs: ['product'] })).toEqual(steps.slice(1));

@@ -110,6 +110,7 @@ describe('a tensor on the GPU', () => {
     await withModel(layer.bytes, {}, (model) => expectFailure(model.run({ x: y }), 'invalid-input', /is on the GPU/));
     y.dispose();
     await expectFailure(y.read(), 'disposed', /tensor/);
+    await withModel(layer.bytes, onGpu, (model) => expectFailure(model.run({ x: y }), 'disposed', /"x" was disposed/));
   });
 
   test.each(['float16', 'uint8', 'bool', 'int32', 'int64'])('of %s has the layout of its data', async (dtype) => {
@@ -154,6 +155,14 @@ test("a stream's state can be read, truncated and forked", async () => {
     await stream.truncate(2);
     expect([await add(stream, 8), await add(fork, 16), await add(stream, 32)]).toEqual([11, 23, 43]);
     expect([...(await fork.state()).past.data]).toEqual([1, 0, 2, 0, 4, 0, 16, 0]);
+
+    const { present } = await model.run(
+      { x: tensorOf([64, 0], [1, 1, 1, 2]), ...(await stream.state()) },
+      { resident: ['present'] },
+    );
+    const resumed = await model.stream({ carry: { present: 'past' }, initial: { past: present } });
+    present[Symbol.dispose]();
+    expect(await add(resumed, 128)).toBe(235);
   });
 });
 

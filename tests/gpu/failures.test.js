@@ -105,6 +105,13 @@ test.each(['before', 'during'])('a device that is lost %s a run fails it, and th
   await withModel(bytes, { device: 'webgpu' }, expectSound);
 });
 
+test('a load right after a loss gets a new device', async () => {
+  await withModel(bytes, { device: 'webgpu' }, ({ gpuDevice }) => {
+    gpuDevice.destroy();
+    return withModel(bytes, { device: 'webgpu' }, expectSound);
+  });
+});
+
 test('an abort ends a run between two submissions', () => {
   const long = build(op.Softmax(op.Det(op.Softmax('x'))), { x: [2, 3, 3] });
   return withModel(long.bytes, { device }, async (model) => {

@@ -14,11 +14,11 @@ import { leftToCpu, onBareDevice } from './support.js';
 
 const onGpu = onBareDevice();
 
-// Shaders give no 32-bit integers, and have the GRU only as PyTorch exports it.
+// Shaders give no wide integers, and have the GRU only as PyTorch exports it.
 const WITHOUT_SHADERS = {
+  'NaN, infinities and values out of range': ['Cast'],
   movement: ['TopK'],
   'integer products over the whole range': ['MatMulInteger', 'ConvInteger'],
-  quantisation: ['QLinearMatMul'],
   'recurrences and transforms': ['GRU'],
 };
 
@@ -33,6 +33,41 @@ test.each(kernelCases().map(([name, feeds, results, tolerance = 2e-5]) => [name,
     });
   },
 );
+
+test('a static int8 model in QOperator form stays on the GPU', async () => {
+  const random = rng(2);
+  const zero = (value, dtype = 'uint8') => tensorOf([value], [], dtype);
+  const [filters, matrix] = [
+    random.tensor([8, 3, 3, 3], 'int8', { min: -60, max: 60 }),
+    random.tensor([5, 72], 'int8', { min: -60, max: 60 }),
+  ];
+  const image = op.QLinearConv(
+    'x',
+    0.02,
+    zero(120),
+    filters,
+    0.01,
+    zero(0, 'int8'),
+    0.05,
+    zero(100),
+    random.tensor([8], 'int32'),
+  );
+  const pooled = op.Flatten(op.MaxPool(image, { kernel_shape: [2, 2], strides: [2, 2] }));
+  const scores = op['com.microsoft.QGemm'](
+    pooled,
+    0.05,
+    zero(100),
+    matrix,
+    0.01,
+    zero(0, 'int8'),
+    random.tensor([5], 'int32'),
+    { transB: 1 },
+  );
+  const feeds = { x: random.tensor([2, 3, 8, 8], 'uint8') };
+  const { bytes } = build([image, scores], feeds, { feeds });
+  await checkModel(bytes, feeds, { scale: 1e-5, load: onGpu });
+  await withModel(bytes, onGpu, async (model) => expect(await leftToCpu(model)).toEqual([]));
+});
 
 test.each(Object.keys(FAST_PATHS))('%s only rounds', (name) => checkFastPath(name, onGpu));
 

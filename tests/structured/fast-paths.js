@@ -62,6 +62,12 @@ const CONVOLUTIONS = {
     { ...SAME, strides: [2, 2] },
     { type: 'ConvTranspose' },
   ),
+  'a transposed convolution whose stride does not divide its kernel': convolution(
+    [1, 8, 9, 11],
+    [8, 6, 3, 5],
+    { strides: [2, 3] },
+    { type: 'ConvTranspose' },
+  ),
   'a scaled convolution with a residual': (random) => {
     const scale = random.tensor([16, 1, 1], 'float32', { min: 0.1, max: 9 });
     const apply = (image, w, b) => Add(Mul(Conv(image, w, b, SAME), scale), image);

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import {
   type ArrayDTypes,
   DTYPES,
@@ -41,7 +42,7 @@ export interface GpuTensorLike {
 }
 
 /** An output that stayed on the GPU. It is the caller's to dispose of. */
-export interface GpuTensor extends GpuTensorLike {
+export interface GpuTensor extends GpuTensorLike, Disposable {
   read(): Promise<Tensor>;
   dispose(): void;
 }

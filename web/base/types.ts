@@ -7,7 +7,7 @@ export type ModelSource =
 
 export type Binary = 'relaxed-threads' | 'relaxed' | 'plain-threads' | 'plain';
 
-/** @internal The fifth is the plain one with the GPU's planner, which no other model has to fetch. */
+/** The fifth is the plain one with the GPU's planner, which no other model has to fetch. */
 export type EngineBinary = Binary | 'webgpu';
 
 export type Device = 'cpu' | 'webgpu';

@@ -74,7 +74,12 @@ function checkRange(
 }
 
 function checkSampling({ temperature, topK, topP, minP, repetitionPenalty }: SamplingDefaults, owner = ''): void {
-  checkRange(temperature, `${owner}temperature`, 'a number of 0 or more', (value) => value >= 0 && value < 1e30);
+  checkRange(
+    temperature,
+    `${owner}temperature`,
+    'a number of 0 or more, below 1e30',
+    (value) => value >= 0 && value < 1e30,
+  );
   checkRange(topK, `${owner}topK`, 'a whole number of 0 or more', (value) => Number.isInteger(value) && value >= 0);
   checkRange(topP, `${owner}topP`, 'a number from 0 to 1', (value) => value >= 0 && value <= 1);
   checkRange(minP, `${owner}minP`, 'a number from 0 to 1', (value) => value >= 0 && value <= 1);

@@ -1,7 +1,8 @@
 // Joins one model's GPU in the engine to its buffers and pipelines on the device.
 import { DTYPES_BY_CODE, type DTypeInfo } from '../base/dtypes.js';
-import { invalid, WeftError } from '../base/error.js';
+import { WeftError } from '../base/error.js';
 import { checkLayout, type GpuTensor, type GpuTensorLike, type Tensor, type Value } from '../base/tensor.js';
+import { DISPOSE } from '../engine/disposal.js';
 import type { Engine } from '../engine/engine.js';
 import { gpuUsage } from '../engine/engines.js';
 import { type Handle, MAILBOX } from '../engine/native.js';
@@ -25,6 +26,7 @@ function gpuTensor({ name, array }: DTypeInfo, shape: number[], owned: OwnedBuff
     buffer: owned.buffer,
     read: async () => ({ dtype: name, shape: [...shape], data: new elements(await owned.read()) }) as Tensor,
     dispose: () => owned.destroy(),
+    [DISPOSE]: () => owned.destroy(),
   };
 }
 
@@ -119,8 +121,7 @@ export class GpuLink {
   push(tensor: GpuTensorLike, what: string): void {
     const engine = this.#engine;
     const { type, bytes } = checkLayout(tensor, what);
-    const problem = this.#context.whyNotCopyable(tensor.buffer, bytes);
-    if (problem) throw invalid(`${what} ${problem}`);
+    this.#context.checkCopyable(tensor.buffer, bytes, what);
     announce(engine, type, tensor.shape, what);
     this.#context.guard(() =>
       this.#context.copyIn(tensor.buffer, engine.check(engine.native.pushGpuTensor(this.handle)), bytes),

@@ -1,6 +1,5 @@
 // Finds a GPUDevice, and fetches the code that drives it.
-import { classOf, WeftError, wrapError } from '../base/error.js';
-import { checkChoice } from '../base/options.js';
+import { classOf, describe, invalid, WeftError, wrapError } from '../base/error.js';
 import type { LoadOptions } from '../base/types.js';
 import { gpuLocation, type Host } from '../engine/host.js';
 import type * as Runtime from './runtime/index.js';
@@ -31,7 +30,16 @@ async function requestDevice(host: Host): Promise<Shared | string> {
   return { device, isSoftware: adapter.info.isFallbackAdapter };
 }
 
+/** The news of a loss comes late, but before the answer to any later question. */
+async function hearOfLoss(): Promise<void> {
+  const known = await shared;
+  if (typeof known !== 'object') return;
+  known.device.pushErrorScope('validation');
+  await known.device.popErrorScope().catch(() => {});
+}
+
 async function sharedDevice(host: Host): Promise<Shared | string> {
+  await hearOfLoss();
   const request =
     shared ?? requestDevice(host).catch((error: Error) => `the adapter gave no device (${error.message})`);
   const forget = (): void => {
@@ -47,7 +55,9 @@ async function sharedDevice(host: Host): Promise<Shared | string> {
 
 async function chooseDevice(host: Host, wanted: LoadOptions['device']): Promise<GPUDevice | undefined> {
   if (classOf(wanted) === 'GPUDevice') return wanted as GPUDevice;
-  checkChoice(wanted, 'device', ['cpu', 'webgpu', 'auto']);
+  if (wanted !== 'webgpu' && wanted !== 'auto') {
+    throw invalid(`device is ${describe(wanted)}: expected "cpu", "webgpu", "auto" or a GPUDevice`);
+  }
   const found = await sharedDevice(host);
   if (wanted === 'auto') return typeof found === 'string' || found.isSoftware ? undefined : found.device;
   if (typeof found === 'string') throw new WeftError('unsupported', `cannot use WebGPU: ${found}`);

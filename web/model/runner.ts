@@ -25,6 +25,7 @@ export interface Session {
   inputs: ReadonlyMap<string, ValueInfo>;
   queue: Queue;
   files?: HeldFiles;
+  /** @internal */
   gpu?: GpuLink;
   /** Whether the model is, as opposed to one of its streams. */
   isDisposed?: boolean;

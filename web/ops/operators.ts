@@ -233,7 +233,7 @@ export const ops = {
   fastGelu: one<1, 2>('com.microsoft.FastGelu'),
   gatherBlockQuantized: one<3, 4, 'bits' | 'block_size' | 'gather_axis' | 'quantize_axis'>('com.microsoft.GatherBlockQuantized'),
   msGelu: one<1, 1>('com.microsoft.Gelu'),
-  groupQueryAttention: one<1, 16, 'causal' | 'do_rotary' | 'independent_rows' | 'k_quant_type' | 'kv_cache_bit_width' | 'kv_num_heads' | 'local_window_size' | 'num_heads' | 'qk_norm_epsilon' | 'qk_output' | 'rotary_interleaved' | 'scale' | 'sliding_window_cache' | 'smooth_softmax' | 'softcap' | 'v_quant_type'>('com.microsoft.GroupQueryAttention'),
+  groupQueryAttention: one<1, 16, 'causal' | 'do_rotary' | 'independent_rows' | 'k_quant_type' | 'kv_cache_bit_width' | 'kv_num_heads' | 'local_window_size' | 'num_heads' | 'qk_norm_epsilon' | 'qk_output' | 'rotary_by_token' | 'rotary_interleaved' | 'scale' | 'sliding_window_cache' | 'smooth_softmax' | 'softcap' | 'v_quant_type'>('com.microsoft.GroupQueryAttention'),
   msLinearAttention: many<3, 6, 'chunk_size' | 'kv_num_heads' | 'q_num_heads' | 'scale' | 'state_window' | 'update_rule'>('com.microsoft.LinearAttention'),
   matMulBnb4: one<3, 3, 'K' | 'N' | 'block_size' | 'quant_type' | 'training_mode' | 'transB'>('com.microsoft.MatMulBnb4'),
   matMulIntegerToFloat: one<4, 7>('com.microsoft.MatMulIntegerToFloat'),

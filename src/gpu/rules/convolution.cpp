@@ -103,7 +103,13 @@ constexpr Rule convolving(const char* op, const char* (*refuse)(const Graph&, co
   return {.op = op, .dispatch = dispatch_conv, .refuse = refuse, .code = activation_code, .weight_order = filter_order};
 }
 
-constexpr Rule pooling(const char* op) { return {.op = op, .dispatch = dispatch_pool, .refuse = refuse_volumes}; }
+constexpr Rule pooling(const char* op) {
+  return {.op = op,
+          .dispatch = dispatch_pool,
+          .input_types = kExactTypes,
+          .output_types = kExactTypes,
+          .refuse = refuse_volumes};
+}
 
 constexpr Rule kRules[] = {
     convolving("Conv", refuse_volumes),

@@ -69,36 +69,39 @@ View by_column(Step& step, size_t index) {
   return view ? step.reshape(view, {view.shape.product(), 1}) : view;
 }
 
-// weft.IntegerMatMul and weft.IntegerConv. Whatever goes by column is folded into the weights' scales and one bias.
-void dispatch_integer_product(Step& step) {
-  constexpr const Roles& kRoles = kFusedRoles;
+// Whatever goes by column is folded into the weights' scales and one bias.
+void dispatch_integer_product(Step& step, const Roles& roles) {
   const bool is_conv = step.op().work == Work::kConvolution;
-  const View b = is_conv ? step.view(kRoles.b) : columns_of(step, step.view(kRoles.b));
+  const View b = is_conv ? step.view(roles.b) : columns_of(step, step.view(roles.b));
   const Shape list = {b.shape.dim(is_conv ? 0 : -2), 1};
-  for (const size_t input : {kRoles.a_scale, kRoles.a_zero, kRoles.b_scale, kRoles.b_zero, kRoles.integer_bias,
-                             kRoles.bias, kRoles.factor, kRoles.shift}) {
+  for (const size_t input : {roles.a_scale, roles.a_zero, roles.b_scale, roles.b_zero, roles.integer_bias, roles.bias,
+                             roles.factor, roles.shift}) {
     const Dim count = step.has_input(input) ? step.shape(input).product() : 1;
-    const bool is_of_a = input == kRoles.a_scale || input == kRoles.a_zero;
+    const bool is_of_a = input == roles.a_scale || input == roles.a_zero;
     if (count != 1 && (is_of_a || (!is_conv && count != step.shape(input).dim(-1)))) Step::decline();
   }
   const auto scalar = [&](size_t input) { return along_axis(step, step.view(input), 0, 0); };
-  View a = dequantize(step, step.view(0), scalar(kRoles.a_scale), scalar(kRoles.a_zero));
+  View a = dequantize(step, step.view(0), scalar(roles.a_scale), scalar(roles.a_zero));
   if (step.attributes().get_int("transA", 0) != 0) a = a.permuted({1, 0});
 
-  Weights weights = {b, by_column(step, kRoles.b_scale), by_column(step, kRoles.b_zero)};
-  Epilogue epilogue = {by_column(step, kRoles.bias), step.view(kRoles.residual)};
-  if (const View sums = by_column(step, kRoles.integer_bias)) {
-    epilogue.bias = map(step, {"a * (b * c) + d"}, {sums, scalar(kRoles.a_scale), weights.scales, epilogue.bias}, list);
+  Weights weights = {b, by_column(step, roles.b_scale), by_column(step, roles.b_zero)};
+  Epilogue epilogue = {by_column(step, roles.bias), step.view(roles.residual)};
+  if (const View sums = by_column(step, roles.integer_bias)) {
+    epilogue.bias = map(step, {"a * (b * c) + d"}, {sums, scalar(roles.a_scale), weights.scales, epilogue.bias}, list);
   }
-  if (const View factor = by_column(step, kRoles.factor)) {
+  if (const View factor = by_column(step, roles.factor)) {
     weights.scales = map(step, {"a * b"}, {weights.scales, factor}, list);
-    epilogue.bias = map(step, {"a * b + c"}, {epilogue.bias, factor, by_column(step, kRoles.shift)}, list);
-  } else if (const View shift = by_column(step, kRoles.shift)) {
+    epilogue.bias = map(step, {"a * b + c"}, {epilogue.bias, factor, by_column(step, roles.shift)}, list);
+  } else if (const View shift = by_column(step, roles.shift)) {
     epilogue.bias = map(step, {"a + b"}, {epilogue.bias, shift}, list);
   }
   const View y =
       is_conv ? convolve(step, a, weights, epilogue) : multiply(step, a, weights, epilogue, step.output_shape());
-  step.give(0, step.has_input(kRoles.y_scale) ? quantize(step, y, scalar(kRoles.y_scale), scalar(kRoles.y_zero)) : y);
+  step.give(0, step.has_input(roles.y_scale) ? quantize(step, y, scalar(roles.y_scale), scalar(roles.y_zero)) : y);
+}
+
+const char* refuse_alpha(const Graph&, const Node& node) {
+  return float_attribute(node, "alpha") != 1 ? kAttributesRefused : nullptr;
 }
 
 enum BlockInput : uint8_t { kA, kB, kScales, kZeros, kGroups, kBias };
@@ -184,14 +187,26 @@ constexpr Rule multiplying(const char* op, void (*dispatch)(Step&),
           .weight_order = weight_order};
 }
 
+template <const Roles& kRoles>
+constexpr Rule of_integers(const char* op, Shape (*weight_order)(const OpContext&, const Shape&),
+                           const char* (*refuse)(const Graph&, const Node&) = nullptr) {
+  Rule rule = multiplying(op, [](Step& step) { dispatch_integer_product(step, kRoles); }, weight_order, refuse);
+  rule.weight_input = kRoles.b;
+  return rule;
+}
+
 constexpr Rule kRules[] = {
     converting("QuantizeLinear", dispatch_quantize),
     converting("DequantizeLinear", dispatch_dequantize),
     converting("com.microsoft.QuantizeLinear", dispatch_quantize),
     converting("com.microsoft.DequantizeLinear", dispatch_dequantize),
     {.op = "DynamicQuantizeLinear", .dispatch = dispatch_dynamic_quantize, .output_types = kExactTypes},
-    multiplying("weft.IntegerMatMul", dispatch_integer_product, columns_order),
-    multiplying("weft.IntegerConv", dispatch_integer_product, filter_order, refuse_volumes),
+    of_integers<kFusedRoles>("weft.IntegerMatMul", columns_order),
+    of_integers<kQLinearRoles>("QLinearMatMul", columns_order),
+    of_integers<kQGemmRoles>("com.microsoft.QGemm", columns_order, refuse_alpha),
+    of_integers<kFusedRoles>("weft.IntegerConv", filter_order, refuse_volumes),
+    of_integers<kQLinearRoles>("QLinearConv", filter_order, refuse_volumes),
+    of_integers<kQLinearRoles>("com.microsoft.QLinearConv", filter_order, refuse_volumes),
     in_pieces(multiplying("com.microsoft.MatMulNBits", dispatch_nbits, nullptr, refuse_groups), 3),
     in_pieces(multiplying("weft.DequantizedMatMul", dispatch_dequantized_matmul, columns_order), 2),
     {.op = "com.microsoft.GatherBlockQuantized",

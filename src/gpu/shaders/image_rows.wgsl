@@ -4,7 +4,7 @@
 // At phase p of a transposed convolution, the window at `place` gives the output `place * stride + p`, before cropping.
 // Its tap j reads the input `place - j` with the filter's tap `p + j * stride`, so nothing meets an inserted zero.
 
-struct Row { start: u32, corner: vec2u }
+struct Row { start: u32, corner: vec2u, phase: vec2u }
 
 fn pair_of(index: u32, sizes: vec4u) -> vec2u { return vec2u(index / sizes.y, index % sizes.y); }
 
@@ -20,12 +20,15 @@ fn place_of(row: u32) -> vec2u { return pair_of(row % (params.places.x * params.
 
 fn row_at(batch: Batch, index: u32) -> Row {
   let start = image_of(index) * params.input.x * params.input.y * params.channels + batch.a;
-  return Row(start, place_of(index) * params.strides.xy - params.pads.xy);
+  return Row(start, place_of(index) * params.strides.xy - params.pads.xy, batch.phase);
 }
 
-// NONE in the padding, where a position has wrapped around or is too large.
+// NONE in the padding, where a position has wrapped around or is too large. Also under a tap that this phase lacks,
+// since a weight of zero would not hide an infinity.
 fn source_of(row: Row, depth: u32) -> u32 {
-  let pixel = row.corner + pair_of(depth / params.group_channels, params.taps) * params.dilations.xy;
+  let tap = pair_of(depth / params.group_channels, params.taps);
+  if (IS_TRANSPOSED && any(row.phase + tap * params.phases.xy >= params.kernel.xy)) { return NONE; }
+  let pixel = row.corner + tap * params.dilations.xy;
   let at = row.start + (pixel.x * params.input.y + pixel.y) * params.channels + depth % params.group_channels;
   return select(NONE, at, all(pixel < params.input.xy) && depth < params.depth);
 }

@@ -182,15 +182,6 @@ constexpr OpDef matmul_op(const char* name, Arity inputs, const char* attributes
           .pack = [](PackContext& ctx) { pack_matmul(ctx, kRoles); }};
 }
 
-constexpr Roles kQGemmRoles = {.b = 3,
-                               .a_scale = 1,
-                               .a_zero = 2,
-                               .b_scale = 4,
-                               .b_zero = 5,
-                               .y_scale = 7,
-                               .y_zero = 8,
-                               .integer_bias = 6,
-                               .requantizes = true};
 constexpr Roles kDynamicRoles = {.b = 1, .b_scale = 2, .b_zero = 3, .bias = 4, .quantizes_a = true};
 
 constexpr OpDef kOps[] = {

@@ -34,6 +34,15 @@ inline constexpr Roles kQLinearRoles = {.b = 3,
                                         .y_zero = 7,
                                         .integer_bias = 8,
                                         .requantizes = true};
+inline constexpr Roles kQGemmRoles = {.b = 3,
+                                      .a_scale = 1,
+                                      .a_zero = 2,
+                                      .b_scale = 4,
+                                      .b_zero = 5,
+                                      .y_scale = 7,
+                                      .y_zero = 8,
+                                      .integer_bias = 6,
+                                      .requantizes = true};
 // The first seven are MatMulIntegerToFloat's inputs. The passes never give both a residual and Y's scale.
 inline constexpr Roles kFusedRoles = {.b = 1,
                                       .a_scale = 2,

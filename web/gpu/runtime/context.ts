@@ -205,11 +205,18 @@ export class Context {
     this.#reads = [];
   }
 
-  whyNotCopyable({ size, usage }: GPUBuffer, bytes: number): string | undefined {
-    if ((usage & USAGE.copySource) === 0) return 'has a buffer without the usage COPY_SRC';
-    return size < wholeWords(bytes)
-      ? `has a buffer of ${size} bytes: expected ${wholeWords(bytes)} or more`
-      : undefined;
+  /** `what` names the buffer's tensor in the error. */
+  checkCopyable(buffer: GPUBuffer, bytes: number, what: string): void {
+    const { device, services } = this.#gpu;
+    const refuse = (problem: string): never => {
+      throw services.fail('invalid-input', `${what} has a buffer ${problem}`);
+    };
+    const owner = OwnedBuffer.of(buffer);
+    if (owner?.isDestroyed) throw services.fail('disposed', `${what} was disposed`);
+    if (owner && owner.device !== device) refuse('of another GPUDevice');
+    if ((buffer.usage & USAGE.copySource) === 0) refuse('without the usage COPY_SRC');
+    if (buffer.mapState !== 'unmapped') refuse('that is mapped');
+    if (buffer.size < wholeWords(bytes)) refuse(`of ${buffer.size} bytes: expected ${wholeWords(bytes)} or more`);
   }
 
   #copy(source: GPUBuffer, target: GPUBuffer, bytes: number): void {

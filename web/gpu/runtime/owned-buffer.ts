@@ -1,22 +1,38 @@
 import { CheckedDevice, TENSOR_USAGE, wholeWords } from './device.js';
 import { Reader } from './reader.js';
 
+const owners = new WeakMap<GPUBuffer, OwnedBuffer>();
+// The host frees a buffer that is forgotten.
+const forgotten = new FinalizationRegistry<{ usage: { bytes: number }; size: number }>(({ usage, size }) => {
+  usage.bytes -= size;
+});
+
 /** The buffer of a tensor that a caller keeps. It outlives the model that gave it. */
 export class OwnedBuffer {
   readonly buffer: GPUBuffer;
   readonly #gpu: CheckedDevice;
   readonly #bytes: number;
-  #isDestroyed = false;
+  isDestroyed = false;
 
   constructor(gpu: CheckedDevice, bytes: number) {
     this.#gpu = gpu;
     this.#bytes = bytes;
     this.buffer = gpu.createBuffer(wholeWords(bytes), TENSOR_USAGE);
+    owners.set(this.buffer, this);
+    forgotten.register(this.buffer, { usage: gpu.services.usage, size: this.buffer.size }, this);
+  }
+
+  static of(buffer: GPUBuffer): OwnedBuffer | undefined {
+    return owners.get(buffer);
+  }
+
+  get device(): GPUDevice {
+    return this.#gpu.device;
   }
 
   async read(): Promise<ArrayBuffer> {
     const { device, services } = this.#gpu;
-    if (this.#isDestroyed) throw services.fail('disposed', 'the tensor was disposed');
+    if (this.isDestroyed) throw services.fail('disposed', 'the tensor was disposed');
     // Its errors are its own, whatever the model is doing.
     const gpu = new CheckedDevice(device, services);
     const reader = new Reader(gpu);
@@ -30,7 +46,7 @@ export class OwnedBuffer {
   }
 
   destroy(): void {
-    if (!this.#isDestroyed) this.#gpu.destroyBuffer(this.buffer);
-    this.#isDestroyed = true;
+    if (forgotten.unregister(this)) this.#gpu.destroyBuffer(this.buffer);
+    this.isDestroyed = true;
   }
 }
