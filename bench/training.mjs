@@ -1,10 +1,13 @@
-// Times a training step against TensorFlow.js and jax-js, each on its WebAssembly backend and one thread.
+// Times a training step against TensorFlow.js and jax-js, each on its WebAssembly backend and one thread, and a
+// LoRA step against PyTorch.
 import { main } from '../scripts/process.mjs';
 import { ensurePackages } from '../scripts/setup/npm-packages.mjs';
 import { expectCloseToScale } from '../tests/support/compare.js';
 import { rng } from '../tests/support/random.js';
 import { openProcessHost } from './hosts/process-host.js';
 import { measure } from './measure/measure.js';
+import { formatTable } from './report/markdown.js';
+import { measureLora } from './workloads/lora.js';
 import { RUNTIMES } from './workloads/trainers.js';
 
 const PEERS = { '@jax-js/jax': '0.1.25', '@tensorflow/tfjs': '4.22.0', '@tensorflow/tfjs-backend-wasm': '4.22.0' };
@@ -40,11 +43,8 @@ function makeTask({ input, filters, widths, optimizer }) {
   return { layers, batches, optimizer, learningRate: optimizer === 'adam' ? 1e-3 : 0.05 };
 }
 
-await main(import.meta.url, async (names) => {
-  const rows = ROWS.filter(({ name }) => names.length === 0 || names.includes(name));
-  if (rows.length < names.length) {
-    throw new Error(`usage: npm run bench:training -- [${ROWS.map(({ name }) => name).join('] [')}]`);
-  }
+/** @returns {Promise<boolean>} whether one failed */
+async function measureNetworks(rows) {
   const peers = await ensurePackages('training-peers', PEERS);
   const host = await openProcessHost('Node', process.execPath);
   const runtimes = Object.keys(TITLES);
@@ -67,5 +67,16 @@ await main(import.meta.url, async (names) => {
       failed ||= !/not registered for backend/.test(results[runtime].error);
     }
   }
+  return failed;
+}
+
+await main(import.meta.url, async (given) => {
+  const all = [...ROWS.map(({ name }) => name), 'lora'];
+  if (given.some((name) => !all.includes(name)))
+    throw new Error(`usage: npm run bench:training -- [${all.join('] [')}]`);
+  const names = given.length > 0 ? given : all;
+  const rows = ROWS.filter(({ name }) => names.includes(name));
+  const failed = rows.length > 0 && (await measureNetworks(rows));
+  if (names.includes('lora')) console.log(formatTable(await measureLora()));
   return Number(failed);
 });

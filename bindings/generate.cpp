@@ -36,7 +36,10 @@ void start_scoring(Handle decoder, const Ids& tokens) { get<Decoder>(decoder).st
 
 bool advance_decoder(Handle decoder, double budget_ms) { return get<Decoder>(decoder).advance(budget_ms); }
 
-val decoder_scores(Handle decoder) { return list_to_js(get<Decoder>(decoder).scores()); }
+val decoder_scores(Handle handle) {
+  const Decoder& decoder = get<Decoder>(handle);
+  return Record().set("scores", list_to_js(decoder.scores())).set("likeliest", list_to_js(decoder.likeliest()));
+}
 
 Handle make_sampler(const Fields& settings) {
   SamplingOptions options = {.repetition_penalty = settings.get<float>("repetitionPenalty"),

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "bridge.h"
+#include "narrowing.h"
 #include "session/model_file.h"
 #include "session/onnxruntime_rules.h"
 
@@ -26,7 +27,7 @@ class JavaScriptFiles final : public HostFiles {
 
 Handle open_file(val read, const Fields& settings) {
   const decoders::ReadOptions options = {.name = settings.get<std::string>("name"),
-                                         .narrow_to = dtype_from_name(settings.get<std::string>("weights"))};
+                                         .narrowing = narrowing_from_js(settings.get<Fields>("narrowing"))};
   const Deferral deferral = settings.get<bool>("defers")                      ? Deferral::kAll
                             : settings.find<bool>("isForGpu").value_or(false) ? Deferral::kForDevice
                                                                               : Deferral::kNone;

@@ -1,5 +1,6 @@
 #include "bridge.h"
-#include "passes/narrow_weights.h"
+#include "core/parallel.h"
+#include "narrowing.h"
 #include "session/saving.h"
 #include "session/session.h"
 
@@ -29,13 +30,23 @@ val describe_narrowed(const NarrowedWeight& weight) {
   return Record()
       .set("name", weight.name)
       .set("dtype", dtype_name(weight.dtype))
+      .set("bits", weight.bits)
+      .set("isCalibrated", weight.is_calibrated)
       .set("elements", weight.count)
       .set("maxError", weight.max_error)
       .set("relativeError", weight.relative_error);
 }
 
-val narrow_model(Handle model, const std::string& dtype) {
-  return list_to_js(narrow_weights(get<Model>(model).graph, dtype_from_name(dtype)), describe_narrowed);
+// For each sample, the feeds that `settings` names are on the stack. `progress` returns whether to go on.
+val narrow_model(Handle model, const Fields& settings, val progress) {
+  const ThreadLimit limit(settings.get<size_t>("threads"));
+  const auto names = settings.get<Names>("feeds");
+  const std::vector<Value> values = take_values(names.size() * settings.get<size_t>("samples"));
+  const auto report = [&](size_t done, size_t total) {
+    if (!progress(static_cast<double>(done), static_cast<double>(total)).isTrue()) fail(ErrorCode::kAborted, "stopped");
+  };
+  const Narrowing narrowing = narrowing_from_js(settings.get<Fields>("narrowing"));
+  return list_to_js(narrow_for_samples(get<Model>(model), narrowing, names, values, report), describe_narrowed);
 }
 
 void save_to_host(Handle model, const std::string& format, val write) {
@@ -44,6 +55,15 @@ void save_to_host(Handle model, const std::string& format, val write) {
 }
 
 }  // namespace
+
+Narrowing narrowing_from_js(const Fields& fields) {
+  const auto type_in = [](const Fields& owner) { return dtype_from_name(owner.get<std::string>("type")); };
+  Narrowing narrowing = {.type = type_in(fields), .is_for_onnx = fields.get<bool>("isForOnnx")};
+  for (const Fields& rule : fields.get<std::vector<Fields>>("rules")) {
+    narrowing.rules.push_back({rule.get<std::string>("pattern"), type_in(rule)});
+  }
+  return narrowing;
+}
 
 EMSCRIPTEN_BINDINGS(save) {
   bind<portable_model>("portableModel");

@@ -31,8 +31,18 @@ Handle make_trainer(const Fields& settings) {
 
 // The batch is on the stack. Returns how many results it leaves there.
 int32_t step_trainer(Handle trainer, Handle function, int32_t count, double rate) {
-  return finish_run(
-      get<Trainer>(trainer).step(get<Function>(function), take_values(count), rate, eager_state().threads));
+  const auto step = std::make_shared<Trainer::Step>(share<Trainer>(trainer), rate, 1);
+  return finish_run(step->add(get<Function>(function), take_values(count), eager_state().threads));
+}
+
+Handle begin_step(Handle trainer, double rate, int32_t batches) {
+  return add(std::make_shared<Trainer::Step>(share<Trainer>(trainer), rate, batches));
+}
+
+// The batch is on the stack. Returns a run.
+Handle start_batch(Handle step, Handle function, int32_t count) {
+  return add(std::make_shared<Run>(
+      get<Trainer::Step>(step).add(get<Function>(function), take_values(count), eager_state().threads)));
 }
 
 int32_t trainer_values(Handle trainer, int32_t first, int32_t count) {
@@ -52,6 +62,8 @@ double restore_trainer(Handle trainer, Handle model) {
 EMSCRIPTEN_BINDINGS(trainers) {
   bind<make_trainer>("makeTrainer");
   bind<step_trainer>("stepTrainer");
+  bind<begin_step>("beginStep");
+  bind<start_batch>("startBatch");
   bind<trainer_values>("trainerValues");
   bind<trainer_checkpoint>("trainerCheckpoint");
   bind<restore_trainer>("restoreTrainer");

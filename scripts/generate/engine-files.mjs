@@ -8,8 +8,15 @@ import { root, run, say } from '../process.mjs';
 export const BINARIES = ['relaxed-threads', 'relaxed', 'plain-threads', 'plain', 'webgpu'];
 const PLANNER = 'planner';
 
-// V8 optimises a function only between calls, so a kernel that was inlined into its one caller would stay slow.
-const WASM_OPT = ['-O2', '--one-caller-inline-max-function-size=16', '--strip-debug', '--strip-producers'];
+const WASM_OPT = [
+  '-O2',
+  // V8 optimises a function only between calls, so a kernel that was inlined into its one caller would stay slow.
+  '--one-caller-inline-max-function-size=16',
+  // The instances of a template then lie together, where gzip finds what they share.
+  '--reorder-functions-by-name',
+  '--strip-debug',
+  '--strip-producers',
+];
 
 const target = join(root, 'dist', 'engine');
 

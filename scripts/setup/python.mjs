@@ -68,13 +68,20 @@ function ensurePython({ name, description, conda, pip, pipAlone }) {
   });
 }
 
+/** @returns {Promise<string>} a folder with PEFT, for the `sys.path` of the exporters' Python */
+export function ensurePeft() {
+  const packages = ['accelerate==1.16.0', 'peft==0.22.0', 'psutil==7.2.2'];
+  return cached('peft', packages.join(' '), (dir) =>
+    runPython(EXPORTERS, ['-m', 'pip', 'install', '--no-deps', '--target', dir, ...packages], cachePath('')),
+  );
+}
+
 /**
- * Runs Python on one thread, which also makes seeded weights repeatable. Its output is shown only if it fails.
  * @param {Environment} environment
- * @param {string[]} args
- * @param {string} cwd
+ * @param {number} threads
+ * @returns {Promise<{ program: string, env: NodeJS.ProcessEnv }>}
  */
-export async function runPython(environment, args, cwd) {
+export async function pythonCommand(environment, threads) {
   const prefix = await ensurePython(environment);
   const env = {
     HF_HUB_CACHE: cachePath('hub'),
@@ -83,8 +90,19 @@ export async function runPython(environment, args, cwd) {
     // A wheel imported before PyTorch would otherwise load the system's libstdc++, which may be too old for it.
     LD_LIBRARY_PATH: join(prefix, 'lib'),
     PYTHONNOUSERSITE: '1',
-    OMP_NUM_THREADS: '1',
-    MKL_NUM_THREADS: '1',
+    OMP_NUM_THREADS: String(threads),
+    MKL_NUM_THREADS: String(threads),
   };
-  await run(join(prefix, 'bin', 'python'), args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  return { program: join(prefix, 'bin', 'python'), env };
+}
+
+/**
+ * Runs Python on one thread, which also makes seeded weights repeatable. Its output is shown only if it fails.
+ * @param {Environment} environment
+ * @param {string[]} args
+ * @param {string} cwd
+ */
+export async function runPython(environment, args, cwd) {
+  const { program, env } = await pythonCommand(environment, 1);
+  await run(program, args, { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
 }

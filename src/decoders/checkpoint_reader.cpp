@@ -32,7 +32,7 @@ class CheckpointReader final : public ModelReader {
  public:
   CheckpointReader(ByteSource& source, const ReadOptions& options)
       : config_(config_of_checkpoint(read_json_file(source, kMostConfigBytes))),
-        weights_(kCheckpointNames, options.narrow_to) {}
+        weights_(kCheckpointNames, config_, options.narrowing) {}
 
   std::optional<Part> next_part() const override {
     if (wanted_.empty()) return std::nullopt;

@@ -22,10 +22,19 @@ std::string split_suffix(int64_t index, int64_t count) {
   return format("-{}-of-{}.gguf", five_digits(index + 1), five_digits(count));
 }
 
+// As far as the first file shows them, the embedding's size and whether it also gives the logits.
+Config with_vocabulary(Config config, const GgufHeader& header) {
+  for (const StoredWeight& stored : header.weights) {
+    if (stored.name == format("{}.weight", kGgufNames.output)) config.output_matrix = Presence::kPresent;
+    if (stored.name == format("{}.weight", kGgufNames.embedding))
+      config.vocabulary_size = std::min<Dim>(stored.shape.dim(0), INT32_MAX);
+  }
+  return config;
+}
+
 class GgufModelReader final : public ModelReader {
  public:
-  GgufModelReader(ByteSource& source, const ReadOptions& options)
-      : source_(source), header_(read_gguf(source)), weights_(kGgufNames, options.narrow_to) {
+  GgufModelReader(ByteSource& source, const ReadOptions& options) : source_(source), header_(read_gguf(source)) {
     const Json& settings = header_.settings;
     file_count_ = std::max<int64_t>(number_or(settings, "split.count", 1), 1);
     if (file_count_ > kMostFiles) settings.at("split.count").expected("fewer files");
@@ -40,6 +49,7 @@ class GgufModelReader final : public ModelReader {
       stem_ = options.name.substr(0, options.name.size() - suffix.size());
     }
     config_ = config_of_gguf(settings);
+    weights_.emplace(kGgufNames, with_vocabulary(config_, header_), options.narrowing);
   }
 
   std::optional<Part> next_part() const override {
@@ -59,29 +69,29 @@ class GgufModelReader final : public ModelReader {
 
   Model finish() override {
     read_weights(header_, source_, {});
-    const auto count = static_cast<int64_t>(weights_.size());
+    const auto count = static_cast<int64_t>(weights_->size());
     if (const int64_t claimed = number_or(header_.settings, "split.tensors.count", count); claimed != count) {
       fail(ErrorCode::kInvalidModel, "the files hold {} tensors, but the first says that there are {}", count, claimed);
     }
     apply_rotary_factors();
-    Model model = build_decoder(config_, weights_);
+    Model model = build_decoder(config_, *weights_);
     describe(model.metadata);
     return model;
   }
 
  private:
   void read_weights(const GgufHeader& header, ByteSource& file, const std::string& location) {
-    for (const StoredWeight& stored : header.weights) weights_.read(stored.name, stored, file, location);
+    for (const StoredWeight& stored : header.weights) weights_->read(stored.name, stored, file, location);
   }
 
   void apply_rotary_factors() {
     Rotary& rotary = config_.rotary;
     const auto scale = [&](std::vector<double>& frequencies, const char* name) {
-      const Tensor factors = weights_.use_vector(name, std::ssize(frequencies));
+      const Tensor factors = weights_->use_vector(name, std::ssize(frequencies));
       scale_each(frequencies, std::vector<double>(factors.span<float>().begin(), factors.span<float>().end()));
     };
-    if (weights_.has("rope_freqs.weight")) return scale(rotary.frequencies, "rope_freqs.weight");
-    if (!weights_.has("rope_factors_long.weight")) return;
+    if (weights_->has("rope_freqs.weight")) return scale(rotary.frequencies, "rope_freqs.weight");
+    if (!weights_->has("rope_factors_long.weight")) return;
     rotary.long_frequencies = rotary.frequencies;
     scale(rotary.frequencies, "rope_factors_short.weight");
     scale(rotary.long_frequencies, "rope_factors_long.weight");
@@ -98,7 +108,7 @@ class GgufModelReader final : public ModelReader {
 
   ByteSource& source_;
   GgufHeader header_;
-  Weights weights_;
+  std::optional<Weights> weights_;
   Config config_;
   std::string stem_;
   int64_t file_count_ = 1;

@@ -3,15 +3,15 @@
 #include <memory>
 #include <string>
 
-#include "core/dtype.h"
 #include "formats/reader.h"
+#include "ops/quantized/narrowing.h"
 
 // Decoders that are published as settings and named weights, with no graph.
 namespace weft::decoders {
 
 struct ReadOptions {
-  std::string name;                   // Of the file, without its folder, if that is known.
-  DType narrow_to = DType::kUnknown;  // int8 or int4, to quantise matrices of floats as they are read.
+  std::string name;          // Of the file, without its folder, if that is known.
+  Narrowing narrowing = {};  // For matrices of floats, as they are read.
 };
 
 // `source` is a checkpoint's config.json. Its weights are the parts.

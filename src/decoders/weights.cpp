@@ -1,6 +1,7 @@
 #include "decoders/weights.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/invoke.h"
 #include "ops/linear/layers.h"
@@ -23,6 +24,14 @@ std::shared_ptr<Constant> packed_constant(const Tensor& rows, const kernels::Ggm
   constant->release(
       std::make_shared<PackedSource>(std::make_shared<GgmlWeights>(rows, type), kLayerWeights, rows.dtype()));
   return constant;
+}
+
+MatrixSizes sizes_of(const Config& config) {
+  return {.output = config.vocabulary_size * config.hidden_size,
+          .value = config.family->fuses_projections ? 0 : config.kv_heads * config.head_size * config.hidden_size,
+          .down = config.feed_forward_size * config.hidden_size,
+          .hidden_size = config.hidden_size,
+          .layers = std::ssize(config.windows)};
 }
 
 }  // namespace
@@ -73,6 +82,30 @@ const WeightNames kGgufNames = {
     .feed_forward_result_norm = "post_ffw_norm",
 };
 
+Weights::Weights(const WeightNames& names, const Config& config, const Narrowing& narrowing)
+    : names_(names),
+      narrow_to_(narrowing.type),
+      rules_(narrowing),
+      recipe_(narrowing, sizes_of(config)),
+      is_tied_(config.output_matrix != Presence::kPresent) {}
+
+bool Weights::narrow(const std::string& name, const StoredWeight& stored, ByteSource& file, Weight& weight) {
+  const std::optional<DType> ruled = rules_.type_for(name, name.substr(0, name.rfind('.')));
+  const DType type = ruled.value_or(narrow_to_);
+  if (type == DType::kFloat16 && stored.dtype == DType::kFloat32) {
+    Tensor floats(stored.dtype, stored.shape);
+    file.read(stored.offset, {floats.data(), floats.bytes()});
+    constexpr float kLargestHalf = 65504;
+    const bool fits = std::ranges::all_of(floats.span<float>(), [](float x) { return std::abs(x) <= kLargestHalf; });
+    weight.constant = std::make_shared<Constant>(fits ? convert_fast(floats, type) : floats);
+    return true;
+  }
+  if (!is_in(type, types(DType::kInt8, DType::kInt4)) || stored.shape.size(1) % kernels::kGgmlGroup != 0) return false;
+  const bool is_output = name.starts_with(names_.output) || (is_tied_ && name.starts_with(names_.embedding));
+  weight = read_narrowed(stored, file, ruled ? plain_type(type) : recipe_.type_for(name, is_output));
+  return true;
+}
+
 Weight Weights::read_narrowed(const StoredWeight& stored, ByteSource& file, const kernels::GgmlType& type) const {
   const StoredWeight narrowed = {.shape = stored.shape, .dtype = DType::kUint8, .ggml_type = &type};
   Tensor blocks(DType::kUint8, narrowed.stored_shape());
@@ -93,13 +126,7 @@ void Weights::read(const std::string& name, const StoredWeight& stored, ByteSour
   if (!is_new) fail(ErrorCode::kInvalidModel, "the weight \"{}\" is stored twice", name);
   Weight& weight = entry->second;
   const bool is_matrix = stored.shape.rank() == 2 && stored.shape.product() > 0;
-  if (is_matrix && narrow_to_ != DType::kUnknown && stored.ggml_type == nullptr) {
-    const bool is_embedding = name.starts_with(names_.embedding) || name.starts_with(names_.output);
-    if (const kernels::GgmlType* type = narrowed_type(narrow_to_, stored.shape, is_embedding)) {
-      weight = read_narrowed(stored, file, *type);
-      return;
-    }
-  }
+  if (is_matrix && stored.ggml_type == nullptr && narrow(name, stored, file, weight)) return;
   if (is_matrix) weight.constant = file.defer(location, stored.offset, stored.dtype, stored.stored_shape());
   if (weight.constant) return;
   Tensor tensor(stored.dtype, stored.stored_shape());
@@ -134,6 +161,7 @@ Tensor Weights::use_vector(const std::string& name, int64_t size) {
 }
 
 void Weights::require_all_used() const {
+  rules_.require_all_matched();
   for (const auto& [name, weight] : weights_) {
     if (weight.is_used) continue;
     fail(ErrorCode::kUnsupported, "the model has the weight \"{}\", for which its family and settings have no place",

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "decoders/config.h"
+#include "decoders/recipe.h"
 #include "formats/weights/stored_weight.h"
 #include "graph/constant.h"
 
@@ -32,8 +34,8 @@ struct Weight {
 // A decoder's weights by name, from any number of files.
 class Weights {
  public:
-  // With `narrow_to`, int8 or int4, matrices of floats are quantised as they are read.
-  Weights(const WeightNames& names, DType narrow_to) : names_(names), narrow_to_(narrow_to) {}
+  // Matrices of floats are narrowed as they are read, and for that the config must have the vocabulary's size.
+  Weights(const WeightNames& names, const Config& config, const Narrowing& narrowing);
 
   const WeightNames& names() const { return names_; }
   size_t size() const { return weights_.size(); }
@@ -46,14 +48,20 @@ class Weights {
   const Weight& use(const std::string& name, const Shape& shape);
   // The same for a vector, as float32.
   Tensor use_vector(const std::string& name, int64_t size);
-  // Throws kUnsupported if the graph has no place for one, since leaving it out would change the results.
+  // Throws kUnsupported if the graph has no place for one, since leaving it out would change the results. Throws
+  // kInvalidInput if a rule for narrowing has matched none.
   void require_all_used() const;
 
  private:
+  // Returns false if it is to stay as it is.
+  bool narrow(const std::string& name, const StoredWeight& stored, ByteSource& file, Weight& weight);
   Weight read_narrowed(const StoredWeight& stored, ByteSource& file, const kernels::GgmlType& type) const;
 
   const WeightNames& names_;
   DType narrow_to_;
+  NarrowingRules rules_;
+  Recipe recipe_;
+  bool is_tied_;
   std::map<std::string, Weight> weights_;
 };
 

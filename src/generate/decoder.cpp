@@ -5,6 +5,7 @@
 #include "decoders/builder.h"
 #include "generate/decoder_graph.h"
 #include "kernels/reduction/softmax.h"
+#include "kernels/reduction/vocabulary.h"
 #include "ops/invoke.h"
 #include "passes/rewrite/rewrite.h"
 
@@ -125,6 +126,7 @@ void Decoder::start_scoring(std::vector<int32_t> text) {
   forget_after(0);
   is_scoring_ = true;
   scores_.clear();
+  likeliest_.clear();
 }
 
 Value Decoder::feed_for(const Port& port, size_t count) const {
@@ -185,6 +187,8 @@ void Decoder::add_scores(const Tensor& logits, size_t first) {
     if (next >= vocabulary) fail(ErrorCode::kInvalidInput, "the token {} is not among the {}", next, vocabulary);
     kernels::log_softmax_row(logits.data<float>() + i * vocabulary, row.data<float>(), vocabulary);
     scores_.push_back(row.data<float>()[next]);
+    const float top = kernels::row_max(row.data<float>(), vocabulary);
+    likeliest_.push_back(static_cast<int32_t>(kernels::find_at_least(row.span<float>(), 0, top)));
   }
 }
 

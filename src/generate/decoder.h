@@ -39,6 +39,8 @@ class Decoder {
   int32_t next_token(Sampler& sampler, std::span<const uint8_t> allowed) const;
   // The log-probability of each token but the first.
   std::span<const float> scores() const { return scores_; }
+  // In each of their places, the token that the model would have chosen.
+  std::span<const int32_t> likeliest() const { return likeliest_; }
 
  private:
   struct Cache {
@@ -74,6 +76,7 @@ class Decoder {
   Tensor prompt_logits_;
   size_t prompt_length_ = 0;
   std::vector<float> scores_;
+  std::vector<int32_t> likeliest_;
 };
 
 }  // namespace weft::generate

@@ -5,7 +5,11 @@
 #include <unordered_map>
 
 #include "graph/algorithms.h"
+#include "ops/attention/attention_gradient.h"
+#include "ops/expr/builder_scope.h"
+#include "ops/expr/expansion.h"
 #include "ops/linear/layers.h"
+#include "passes/passes.h"
 #include "passes/rewrite/rewrite.h"
 
 namespace weft {
@@ -27,7 +31,10 @@ ValueId dequantized(Graph& graph, ValueId stored, const kernels::GgmlType& type)
     scales.data<float>()[i] = span.scale;
     minimums.data<float>()[i] = span.minimum;
   }
-  const ValueId scaled = graph.emit("DequantizeLinear", {graph.add_constant(quants), graph.add_constant(scales)},
+  // An adapter finds its layer by this name.
+  const std::string name = format("{}_stored", graph.value(stored).name);
+  const ValueId named = graph.add_constant(quants, graph.find_value(name) == kNoId ? name : std::string_view());
+  const ValueId scaled = graph.emit("DequantizeLinear", {named, graph.add_constant(scales)},
                                     Attributes().set_int("axis", 1).set_int("block_size", span_size));
   if (!type.has_minimum) return scaled;
   const ValueId by_span = graph.emit("Reshape", {scaled, add_ints(graph, std::array{count, spans, span_size})});
@@ -42,11 +49,22 @@ ValueId as_floats(Graph& graph, const Node& layer) {
   return graph.emit("Cast", {stored}, Attributes().set_int("to", static_cast<int64_t>(DType::kFloat32)));
 }
 
+bool expand_gradients(Graph& graph) {
+  std::vector<NodeId> ids = graph.node_ids();
+  std::erase_if(ids, [&](NodeId id) { return graph.node(id).op != kAttentionGradientOp; });
+  if (ids.empty()) return false;
+  infer_types(graph);
+  const expr::InferringScope scope(graph);
+  for (const NodeId id : ids) expr::on_behalf_of(id, 0, [&] { expr::expand_node(id, expr::SizeChecks::kByExpansion); });
+  return true;
+}
+
 }  // namespace
 
 bool standardize_layers(Graph& graph) {
   bool found = false;
   edit_each_graph(graph, [&](Graph& current) {
+    found |= expand_gradients(current);
     std::unordered_map<ValueId, ValueId> floats;
     for (const NodeId id : current.node_ids()) {
       const Node layer = current.node(id);
@@ -56,6 +74,8 @@ bool standardize_layers(Graph& graph) {
       if (is_new) entry->second = as_floats(current, layer);
       if (layer.op == kEmbeddingOp) {
         replace_op(current, id, "Gather", std::array{entry->second, layer.input(0)});
+      } else if (layer.op == kTransposedLinearOp) {
+        replace_op(current, id, "MatMul", std::array{layer.input(0), entry->second});
       } else if (const std::array operands = {layer.input(0), current.emit("Transpose", {entry->second})};
                  layer.input(2) == kNoId) {
         replace_op(current, id, "MatMul", operands);

@@ -71,7 +71,8 @@ bool same_node(const Node& a, const Node& b) {
 }
 
 bool same_constant(const Constant* a, const Constant* b) {
-  return a == b || (a != nullptr && b != nullptr && a->tensor().identical(b->tensor()));
+  if (a == b || a == nullptr || b == nullptr) return a == b;
+  return (a->source() != nullptr && a->source() == b->source()) || a->tensor().identical(b->tensor());
 }
 
 }  // namespace

@@ -13,8 +13,9 @@ struct GradientRequest {
   // What to recompute: enough to fit the budget, or else what saves the most, or else what the function marks.
   std::optional<int64_t> memory_budget;
   bool is_automatic = false;
-  size_t threads = 1;  // With which a budget is measured.
-  bool dump = false;   // Adds, as the last graph, the one that recomputes nothing.
+  std::vector<std::pair<std::string, int64_t>> dims;  // The largest size of each symbol, for either.
+  size_t threads = 1;                                 // With which a budget is measured.
+  bool dump = false;                                  // Adds, as the last graph, the one that recomputes nothing.
 };
 
 struct Gradients {

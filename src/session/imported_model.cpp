@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "decoders/whole_texts.h"
+#include "exec/weights.h"
 #include "graph/algorithms.h"
+#include "ops/linear/layers.h"
 #include "ops/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite/calls.h"
@@ -73,6 +76,7 @@ std::vector<ValueId> lift_constants(Graph& graph, const ConstantIndex& constants
 
 void leave_out(Graph& graph, const Port& port) {
   if (port.fallback) return graph.set_constant(port.value, port.fallback);
+  if (decoders::supply_for_whole_texts(graph, port)) return;
   if (!port.declared.optional) fail(ErrorCode::kInvalidInput, "missing input \"{}\" ({})", port.name, port.declared);
   ValueType item = port.declared;
   item.optional = false;
@@ -80,6 +84,14 @@ void leave_out(Graph& graph, const Port& port) {
   empty.outputs.push_back(port.value);
   empty.attributes.set(Attribute::of_type("type", item));
   graph.add_node(std::move(empty));
+}
+
+// Functions share weights that are packed already. Any others they each pack for themselves.
+void pack_layers(const Graph& graph) {
+  WeightPacker packer(graph);
+  for (const NodeId id : graph.node_ids()) {
+    if (is_layer(graph.node(id))) packer.pack(graph, graph.node(id), require_op(graph.node(id).op));
+  }
 }
 
 Port port_of(const ImportedModel::Weight& weight) {
@@ -94,6 +106,7 @@ ImportedModel::ImportedModel(Model model) : model_(std::move(model)) {
   Graph sunk = graph();
   sink_constants(sunk);
   infer_types(sunk);
+  pack_layers(sunk);
   const auto visit = [&](const Graph& owner, ValueId id, const std::shared_ptr<Constant>& constant) {
     if (!constant || !is_in(constant->dtype(), kFloatTypes)) return;
     Weight* weight = add_weight(owner.value(id).name, constant);

@@ -26,11 +26,13 @@ class ImportedModel {
   // No session may hold the model's constants.
   explicit ImportedModel(Model model);
 
+  const Model& model() const { return model_; }
   const Graph& graph() const { return model_.graph; }
   const std::vector<Weight>& weights() const { return weights_; }
 
   // A function of these weights and inputs, in this order, which gives the model's outputs. The other weights are the
-  // model's own. Throws kInvalidInput for an unknown name, or for a missing input that has no default.
+  // model's own. Throws kInvalidInput for an unknown name, or for a missing input that has no default. A decoder
+  // needs only its `input_ids`, which are then whole texts.
   Graph bind(std::span<const std::string> names) const;
   // A copy of the model, with other elements for these weights.
   Model with_weights(std::span<const std::string> names, std::span<const Value> values) const;

@@ -3,7 +3,9 @@
 #include "core/error.h"
 #include "core/function_ref.h"
 #include "formats/weights/gguf.h"
-#include "passes/narrow_weights.h"
+#include "ops/traits.h"
+#include "passes/narrow/narrow_weights.h"
+#include "passes/passes.h"
 
 namespace weft {
 namespace {
@@ -12,7 +14,7 @@ constexpr const char* kCheckpointFile = "config.json";
 
 int64_t bytes_at_once(Deferral deferral, const decoders::ReadOptions& options) {
   constexpr int64_t kBeforeDeferring = 1 << 30;
-  if (deferral == Deferral::kNone || options.narrow_to != DType::kUnknown) return INT64_MAX;
+  if (deferral == Deferral::kNone || !options.narrowing.is_idle()) return INT64_MAX;
   return deferral == Deferral::kAll ? 0 : kBeforeDeferring;
 }
 
@@ -39,7 +41,7 @@ ModelFile::ModelFile(std::shared_ptr<const HostFiles> files, uint64_t size, Defe
     has_companions_ = true;
   } else {
     reader_ = open_model(source_);
-    narrow_later_ = options.narrow_to;
+    narrow_later_ = options.narrowing;
     has_companions_ = reader_->is_onnx();
   }
 }
@@ -54,7 +56,12 @@ void ModelFile::read_part(std::optional<uint64_t> size) {
 
 Model ModelFile::finish() {
   Model model = reader_->finish();
-  if (narrow_later_ != DType::kUnknown) narrow_weights(model.graph, narrow_later_);
+  if (!narrow_later_.is_idle()) {
+    require_supported(model.graph);
+    sink_constants(model.graph);
+    infer_types(model.graph);
+    narrow_weights(model.graph, narrow_later_, nullptr, [](size_t, size_t) {});
+  }
   return model;
 }
 

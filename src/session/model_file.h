@@ -33,7 +33,7 @@ class ModelFile {
   std::shared_ptr<const HostFiles> files_;
   HostSource source_;
   std::unique_ptr<ModelReader> reader_;
-  DType narrow_later_ = DType::kUnknown;
+  Narrowing narrow_later_;
   bool has_companions_ = false;
 };
 

@@ -5,14 +5,15 @@
 #include "core/checked.h"
 #include "core/parallel.h"
 #include "exec/frame.h"
+#include "ops/linear/layers.h"
 #include "session/function.h"
 #include "session/request.h"
 
 namespace weft {
 namespace {
 
-// Results this small are kept as they are, since they may be shapes.
-constexpr size_t kMostKeptBytes = 256;
+// Integer results this small are kept as they are, since they may be shapes, or masks from which lengths are counted.
+constexpr size_t kMostKeptBytes = 256, kMostKeptFromShapes = 1 << 16;
 // For the small constants of the graphs from which the function was made, which its caller still holds.
 constexpr int64_t kSpareBytesPerNode = 4 * kBufferAlignment;
 
@@ -72,11 +73,12 @@ class DryRun {
  public:
   explicit DryRun(Session& session) : session_(session), graph_(session.graph()), tensors_(graph_.value_limit()) {}
 
-  int64_t peak_bytes() {
+  int64_t peak_bytes(train::Sizes sizes) {
     // The caller holds its arguments to the end.
     std::vector<Value> arguments;
     for (const Port& port : graph_.inputs()) {
-      const ValueType& type = port.declared;
+      ValueType type = port.declared;
+      type.shape = train::sized_shape(type.shape, sizes);
       if (type.kind != ValueKind::kTensor || !type.shape.is_static()) {
         fail(ErrorCode::kUnsupported, "the memory of an argument that is {} is not known before a run", type);
       }
@@ -181,7 +183,10 @@ class DryRun {
       TrialOutput& result = trial.outputs.emplace_back();
       if (!output) continue;
       const Tensor& tensor = output.tensor();
-      const bool is_kept = tensor.bytes() <= kMostKeptBytes && !is_in(tensor.dtype(), kFloatTypes);
+      const bool is_exact = std::ranges::all_of(
+          trial.inputs, [](const TrialInput& input) { return static_cast<bool>(input.tensor.buffer()); });
+      const bool is_kept =
+          tensor.bytes() <= (is_exact ? kMostKeptFromShapes : kMostKeptBytes) && !is_in(tensor.dtype(), kFloatTypes);
       result.tensor = is_kept ? tensor.clone() : Tensor::placeholder(tensor.dtype(), tensor.shape());
       result.bytes = static_cast<int64_t>(tensor.buffer().capacity());
       for (size_t i = fed.size(); i-- > 0;) {
@@ -203,16 +208,20 @@ class DryRun {
 
 }  // namespace
 
-int64_t measure_peak_bytes(const Graph& function, size_t threads) {
+int64_t measure_peak_bytes(const Graph& function, train::Sizes sizes, size_t threads) {
   int64_t held = kSpareBytesPerNode * static_cast<int64_t>(function.node_ids().size());
   for (ValueId id = 0; id < function.value_limit(); ++id) {
     const Constant* constant = function.has_value(id) ? function.value(id).constant.get() : nullptr;
-    if (constant != nullptr) held += static_cast<int64_t>(constant->count() * width_of(constant->dtype()));
+    const auto is_read_by_layer = [&](NodeId reader) {
+      return is_layer(function.node(reader)) && function.node(reader).inputs[kLayerWeights] == id;
+    };
+    if (constant == nullptr || std::ranges::any_of(function.value(id).consumers, is_read_by_layer)) continue;
+    held += static_cast<int64_t>(constant->count() * width_of(constant->dtype()));
   }
   Function compiled(function);
   const int64_t compiling = growth_during([&] { compiled.session(threads); });
   const ThreadLimit limit(threads);
-  return held + compiling + DryRun(compiled.session(threads)).peak_bytes();
+  return held + compiling + DryRun(compiled.session(threads)).peak_bytes(sizes);
 }
 
 }  // namespace weft

@@ -229,7 +229,11 @@ void detach_constants(Graph& graph) {
       if (!current.has_value(id) || !current.value(id).constant) continue;
       originals.push_back(current.value(id).constant);
       std::shared_ptr<Constant>& copy = copies[originals.back().get()];
-      if (!copy) copy = std::make_shared<Constant>(originals.back()->tensor());
+      // Panels depend on nothing, and unpacking them would only lead to a second set.
+      const Constant& original = *originals.back();
+      if (!copy)
+        copy =
+            std::make_shared<Constant>(GgmlWeights::of(original) != nullptr ? original : Constant(original.tensor()));
       current.set_constant(id, copy);
     }
   });

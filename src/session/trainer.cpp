@@ -1,8 +1,10 @@
 #include "session/trainer.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "passes/rewrite/rewrite.h"
 #include "train/checkpoint_file.h"
 
 namespace weft {
@@ -54,52 +56,58 @@ std::vector<Value> Trainer::values(size_t first, size_t count) const {
   return values;
 }
 
-class Trainer::Step final : public Carrier {
- public:
-  Step(std::shared_ptr<Trainer> trainer, double rate) : trainer_(std::move(trainer)), rate_(rate) {}
+Trainer::Step::Step(std::shared_ptr<Trainer> trainer, double rate, size_t batches)
+    : trainer_(std::move(trainer)),
+      rate_(rate),
+      batches_(batches),
+      state_{Random(*trainer_->tensors_[trainer_->tensors_.size() - kRandom].data<uint64_t>())} {}
 
-  RunState& state() { return state_; }
-
-  void supply(const Request&, std::vector<Value>& feeds) override {
-    const PoolScope pooled;
-    for (Value& value : trainer_->values(0, trainer_->roles_.size())) feeds.push_back(std::move(value));
-    state_.random = Random(*trainer_->tensors_[trainer_->tensors_.size() - kRandom].data<uint64_t>());
-  }
-
-  void collect(std::vector<Value>& outputs) override {
-    const PoolScope pooled;
-    std::vector<Value> values = std::move(outputs);
-    outputs = trainer_->update(values, rate_, state_.random);
-  }
-
- private:
-  std::shared_ptr<Trainer> trainer_;
-  double rate_;
-  RunState state_;
-};
-
-Run Trainer::step(Function& graph, std::vector<Value> batch, double rate, size_t threads) {
+Run Trainer::Step::add(Function& graph, std::vector<Value> batch, size_t threads) {
   // A node's own stream would be in no checkpoint, and would move on in a step that fails.
   graph.session(threads, false);
-  const auto step = std::make_shared<Step>(shared_from_this(), rate);
-  return graph.call(std::move(batch), {.threads = threads, .carrier = step, .state = &step->state()});
+  return graph.call(std::move(batch), {.threads = threads, .carrier = shared_from_this(), .state = &state_});
 }
 
-std::vector<Value> Trainer::update(std::span<Value> values, double rate, const Random& random) {
-  const std::span<Value> results = values.subspan(1, roles_.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    const ValueType type = results[i].type(), expected = ValueType::tensor(dtypes_[i], tensors_[i].shape());
-    if (type != expected)
-      fail(ErrorCode::kInvalidInput, "the step gave {} for {}: expected {}", type, names_[i], expected);
-    results[i] = convert_fast(results[i].tensor(), tensors_[i].dtype());
+void Trainer::Step::supply(const Request&, std::vector<Value>& feeds) {
+  const PoolScope pooled;
+  const size_t own = batches_done_ == 0 ? trainer_->roles_.size() : trainer_->parameter_count_;
+  for (Value& value : trainer_->values(0, own)) feeds.push_back(std::move(value));
+  feeds.insert(feeds.end(), results_.begin() + static_cast<ptrdiff_t>(std::min(own, results_.size())), results_.end());
+}
+
+void Trainer::Step::collect(std::vector<Value>& outputs) {
+  const PoolScope pooled;
+  std::vector<Value> values = std::move(outputs);
+  outputs.clear();
+  const size_t parameters = trainer_->parameter_count_;
+  const auto share = 1 / static_cast<double>(batches_);
+  loss_ += values[0].tensor().real_at(0) * share;
+  results_.resize(trainer_->roles_.size());
+  for (size_t i = 0; i < results_.size(); ++i) {
+    Tensor result = trainer_->checked_result(i, std::exchange(values[1 + i], {}));
+    if (i < parameters && batches_ > 1) result = evaluate("Mul", {result, Tensor::scalar(result.dtype(), share)});
+    results_[i] = i < parameters && batches_done_ > 0 ? evaluate("Add", {results_[i].tensor(), result}) : result;
   }
-  const double loss = values[0].tensor().real_at(0), norm = global_norm(results.first(parameter_count_));
-  require_finite(loss, "the loss");
+  require_finite(loss_, "the loss");
+  if (++batches_done_ < batches_) return;
+
+  const double norm = global_norm(std::span(results_).first(parameters));
   require_finite(norm, "the norm of the gradients");
-  std::vector<Value> report(values.size() - results.size());
-  const double figures[] = {loss, norm};
-  report[0] = Tensor::from_data(DType::kFloat64, {2}, figures);
-  for (size_t i = 1; i < report.size(); ++i) report[i] = std::move(values[i + results.size()]);
+  const double figures[] = {loss_, norm};
+  outputs.emplace_back(Tensor::from_data(DType::kFloat64, {2}, figures));
+  outputs.insert(outputs.end(), values.begin() + 1 + std::ssize(results_), values.end());
+  trainer_->update(results_, rate_, norm, state_.random);
+  results_.clear();
+}
+
+Tensor Trainer::checked_result(size_t variable, const Value& result) const {
+  const ValueType type = result.type(), expected = ValueType::tensor(dtypes_[variable], tensors_[variable].shape());
+  if (type != expected)
+    fail(ErrorCode::kInvalidInput, "the step gave {} for {}: expected {}", type, names_[variable], expected);
+  return convert_fast(result.tensor(), tensors_[variable].dtype());
+}
+
+void Trainer::update(std::span<Value> results, double rate, double norm, const Random& random) {
   // A caller, a checkpoint or a result of this very step may share the memory.
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const bool is_replaced = i >= parameter_count_ && i < roles_.size();
@@ -117,7 +125,6 @@ std::vector<Value> Trainer::update(std::span<Value> values, double rate, const R
   }
   ++*tensors_[tensors_.size() - kSteps].data<uint64_t>();
   *tensors_[tensors_.size() - kRandom].data<uint64_t>() = std::bit_cast<uint64_t>(random);
-  return report;
 }
 
 Model Trainer::checkpoint() const { return make_checkpoint(optimizer_.name(), names_, tensors_); }

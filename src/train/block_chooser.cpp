@@ -5,6 +5,7 @@
 
 #include "passes/rewrite/rewrite.h"
 #include "train/activity.h"
+#include "train/loss_in_parts.h"
 
 namespace weft::train {
 namespace {
@@ -76,7 +77,7 @@ std::vector<NodeId> find_cuts(const Graph& graph, NodeId first, NodeId end, std:
 BlockChooser::BlockChooser(const Graph& graph, NodeId first_backward, std::span<const ValueId> parameters,
                            std::vector<int32_t> marks)
     : marks_(std::move(marks)) {
-  for (int32_t& mark : marks_) mark = std::min(mark, 0);
+  for (int32_t& mark : marks_) mark = mark >= kFirstForcedBlock ? mark : std::min(mark, 0);
   NodeId first = first_backward;
   while (graph.has_node(first - 1)) --first;
   const std::vector<Lifetime> lifetimes = find_lifetimes(graph, first_backward);
@@ -92,7 +93,7 @@ BlockChooser::BlockChooser(const Graph& graph, NodeId first_backward, std::span<
   for (const ValueId id : parameters) gradients_[next_cut(lifetimes[id].last_read)] += bytes_of(type_of(graph, id));
   for (ValueId id = 0; id < graph.value_limit(); ++id) {
     const Lifetime& life = lifetimes[id];
-    if (life.made == kNoId) continue;
+    if (life.made == kNoId || marks_[life.made] >= kFirstForcedBlock) continue;
     const double bytes = bytes_of(type_of(graph, id));
     const size_t next = next_cut(life.made);
     const bool is_fixed = marks_[life.made] < 0;

@@ -13,7 +13,7 @@ namespace weft::train {
 // longer than late ones, and n equal layers need about the square root of 2n activations.
 class BlockChooser {
  public:
-  // The graph is as separate_passes leaves it. Negative `marks` are respected, and the others replaced.
+  // The graph is as separate_passes leaves it. Negative and forced `marks` are respected, and the others replaced.
   BlockChooser(const Graph& graph, NodeId first_backward, std::span<const ValueId> parameters,
                std::vector<int32_t> marks);
 

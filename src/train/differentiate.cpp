@@ -13,6 +13,7 @@
 #include "train/activity.h"
 #include "train/backpropagate.h"
 #include "train/block_chooser.h"
+#include "train/loss_in_parts.h"
 #include "train/recompute.h"
 #include "train/replay.h"
 
@@ -75,7 +76,49 @@ void wait_for(Graph& graph, Port& output, ValueId awaited) {
 
 Port port_of(const Graph& graph, ValueId id) { return {.value = id, .declared = type_of(graph, id)}; }
 
+std::vector<int32_t> only_forced(std::vector<int32_t> marks) {
+  std::ranges::replace_if(marks, [](int32_t mark) { return mark < kFirstForcedBlock; }, 0);
+  return marks;
+}
+
+// For each value, whether it depends on the elements of the inputs, and not only on their shapes.
+std::vector<bool> find_data(const Graph& graph) {
+  std::vector<bool> is_data(graph.value_limit());
+  for (const Port& port : graph.inputs()) is_data[port.value] = true;
+  for (const NodeId id : topological_order(graph)) {
+    const Node& node = graph.node(id);
+    const bool reads_data =
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return input != kNoId && is_data[input]; });
+    for (const ValueId output : node.outputs) {
+      if (output != kNoId) is_data[output] = reads_data && !has_trait(node, kReadsOnlyShape);
+    }
+  }
+  return is_data;
+}
+
+// Inference may fail to prove a size that follows from other sizes, but a dry run finds that.
+bool has_sizes_from_data(const Graph& graph, const Node& node, const std::vector<bool>& is_data) {
+  const auto is_static = [&](ValueId id) {
+    return id == kNoId || (type_of(graph, id).kind == ValueKind::kTensor && type_of(graph, id).shape.is_static());
+  };
+  if (std::ranges::all_of(node.outputs, is_static)) return false;
+  const InputSet deciding = require_op(node.op).infer_reads;
+  const bool is_own_doing = deciding.empty() && std::ranges::all_of(node.inputs, is_static);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] != kNoId && is_data[node.inputs[i]] && (is_own_doing || deciding.contains(i))) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+Shape sized_shape(Shape shape, Sizes sizes) {
+  for (Dim& dim : shape) {
+    const auto found = std::ranges::find(sizes, symbol_name(dim), &Sizes::value_type::first);
+    if (is_symbol(dim) && found != sizes.end()) dim = found->second;
+  }
+  return shape;
+}
 
 Derivative::Derivative(Graph function, std::span<const int64_t> sources, GradientForm form, bool may_choose_blocks)
     : graph_(std::move(function)),
@@ -92,6 +135,7 @@ Derivative::Derivative(Graph function, std::span<const int64_t> sources, Gradien
   infer_types(graph_);
   settle_empty_loops(graph_);
   simplify_through_loops(graph_);
+  if (form != GradientForm::kPullback && split_losses(graph_)) simplify_through_loops(graph_);
   // A subgraph is always replayed.
   edit_each_graph(graph_, [&](Graph& graph) { separate_dropouts(graph, may_choose_blocks || &graph != &graph_); });
 
@@ -141,21 +185,37 @@ void Derivative::add_backward_pass() {
 
 std::vector<int32_t> Derivative::own_marks() const { return marks_of(graph_); }
 
-std::vector<int32_t> Derivative::leanest_marks() const {
-  const BlockChooser chooser(graph_, first_backward_, sources_, own_marks());
+// A copy with the same ids.
+Graph Derivative::with_sizes(Sizes sizes) const {
+  Graph graph = graph_;
+  if (sizes.empty()) return graph;
+  std::vector<Port> inputs = graph.inputs();
+  for (Port& port : inputs) port.declared.shape = sized_shape(port.declared.shape, sizes);
+  graph.set_inputs(std::move(inputs));
+  infer_types(graph);
+  return graph;
+}
+
+std::vector<int32_t> Derivative::leanest_marks(Sizes sizes) const {
+  const BlockChooser chooser(with_sizes(sizes), first_backward_, sources_, own_marks());
   return chooser.marks(chooser.least());
 }
 
-void Derivative::require_static_sizes() const {
-  for_each_graph(graph_, [&](const Graph& graph) {
+void Derivative::require_bounded_memory(const Graph& sized) const {
+  for (const Port& port : std::span(sized.inputs()).first(input_count_)) {
+    if (port.declared.kind == ValueKind::kTensor && port.declared.shape.is_static()) continue;
+    fail(ErrorCode::kUnsupported,
+         "memoryBudget cannot bound an argument that is {}, whose memory is not known before a run: name its sizes, "
+         "and give "
+         "the largest in the option dims",
+         port.declared);
+  }
+  const std::vector<bool> is_data = find_data(sized);
+  for_each_graph(sized, [&](const Graph& graph) {
     for (const NodeId id : graph.node_ids()) {
       const Node& node = graph.node(id);
-      bool is_known = !has_trait(node, kDynamicControlFlow);
-      for (size_t i = 0; &graph == &graph_ && id < first_backward_ && i < node.outputs.size(); ++i) {
-        const ValueType& type = type_of(graph, node.outputs[i]);
-        is_known &= node.outputs[i] == kNoId || (type.kind == ValueKind::kTensor && type.shape.is_static());
-      }
-      if (is_known) continue;
+      const bool is_forward = &graph == &sized && id < first_backward_;
+      if (!has_trait(node, kDynamicControlFlow) && !(is_forward && has_sizes_from_data(graph, node, is_data))) continue;
       fail(ErrorCode::kUnsupported,
            "memoryBudget cannot bound {}, whose memory is not known before a run: use "
            "recompute: 'auto'",
@@ -164,12 +224,15 @@ void Derivative::require_static_sizes() const {
   });
 }
 
-std::vector<int32_t> Derivative::marks_within(int64_t budget, FunctionRef<int64_t(const Graph&)> measure) const {
-  require_static_sizes();
+std::vector<int32_t> Derivative::marks_within(int64_t budget, Sizes sizes,
+                                              FunctionRef<int64_t(const Graph&)> measure) const {
+  const Graph sized = with_sizes(sizes);
+  require_bounded_memory(sized);
   const auto peak_with = [&](const std::vector<int32_t>& marks) { return measure(build(marks)[0]); };
-  int64_t over = peak_with({});
-  if (over <= budget) return {};
-  const BlockChooser chooser(graph_, first_backward_, sources_, own_marks());
+  std::vector<int32_t> fewest = only_forced(own_marks());
+  int64_t over = peak_with(fewest);
+  if (over <= budget) return fewest;
+  const BlockChooser chooser(sized, first_backward_, sources_, own_marks());
   const double low = chooser.least();
   std::vector<int32_t> leanest = chooser.marks(low);
   const int64_t under = peak_with(leanest);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "core/function_ref.h"
@@ -20,6 +22,11 @@ enum class GradientForm : uint8_t {
   kPullback,
 };
 
+using Sizes = std::span<const std::pair<std::string, int64_t>>;
+
+// The shape, with these for the symbols that they name.
+Shape sized_shape(Shape shape, Sizes sizes);
+
 // A function and its backward pass, from which graphs are made that recompute more or less.
 class Derivative {
  public:
@@ -31,17 +38,19 @@ class Derivative {
 
   // Recompute marks, for `build`: the function's own, and those that need the least memory.
   std::vector<int32_t> own_marks() const;
-  std::vector<int32_t> leanest_marks() const;
+  // `sizes` are those to expect for symbolic dimensions of the inputs.
+  std::vector<int32_t> leanest_marks(Sizes sizes) const;
   // Those that recompute little, and for which `measure` gives at most `budget`. Throws kLimit, with the least that
   // would do, if there are none.
-  std::vector<int32_t> marks_within(int64_t budget, FunctionRef<int64_t(const Graph&)> measure) const;
+  std::vector<int32_t> marks_within(int64_t budget, Sizes sizes, FunctionRef<int64_t(const Graph&)> measure) const;
 
   // One graph, or the two of a pullback. No marks recompute nothing.
   std::vector<Graph> build(std::vector<int32_t> marks) const;
 
  private:
   void add_backward_pass();
-  void require_static_sizes() const;
+  Graph with_sizes(Sizes sizes) const;
+  void require_bounded_memory(const Graph& sized) const;
   std::vector<Graph> split(Graph graph, NodeId first_backward) const;
 
   Graph graph_;

@@ -68,7 +68,7 @@ describe.each(Object.keys(BOUNDS))('%s', (weights) => {
     const filled = (value) => ({ ...CASES.MatMul, w: tensorOf(new Float32Array(71 * 67).fill(value), [71, 67]) });
     const { file } = await narrowed(filled(0), weights);
     expect((await runWeft(file, CASES.MatMul.feeds)).y.data.every((value) => value === 0)).toBe(true);
-    for (const value of [Number.NaN, weights === 'float16' ? 1e6 : Infinity]) {
+    for (const value of [Number.NaN, ...(weights === 'float16' ? [1e6, 1e-9] : [Infinity])]) {
       expect((await narrowed(filled(value), weights)).report).toEqual([]);
     }
   });

@@ -9,6 +9,7 @@
 
 #include "core/convert.h"
 #include "node_cases.h"
+#include "ops/attention/attention_gradient.h"
 #include "ops/invoke.h"
 #include "ops/linear/layers.h"
 #include "passes/passes.h"
@@ -149,6 +150,12 @@ std::vector<Case> group_query_cases(RandomTensors& r) {
        3},
       {op, {q, no_keys, no_keys, past_k, past_v, later, five, cos, sin}, rotary, 3},
       {op, {q, k, v, past_k, past_v, later, five, cos, sin, int64s({1, 3}, {1, 2, 3})}, rotary, 3, Expect::kBadInput},
+      {kAttentionGradientOp, {q, k, v, r({2, 3, 16}), prompt}, heads({}), 3},
+      {kAttentionGradientOp, {q, k, v, r({2, 3, 16}), prompt, r({2, 1, 3, 3})}, heads({{"local_window_size", 2}}), 3},
+      {kAttentionGradientOp,
+       {r({1, 150, 16}), r({1, 150, 8}), r({1, 150, 8}), r({1, 150, 16}), int32s({1}, {149})},
+       heads({{"local_window_size", 70}}),
+       3},
       {op, {q, k, v, past_k, past_v, later, five}, heads({{"qk_output", 1}}), 4, Expect::kRefusal},
   };
 }
@@ -281,6 +288,9 @@ std::vector<Case> layer_cases(RandomTensors& r) {
       {kLinearOp, {r({2, 3, 32}), table, r({5})}},
       {kLinearOp, {r({32}), halves}},
       {kLinearOp, {signs, blocks, r({5})}, quantized},
+      {kTransposedLinearOp, {r({2, 3, 5}), table}},
+      {kTransposedLinearOp, {r({5}), halves}},
+      {kTransposedLinearOp, {r({7, 5}), blocks}, quantized},
       {kEmbeddingOp, {ids, table}},
       {kEmbeddingOp, {ids, halves}},
       {kEmbeddingOp, {int64s({1}, {-1}), table}, {}, 1, Expect::kBadInput},
@@ -367,7 +377,7 @@ TEST(Expansions, EqualTheirOperatorsOrRefuse) {
     EXPECT_NO_THROW(check(cases[i]));
     // The scales of the quantised operators can only be float32, and so can what a layer multiplies.
     const std::string_view op = cases[i].op;
-    if (op.starts_with("com.microsoft.Q") || op == kLinearOp) continue;
+    if (op.starts_with("com.microsoft.Q") || op == kLinearOp || op == kTransposedLinearOp) continue;
     SCOPED_TRACE("float16");
     EXPECT_NO_THROW(check(in_float16(cases[i])));
   }

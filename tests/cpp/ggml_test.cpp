@@ -295,24 +295,50 @@ TEST_P(Ggml, RefusesAScaleThatIsNotFinite) {
   }
 }
 
-TEST(GgmlQuantize, RoundsEachValueToWithinAStep) {
-  constexpr size_t kBlocks = 40;
-  Dice dice(1);
-  Tensor x = dice.floats({kBlocks, 32});
+// Noise, but for a block of zeros and two with an outlier.
+Tensor blocks_to_round() {
+  Tensor x = Dice(1).floats({40, 32});
   std::fill_n(x.data<float>(), 32, 0);
   x.data<float>()[40] = 1000;
   x.data<float>()[70] = -1000;
-  // Q4_0 has no code for the opposite of its extreme, so that value may be off by a whole step.
-  for (const auto [name, error] : {std::pair{"Q8_0", 0.51 / 127}, std::pair{"Q4_0", 1.01 / 8}}) {
-    const Layout& layout = *std::ranges::find(kLayouts, std::string_view(name), &Layout::name);
-    Tensor stored(DType::kUint8, {kBlocks, static_cast<Dim>(layout.bytes)});
-    kernels::quantize_ggml(x.data<float>(), kBlocks, layout.type(), stored.data<uint8_t>());
-    const std::vector<Terms> weights = decode_all(layout, stored);
-    for (size_t i = 0; i < x.count(); ++i) {
-      const auto [least, most] = std::ranges::minmax(x.span<float>().subspan(i / 32 * 32, 32));
-      ASSERT_NEAR(weights[i].sum(), x.data<float>()[i], error * std::max(-least, most)) << name << ", element " << i;
-    }
+  return x;
+}
+
+std::vector<Terms> rounded_as(std::string_view name, const Tensor& x) {
+  const Layout& layout = *std::ranges::find(kLayouts, name, &Layout::name);
+  Tensor stored(DType::kUint8, {x.shape()[0], static_cast<Dim>(layout.bytes)});
+  EXPECT_TRUE(quantize_rows(x, layout.type(), stored.data<uint8_t>()));
+  return decode_all(layout, stored);
+}
+
+TEST(GgmlQuantize, RoundsToEightBitsWithinHalfAStep) {
+  const Tensor x = blocks_to_round();
+  const std::vector<Terms> weights = rounded_as("Q8_0", x);
+  for (size_t i = 0; i < x.count(); ++i) {
+    const auto [least, most] = std::ranges::minmax(x.span<float>().subspan(i / 32 * 32, 32));
+    ASSERT_NEAR(weights[i].sum(), x.data<float>()[i], 0.51 / 127 * std::max(-least, most)) << "element " << i;
   }
+}
+
+// That puts a block's extreme at -8, and rounds to nearest.
+TEST(GgmlQuantize, RoundsToFourBitsWithNoMoreErrorThanGgmlsOwnRule) {
+  const Tensor x = blocks_to_round();
+  const std::vector<Terms> weights = rounded_as("Q4_0", x);
+  double all_ours = 0, all_plain = 0;
+  for (size_t first = 0; first < x.count(); first += 32) {
+    const std::span block = x.span<float>().subspan(first, 32);
+    const double scale = std::ranges::max(block, {}, [](float value) { return std::abs(value); }) / -8.0;
+    double ours = 0, plain = 0;
+    for (size_t i = 0; i < block.size(); ++i) {
+      ours += std::pow(weights[first + i].sum() - block[i], 2);
+      plain += scale == 0 ? 0 : std::pow(std::clamp(std::round(block[i] / scale), -8.0, 7.0) * scale - block[i], 2);
+    }
+    // The scale is stored as float16.
+    EXPECT_LE(ours, 1.01 * plain) << "from element " << first;
+    all_ours += ours;
+    all_plain += plain;
+  }
+  EXPECT_LT(all_ours, all_plain);
 }
 
 TEST(GgmlQuantize, SaysWhenAValueDoesNotFit) {

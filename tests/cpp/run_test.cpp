@@ -39,6 +39,10 @@ std::shared_ptr<Trainer> make_trainer() {
   return std::make_shared<Trainer>(Optimizer{.beta1 = 0.9}, variables, values, 7);
 }
 
+weft::Run start_step(const std::shared_ptr<Trainer>& trainer, Function& graph, const Tensor& batch) {
+  return std::make_shared<Trainer::Step>(trainer, 0.1, 1)->add(graph, {batch}, 1);
+}
+
 Tensor weights_of(const Trainer& trainer) { return trainer.values(0, 1)[0].tensor().clone(); }
 
 TEST(Runs, OfAFunctionPauseBetweenOperatorsAndGiveTheSameResult) {
@@ -61,7 +65,7 @@ TEST(Runs, OfATrainingStepPauseBetweenOperatorsAndUpdateOnlyAtTheEnd) {
   const std::shared_ptr<Trainer> whole = make_trainer(), sliced = make_trainer();
   for (int64_t step = 0; step < 3; ++step) {
     const Tensor batch = Dice(static_cast<uint64_t>(step)).floats(kShape);
-    weft::Run expected = whole->step(graph, {batch}, 0.1, 1);
+    weft::Run expected = start_step(whole, graph, batch);
     ASSERT_TRUE(expected.advance());
 
     const Tensor before = weights_of(*sliced);
@@ -69,7 +73,7 @@ TEST(Runs, OfATrainingStepPauseBetweenOperatorsAndUpdateOnlyAtTheEnd) {
       EXPECT_TRUE(weights_of(*sliced).identical(before));
       EXPECT_EQ(sliced->steps(), step);
     };
-    weft::Run run = sliced->step(graph, {batch}, 0.1, 1);
+    weft::Run run = start_step(sliced, graph, batch);
     EXPECT_GE(advance_in_slices(run, expect_no_change), 3U);
     EXPECT_EQ(difference(run.outputs()[0], expected.outputs()[0], 0), "");
     EXPECT_FALSE(weights_of(*sliced).identical(before));
@@ -81,15 +85,15 @@ TEST(Runs, OfATrainingStepLeaveNoTraceIfDropped) {
   Function graph = noisy_regression();
   const Tensor batch = Dice(2).floats(kShape);
   const std::shared_ptr<Trainer> whole = make_trainer(), interrupted = make_trainer();
-  ASSERT_TRUE(whole->step(graph, {batch}, 0.1, 1).advance());
+  ASSERT_TRUE(start_step(whole, graph, batch).advance());
   const uint64_t live = memory_stats().live_bytes;
   {
-    weft::Run dropped = interrupted->step(graph, {batch}, 0.1, 1);
+    weft::Run dropped = start_step(interrupted, graph, batch);
     for (int i = 0; i < 3; ++i) ASSERT_FALSE(dropped.advance(1e-12));
   }
   EXPECT_EQ(memory_stats().live_bytes, live);
   // The same weights need the same random numbers and the same momentum.
-  ASSERT_TRUE(interrupted->step(graph, {batch}, 0.1, 1).advance());
+  ASSERT_TRUE(start_step(interrupted, graph, batch).advance());
   EXPECT_EQ(interrupted->steps(), 1);
   EXPECT_TRUE(weights_of(*interrupted).identical(weights_of(*whole)));
 }

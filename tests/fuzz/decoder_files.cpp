@@ -35,9 +35,9 @@ class StrictSource final : public ByteSource {
   std::string_view bytes_;
 };
 
-DType narrowing_of(std::string_view input) {
+Narrowing narrowing_of(std::string_view input) {
   constexpr DType kChoices[] = {DType::kUnknown, DType::kInt8, DType::kInt4};
-  return kChoices[input.size() % std::size(kChoices)];
+  return {.type = kChoices[input.size() % std::size(kChoices)]};
 }
 
 // Gives the reader each part that it asks for. `find` returns nothing for a file that does not exist.

@@ -97,7 +97,7 @@ Comparison compare_recomputed(const NodeCase& subject, Dice& dice) {
     function.graph = as_traced(std::move(function.graph), dice);
     const train::Derivative derivative(function.graph, sources, train::GradientForm::kPullback, is_automatic);
     keeping = derivative.build({});
-    recomputing = derivative.build(is_automatic ? derivative.leanest_marks() : derivative.own_marks());
+    recomputing = derivative.build(is_automatic ? derivative.leanest_marks({}) : derivative.own_marks());
   } catch (const Error& error) {
     if (must_fail) return result;
     result.plain = {{}, error};

@@ -8,6 +8,7 @@ import { createPrefix } from '../../scripts/setup/conda.mjs';
 import { ensureHubModel, TOKENIZER_FILES } from '../../scripts/setup/hub.mjs';
 import { ensurePackages } from '../../scripts/setup/npm-packages.mjs';
 import { EXPORTERS, runPython } from '../../scripts/setup/python.mjs';
+import { serve } from '../support/browser.js';
 
 const BINDING = { 'node-llama-cpp': '3.21.1' };
 const TOOLS = 'llama.cpp=9222=cpu_*';
@@ -61,4 +62,18 @@ export async function ensureSmolLmGguf(size, type) {
     await runPython(EXPORTERS, [converter, await ensureSmolLm(size), '--outtype', 'bf16', '--outfile', file], folder);
   });
   return join(dir, 'model.gguf');
+}
+
+/** A local server that is the hub for SmolLM2-135M. */
+export async function serveHub() {
+  const dir = await ensureSmolLm('135M');
+  const pathOf = (name) => `/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/${name}`;
+  const files = readdirSync(dir).map((name) => [pathOf(name), { file: join(dir, name) }]);
+  const headers = { 'Access-Control-Allow-Origin': '*' };
+  const absent = (_, response) => response.writeHead(404, headers).end();
+  return serve({
+    folders: [],
+    headers,
+    routes: new Proxy(Object.fromEntries(files), { get: (found, path) => found[path] ?? absent }),
+  });
 }

@@ -1,12 +1,12 @@
 // The first example of docs/generate.md, from the tarball, in Node and in a Vite page. A local server is the hub.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { root } from '../../scripts/process.mjs';
 import { SETUP_TIMEOUT } from '../models/both.js';
-import { launchChromium, serve } from '../support/browser.js';
+import { launchChromium } from '../support/browser.js';
 import { pageWith, useApp } from '../support/bundled-app.js';
-import { ensureSmolLm } from './llama-cpp.js';
+import { serveHub } from './llama-cpp.js';
 import { gguf } from './tiny.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
@@ -14,19 +14,6 @@ jest.setTimeout(SETUP_TIMEOUT);
 const app = useApp();
 const [, example] = readFileSync(join(root, 'docs', 'generate.md'), 'utf8').match(/```js\n(.*?)```/s);
 const ANSWER = /^The sky.*blue/;
-
-async function serveHub() {
-  const dir = await ensureSmolLm('135M');
-  const pathOf = (name) => `/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/${name}`;
-  const files = readdirSync(dir).map((name) => [pathOf(name), { file: join(dir, name) }]);
-  const headers = { 'Access-Control-Allow-Origin': '*' };
-  const absent = (_, response) => response.writeHead(404, headers).end();
-  return serve({
-    folders: [],
-    headers,
-    routes: new Proxy(Object.fromEntries(files), { get: (found, path) => found[path] ?? absent }),
-  });
-}
 
 test('it runs in Node, and then again offline', async () => {
   const hub = await serveHub();

@@ -83,13 +83,9 @@ test('piper speaks the waveform of onnxruntime', async () => {
 
 test('kokoro sounds as on onnxruntime', async () => {
   const dir = await ensureModel('kokoro');
-  const [file, feeds] = [join(dir, 'model.onnx'), await kokoroFeeds(dir, 'ɡˈʊd mˈɔːɹnɪŋ.')];
+  const [file, feeds] = [join(dir, 'model.onnx'), await kokoroFeeds(dir)];
   await withModel(file, onGpu, async (model) => {
-    console.log(
-      (await model.plan())
-        .filter((step) => step.waitsFor?.length)
-        .map(({ op, name, reason }) => [op, name, reason].join(' ')),
-    );
+    expect(await tripsOf(model)).toEqual(['Cast']);
     expectSameSound((await model.run(feeds)).waveform.data, (await runNative(file, feeds)).waveform.data);
   });
 });

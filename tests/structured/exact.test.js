@@ -1,10 +1,10 @@
 // Results that are exact by definition, and that models compare or take roots of.
 import { build, named, op } from '../passes/expressions.js';
-import { expectClose } from '../support/compare.js';
 import { tensorOf } from '../support/onnx.js';
 import { checkModel, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
 import { structured } from './inputs.js';
+import { checkPhase, PHASE_CASES } from './phase.js';
 
 const { Add, Conv, DequantizeLinear, Div, Equal, MatMul, Mul, Sqrt } = op;
 const EXACT = { rtol: 0, atol: 0 };
@@ -91,28 +91,6 @@ test('attention over values near the largest float does not overflow', async () 
   await checkModel(bytes, feeds, { rtol: 1e-5 });
 });
 
-test.each([
-  ['float32', 1, 20],
-  ['float32', 1, 16],
-  ['float16', 10, 20],
-])("in %s, PyTorch's exported atan2 gives a negative real bin the phase that PyTorch does", async (_, to, length) => {
-  const samples = Array.from({ length }, (_, i) => (i % 2 ? -1 : -2));
-  const spectrum = op.Cast(op.STFT('x', BigInt(length), null, BigInt(length)), { to });
-  const [real, imaginary] = [0n, 1n].map((part) =>
-    op.Gather(op.Gather(spectrum, [0, length / 2], { axis: 2 }), part, { axis: 3 }),
-  );
-  const constant = (value) => op.Cast(value, { to });
-  const angle = op.Atan(Div(imaginary, real));
-  const turned = op.Where(
-    op.Greater(imaginary, constant(0)),
-    Add(angle, constant(Math.PI)),
-    op.Sub(angle, constant(Math.PI)),
-  );
-  const phase = op.Cast(op.Where(op.Less(real, constant(0)), turned, angle), { to: 1 });
-  const { bytes, feeds } = build(
-    named('y', phase),
-    { x: [1, length] },
-    { feeds: { x: tensorOf(samples, [1, length]) } },
-  );
-  expectClose((await runWeft(bytes, feeds)).y, filled([1, 1, 2], Math.atan2(0, -1)), { rtol: 1e-3 });
-});
+test.each(PHASE_CASES)('in %s, a negative real bin has the phase that PyTorch gives it', (_, to, length) =>
+  checkPhase(to, length),
+);

@@ -57,6 +57,14 @@ export function checkFlag(value: unknown, name: string): boolean {
   return value;
 }
 
+/** The option `dims`, as the engine takes it. */
+export function checkDims(dims: Readonly<Record<string, number>>): { name: string; size: number }[] {
+  return Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => ({
+    name,
+    size: checkInteger(size, `dims.${name}`, 0),
+  }));
+}
+
 /** Throws the signal's reason if it has aborted. */
 export function checkSignal(signal: AbortSignal | undefined): void {
   if (signal === undefined || signal === null) return;

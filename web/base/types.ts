@@ -20,6 +20,12 @@ export interface Progress {
   total?: number;
 }
 
+/** The files of a LoRA adapter, by name. */
+export type AdapterFiles<File = Uint8Array> = Record<'adapter_config.json' | 'adapter_model.safetensors', File>;
+
+/** The path, URL or `hf:` name of an adapter's folder, or its files. */
+export type AdapterSource = string | URL | ArrayLike<File> | AdapterFiles<ModelSource>;
+
 export interface LoadOptions {
   /**
    * By default 'cpu'. 'webgpu' takes any adapter, and fails if there is none. 'auto' takes a hardware adapter if there is
@@ -51,6 +57,10 @@ export interface LoadOptions {
   externalData?: Record<string, ModelSource> | ReadonlyMap<string, ModelSource>;
   /** Quantises large matrices of floats as they are read. */
   weights?: 'int8' | 'int4';
+  /** Exceptions to `weights`, by patterns for whole names, in which * is any text. The first that matches counts. */
+  weightTypes?: Readonly<Record<string, 'keep' | 'int8' | 'int4'>>;
+  /** A LoRA adapter in PEFT's format, which is applied to the model. */
+  adapter?: AdapterSource;
   /** Sizes for symbolic dimensions. */
   dims?: Record<string, number>;
   /** False runs the graph as the file has it. */
@@ -67,6 +77,8 @@ export interface LoadOptions {
   isInFolder?: boolean;
   /** @internal The model is to generate text, so its neighbours are looked for in any case. */
   needsTokenizer?: boolean;
+  /** @internal The adapter goes into the matrices that are floats, and not beside them. */
+  mergesAdapter?: boolean;
   /** @internal Leaves large weights in their files until the model first runs. */
   deferred?: boolean;
   /** @internal A scalar input takes any shape, and `dims` may name dimensions that the model lacks. */
@@ -218,14 +230,23 @@ export interface SaveOptions {
   to?: string | URL | WritableStream<Uint8Array>;
   /** Stores large float weights in this type. The model's inputs, outputs and arithmetic keep theirs. */
   weights?: 'float16' | 'int8' | 'int4';
+  /** Exceptions to `weights`, by patterns for whole names, in which * is any text. The first that matches counts. */
+  weightTypes?: Readonly<Record<string, 'keep' | 'float16' | 'int8' | 'int4'>>;
+  /** Real feeds, by which matrices are rounded to suit their inputs. A decoder needs only `input_ids`. */
+  calibration?: readonly Feeds[];
+  /** Told before each weight is narrowed how many have been. */
+  onProgress?: (progress: { done: number; total: number }) => void;
   /** Told what `weights` costs, before anything is written. */
   onNarrowed?: (weights: NarrowedWeight[]) => void;
 }
 
 export interface NarrowedWeight {
   name: string;
-  /** As it is stored. */
+  /** The narrowest that holds its elements. */
   dtype: DType;
+  /** For each element, without the scales. */
+  bits: number;
+  isCalibrated: boolean;
   elements: number;
   maxError: number;
   /** The norm of the error over that of the weight. */

@@ -124,6 +124,7 @@ export const chat: Command = {
     seed: { value: 'N', help: 'makes sampling repeatable' },
     stop: { value: 'TEXT', help: 'end an answer before this text' },
     schema: { value: 'FILE', help: 'a JSON Schema that each answer must satisfy' },
+    adapter: { value: 'FOLDER', help: 'a LoRA adapter to apply' },
     weights: { value: 'TYPE', help: 'quantise float weights to int8 or int4 as they are read' },
     context: { value: 'N', help: "the most tokens in a conversation (default: the model's own)" },
     'kv-cache': { value: 'TYPE', help: 'float32 or float16' },
@@ -138,6 +139,7 @@ export const chat: Command = {
       throw new UsageError('--raw needs a PROMPT, and takes no --system');
     }
     const llm = await loadGeneratorOn(nodeHost, nodeWorkers, source, {
+      adapter: args.text('adapter'),
       weights: args.choice('weights', ['int8', 'int4']),
       kvCache: args.choice('kv-cache', ['float32', 'float16']),
       contextLength: args.count('context', 1),

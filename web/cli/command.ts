@@ -5,6 +5,9 @@ import { formatTable } from '../model/profile/text.js';
 /** A mistake on the command line, as opposed to a failure of the work. */
 export class UsageError extends Error {}
 
+/** The user stopped the work. */
+export class Interrupted extends Error {}
+
 export interface Option {
   /** What stands for its value in the help. A switch has none. */
   value?: string;

@@ -14,7 +14,12 @@ import { castToFit, isTensor, plainValue, widen } from './elements.js';
 import { isNpy, npyHolds, readNpy, writeNpy } from './npy.js';
 import { toJson } from './terminal.js';
 
-function parse(engine: Engine, file: Buffer, inputs: readonly ValueInfo[], input?: ValueInfo): [string, Value][] {
+export function parseFeeds(
+  engine: Engine,
+  file: Buffer,
+  inputs: readonly ValueInfo[],
+  input?: ValueInfo,
+): [string, Value][] {
   if (file.length === 0) throw invalid('the file is empty');
   if (file.toString('latin1', 0, 4) === 'PK\x03\x04')
     throw invalid('it is a zip archive, such as .npz: unpack its .npy files');
@@ -49,7 +54,7 @@ export function readFeeds(
     throw wrapError('io', `cannot read ${path}`, error);
   }
   try {
-    return parse(engine, file, inputs, input);
+    return parseFeeds(engine, file, inputs, input);
   } catch (cause) {
     throw new WeftError('invalid-input', `${path}: ${(cause as Error).message}`, { cause });
   }
@@ -57,6 +62,14 @@ export function readFeeds(
 
 export function plainResults(engine: Engine, results: Results<Value>): Record<string, unknown> {
   return Object.fromEntries(Object.entries(results).map(([name, value]) => [name, plainValue(engine, value)]));
+}
+
+export function readText(path: string): string {
+  try {
+    return decodeText(readFileSync(path), { fatal: true });
+  } catch (error) {
+    throw wrapError('io', `cannot read ${path} as UTF-8 or UTF-16 text`, error);
+  }
 }
 
 export function readJson(path: string): unknown {

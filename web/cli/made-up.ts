@@ -5,6 +5,7 @@ import type { ValueInfo } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { UsageError } from './command.js';
 import { cast, isFloat } from './elements.js';
+import { seededRandom } from './random.js';
 
 const DEFAULT_SIZE = 16;
 const IMAGE_SIZE = 224;
@@ -61,16 +62,6 @@ function shapeOf(input: ValueInfo, { dims, shapes }: Recipe): number[] {
   });
 }
 
-/** Uniform in [0, 1), by the Park-Miller generator. */
-function generator(seed: number): () => number {
-  const modulus = 2 ** 31 - 1;
-  let state = ((seed + 123_456_789) % (modulus - 1)) + 1;
-  return () => {
-    state = (state * 48_271) % modulus;
-    return state / modulus;
-  };
-}
-
 type Role = 'one' | 'real' | 'pixel' | 'zero' | 'position' | 'rate' | 'length' | 'id';
 
 export function roleOf({ name, dtype, shape }: ValueInfo): Role {
@@ -85,7 +76,7 @@ export function roleOf({ name, dtype, shape }: ValueInfo): Role {
 
 /** Values for these inputs. `known` has the shapes of those that were read from files. */
 export function makeUp(engine: Engine, inputs: ValueInfo[], known: number[][], recipe: Recipe): [string, Value][] {
-  const random = generator(recipe.seed);
+  const random = seededRandom(recipe.seed);
   const shapes = inputs.map((input) => (input.keyDtype ? [] : shapeOf(input, recipe)));
   const length = [...known, ...shapes].find((shape) => shape.length >= 2)?.[1] ?? 1;
   return inputs.map((input, index) => {

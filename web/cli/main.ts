@@ -3,15 +3,16 @@ import { readFileSync } from 'node:fs';
 import { WeftError } from '../base/error.js';
 import { formatTable, printable } from '../model/profile/text.js';
 import { chat } from './chat.js';
-import { Arguments, type Command, helpOf, UsageError } from './command.js';
-import { convert } from './convert.js';
+import { Arguments, type Command, helpOf, Interrupted, UsageError } from './command.js';
+import { convert } from './convert/command.js';
+import { finetune } from './finetune/command.js';
 import { inspect } from './inspect.js';
 import { partition } from './partition.js';
 import { profile } from './profile.js';
 import { run } from './run.js';
 import { showProgress, toJson } from './terminal.js';
 
-const COMMANDS: Readonly<Record<string, Command>> = { chat, inspect, run, convert, profile, partition };
+const COMMANDS: Readonly<Record<string, Command>> = { chat, inspect, run, convert, finetune, profile, partition };
 
 function overview(): string {
   const rows = Object.entries(COMMANDS).map(([name, { operands, summary }]) => [
@@ -51,14 +52,18 @@ try {
 } catch (error) {
   showProgress('');
   const isUsage = error instanceof UsageError;
+  const [kind, status] = isUsage
+    ? ['usage', 2]
+    : error instanceof Interrupted
+      ? ['aborted', 130]
+      : ['engine-failed', 1];
   const { message } = error as Error;
   if (argv.includes('--json')) {
-    const { code, node } =
-      error instanceof WeftError ? error : { code: isUsage ? 'usage' : 'engine-failed', node: undefined };
+    const { code, node } = error instanceof WeftError ? error : { code: kind, node: undefined };
     console.error(toJson({ error: { code, message, node } }));
   } else {
     console.error(`weftnn: ${printable(message)}`);
     if (isUsage) console.error(`See weftnn ${Object.hasOwn(COMMANDS, argv[0]) ? `${argv[0]} ` : ''}--help`);
   }
-  process.exitCode = isUsage ? 2 : 1;
+  process.exitCode = status;
 }

@@ -59,10 +59,19 @@ export interface Native {
   bindImport(imported: Handle, names: string[]): Handle;
   withWeights(imported: Handle, names: string[]): Handle;
 
+  /** The bytes of the adapter's config, and then of its weights, are on the stack. */
+  applyAdapter(model: Handle, merges: boolean): void;
+  addAdapter(imported: Handle, settings: records.AdapterSettings): records.NewAdapter;
+  /** Takes the matrices from the stack, and leaves the two files there. */
+  writeAdapter(adapter: Handle, isDecoder: boolean, baseModel: string): void;
+
   makeTrainer(settings: records.TrainerSettings): Handle;
   /** These two return how many values they leave on the stack. */
   stepTrainer(trainer: Handle, fn: Handle, batchCount: number, learningRate: number): number;
   trainerValues(trainer: Handle, first: number, count: number): number;
+  beginStep(trainer: Handle, learningRate: number, batches: number): Handle;
+  /** Returns a run. */
+  startBatch(step: Handle, fn: Handle, batchCount: number): Handle;
   /** Returns the number of steps. */
   restoreTrainer(trainer: Handle, model: Handle): number;
   trainerCheckpoint(trainer: Handle): Handle;
@@ -85,7 +94,11 @@ export interface Native {
   cutStage(session: Handle, request: records.StageRequest): Handle;
 
   portableModel(session: Handle): Handle;
-  narrowModel(model: Handle, dtype: string): NarrowedWeight[];
+  narrowModel(
+    model: Handle,
+    request: records.NarrowingRequest,
+    goesOn: (done: number, total: number) => boolean,
+  ): NarrowedWeight[];
   saveModel(model: Handle, format: string, write: (address: number, length: number) => boolean): void;
   makeObserver(listen: (call: records.ObservedCall) => boolean): Handle;
   /** Returns the names of the values that it leaves on the stack. */
@@ -159,7 +172,7 @@ export interface Native {
   startScoring(decoder: Handle, tokens: readonly number[]): void;
   /** Returns whether all the tokens have been read. */
   advanceDecoder(decoder: Handle, budgetMs: number): boolean;
-  decoderScores(decoder: Handle): number[];
+  decoderScores(decoder: Handle): records.Scores;
   makeSampler(settings: records.SamplerSettings): Handle;
   /** If `isMasked`, a bit for each token that may be chosen is on the stack, as uint8. */
   sampleToken(sampler: Handle, decoder: Handle, isMasked: boolean): number;

@@ -30,8 +30,44 @@ export interface FileSettings {
   defers: boolean;
   /** They may stay there until they go to the GPU. */
   isForGpu?: boolean;
-  /** The type to narrow weights to, or empty. */
-  weights: string;
+  narrowing: Narrowing;
+}
+
+/** A type that is empty leaves a weight as it is. */
+export interface Narrowing {
+  type: string;
+  rules: { pattern: string; type: string }[];
+  isForOnnx: boolean;
+}
+
+export interface NarrowingRequest {
+  narrowing: Narrowing;
+  /** These are on the stack, for so many samples. */
+  feeds: string[];
+  samples: number;
+  threads: number;
+}
+
+export interface AdapterSettings {
+  rank: number;
+  alpha: number;
+  targets: readonly string[];
+  seed?: number;
+}
+
+export interface NewAdapter {
+  adapter: Handle;
+  /** With the adapter in it. */
+  model: Handle;
+  /** Of the adapter's matrices. */
+  names: string[];
+  isDecoder: boolean;
+}
+
+/** For each token after the first, its log-probability and the token that the model would have chosen. */
+export interface Scores {
+  scores: number[];
+  likeliest: number[];
 }
 
 /** A file that the engine is to read for itself. */
@@ -208,6 +244,7 @@ export interface GradientRequest {
   form: number;
   isAutomatic?: boolean;
   memoryBudget?: number;
+  dims: { name: string; size: number }[];
   threads: number;
   /** Adds the function as it was before recomputation. */
   dump?: boolean;

@@ -10,7 +10,7 @@ import { loadRemoteGenerator } from './remote.js';
 import type { GeneratorOptions } from './types.js';
 
 const OPTIONS =
-  'contextLength kvCache weights device threads worker seed signal onProgress cache headers retries stallTimeout sha256 externalData dims optimize keep binary';
+  'contextLength kvCache weights weightTypes adapter device threads worker seed signal onProgress cache headers retries stallTimeout sha256 externalData dims optimize keep binary';
 
 export async function loadGeneratorOn(
   host: Host,

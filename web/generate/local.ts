@@ -6,8 +6,10 @@ import type { ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
+import type { Scores } from '../engine/records.js';
 import { pushValue } from '../engine/values.js';
 import type { GpuLink } from '../gpu/link.js';
+import type { Graph } from '../model/graph/graph.js';
 import { loadHere } from '../model/load.js';
 import { Grammars } from './grammar.js';
 import { type Published, readPublished } from './published.js';
@@ -49,6 +51,10 @@ export class LocalGenerator implements GeneratorBackend {
   constructor(parts: Parts, contextLength: number) {
     this.#parts = parts;
     this.contextLength = contextLength;
+  }
+
+  get published(): Published {
+    return this.#parts.published;
   }
 
   #checkWanted(signal?: AbortSignal): void {
@@ -152,7 +158,11 @@ export class LocalGenerator implements GeneratorBackend {
     }, signal);
   }
 
-  async score(given: ArrayLike<number>, signal?: AbortSignal): Promise<number[]> {
+  async score(tokens: ArrayLike<number>, signal?: AbortSignal): Promise<number[]> {
+    return (await this.judge(tokens, signal)).scores;
+  }
+
+  async judge(given: ArrayLike<number>, signal?: AbortSignal): Promise<Scores> {
     const tokens = copyTokens(given);
     const { engine, decoder } = this.#parts;
     this.#checkWanted(signal);
@@ -203,7 +213,7 @@ function chooseContext(wanted: number | undefined, own: number | undefined): num
 
 export async function loadLocalGenerator(
   host: Host,
-  source: ModelSource,
+  source: ModelSource | Graph,
   options: GeneratorOptions,
 ): Promise<LocalGenerator> {
   const { contextLength: wanted, kvCache, grammarUrl } = options;

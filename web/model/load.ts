@@ -1,4 +1,4 @@
-import { checkFlag, checkInteger, checkNames, checkRecord, checkSignal } from '../base/options.js';
+import { checkDims, checkFlag, checkInteger, checkNames, checkSignal } from '../base/options.js';
 import type { LoadOptions, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import { awaitPool, getEngine, getGpuEngine, growPool } from '../engine/engines.js';
@@ -41,10 +41,7 @@ async function buildModel(loading: Building, source: ModelSource | Graph, prepar
     deferred: options.deferred === true,
     asOnnxRuntime: options.asOnnxRuntime === true,
     keep: checkNames(keep, 'keep'),
-    dims: Object.entries(checkRecord(dims, 'dims')).map(([name, size]) => ({
-      name,
-      size: checkInteger(size, `dims.${name}`, 0),
-    })),
+    dims: checkDims(dims),
   };
   checkSignal(signal);
 
@@ -82,10 +79,13 @@ async function buildModel(loading: Building, source: ModelSource | Graph, prepar
 }
 
 /** Otherwise the graph must go to another engine, or through the reader. */
-function loadsInPlace({ engine }: Graph, { binary, device = 'cpu', weights }: LoadOptions): boolean {
+function loadsInPlace(
+  { engine }: Graph,
+  { binary, device = 'cpu', weights, weightTypes, adapter }: LoadOptions,
+): boolean {
   return (
     device === 'cpu' &&
-    weights === undefined &&
+    (weights ?? weightTypes ?? adapter) === undefined &&
     engine.binary !== 'webgpu' &&
     (binary ?? engine.binary) === engine.binary
   );

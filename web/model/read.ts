@@ -1,12 +1,14 @@
 // Reads a model's files into an engine.
 
 import { classOf, WeftError, wrapError } from '../base/error.js';
-import { checkChoice, externalFiles } from '../base/options.js';
-import type { LoadOptions, ModelSource } from '../base/types.js';
+import { externalFiles } from '../base/options.js';
+import type { AdapterFiles, LoadOptions, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { ExternalData, Handle } from '../engine/records.js';
+import { pushValue } from '../engine/values.js';
 import type { LoadCache } from '../io/cache/load-cache.js';
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, readAdapter } from '../io/files/adapter-files.js';
 import type { ModelFile } from '../io/files/file.js';
 import { accessOf } from '../io/files/headers.js';
 import type { HeldFiles } from '../io/files/held.js';
@@ -16,6 +18,7 @@ import { RemoteFiles } from '../io/files/remote-files.js';
 import { Refusal } from '../io/files/request.js';
 import { openSource } from '../io/files/source.js';
 import { shownUrl } from '../io/files/urls.js';
+import { narrowingOnLoad } from './narrowing.js';
 import { Parts, TOKENIZER_FILE } from './parts.js';
 
 // How often a model is read whose files keep changing on the server.
@@ -29,6 +32,7 @@ export interface Loading {
   held?: HeldFiles;
   /** The weights then go from those files to the GPU, before the load ends. */
   isForGpu?: boolean;
+  adapter?: AdapterFiles;
 }
 
 /** The engine's own error has only the size of the one weight that did not fit. */
@@ -121,6 +125,15 @@ class Reading {
     return companions;
   }
 
+  #applyAdapter(model: Handle, files: AdapterFiles): void {
+    this.#engine.call((native) => {
+      for (const data of [files[ADAPTER_CONFIG], files[ADAPTER_WEIGHTS]]) {
+        pushValue(this.#engine, { dtype: 'uint8', shape: [data.length], data }, 'the adapter');
+      }
+      native.applyAdapter(model, this.#loading.options.mergesAdapter === true);
+    });
+  }
+
   async run(candidate: Candidate): Promise<Handle> {
     const engine = this.#engine;
     const files = this.#files;
@@ -135,14 +148,14 @@ class Reading {
         return false;
       }
     };
-    const { options, isForGpu = false } = this.#loading;
+    const { options, adapter, isForGpu = false } = this.#loading;
     const { size } = files.get('') as ModelFile;
     const settings = {
       name: candidate.name,
       size,
       defers: options.deferred === true,
       isForGpu,
-      weights: options.weights ?? '',
+      narrowing: narrowingOnLoad(options),
     };
     let open: Handle = 0;
     let model: Handle = 0;
@@ -153,6 +166,7 @@ class Reading {
       await this.#readParts(open);
       model = engine.call((native) => native.finishFile(open));
       for (const [name, text] of companions) engine.call((native) => native.setProperty(model, name, text));
+      if (adapter) this.#applyAdapter(model, adapter);
       return model;
     } catch (error) {
       engine.release(model);
@@ -216,8 +230,10 @@ export async function readSource(
   source: ModelSource,
 ): Promise<[Engine, Handle]> {
   const { host, options, cache } = given;
-  if (options.weights !== undefined) checkChoice(options.weights, 'weights', ['int8', 'int4']);
+  // A mistake in these is reported before any download.
+  narrowingOnLoad(options);
   const loading = { ...given, options: { ...options, access: accessOf(host, source, options) } };
+  if (options.adapter !== undefined) loading.adapter = await readAdapter(host, options.adapter, loading.options);
   const candidates = candidatesFor(host, source, options);
   const failures = new Map<Candidate, unknown>();
   for (const candidate of await cachedFirst(candidates, cache)) {

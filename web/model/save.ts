@@ -1,22 +1,17 @@
 import { classOf, describe, invalid, WeftError, wrapError } from '../base/error.js';
 import { checkChoice, checkRecord } from '../base/options.js';
-import type { Format, NarrowedWeight, SaveOptions } from '../base/types.js';
+import type { Format, SaveOptions } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
 import type { Sink } from '../io/files/file.js';
+import { narrow } from './narrowing.js';
 
 const FORMATS: readonly Format[] = ['weft', 'onnx', 'json', 'dot'];
-const WEIGHT_TYPES = ['float16', 'int8', 'int4'];
 
 /** The format that a path's extension names, if any. */
 export function formatOfPath(path: string): Format | undefined {
   return FORMATS.find((format) => path.toLowerCase().endsWith(`.${format}`));
-}
-
-function narrow(engine: Engine, model: Handle, weights: string): NarrowedWeight[] {
-  checkChoice(weights, 'weights', WEIGHT_TYPES);
-  return engine.call((native) => native.narrowModel(model, weights));
 }
 
 function write(engine: Engine, model: Handle, format: Format, sink: Sink): void {
@@ -81,10 +76,8 @@ export async function saveModel(
     }
     const { format = formatOfPath(path ?? '') ?? 'weft' } = options;
     checkChoice(format, 'format', FORMATS);
-    if (options.weights !== undefined) {
-      const narrowed = narrow(engine, model, options.weights);
-      options.onNarrowed?.(narrowed);
-    }
+    const narrowed = narrow(engine, model, options, format === 'onnx');
+    if (narrowed) options.onNarrowed?.(narrowed);
     if (path !== undefined) {
       if (!host.writeLocal) throw new WeftError('unsupported', 'only Node can save to a path: give a WritableStream');
       host.writeLocal(path, (sink) => write(engine, model, format, sink));

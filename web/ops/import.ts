@@ -11,6 +11,7 @@ import { decodeType } from '../engine/types.js';
 import { withCache } from '../io/cache/load-cache.js';
 import { plainSource } from '../io/files/locate.js';
 import { Graph } from '../model/graph/graph.js';
+import type { Prepare } from '../model/load.js';
 import { readSource } from '../model/read.js';
 import { callEngine, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';
@@ -24,7 +25,7 @@ import { leafValue } from './tracing.js';
 
 export type ImportOptions = Pick<
   LoadOptions,
-  'externalData' | 'signal' | 'onProgress' | 'cache' | 'headers' | 'sha256' | 'weights'
+  'externalData' | 'signal' | 'onProgress' | 'cache' | 'headers' | 'sha256' | 'weights' | 'weightTypes' | 'adapter'
 >;
 
 export type Weights = Readonly<Record<string, Leaf>>;
@@ -57,7 +58,10 @@ const MOST_BINDINGS = 8;
 
 const decodePort = ({ name, type }: TypedPort): ValueType & { name: string } => ({ name, ...decodeType(type) });
 
-class Import {
+const imports = new WeakMap<ImportedModel, Import>();
+
+/** @internal */
+export class Import {
   readonly name: string;
   readonly inputs: ImportedModel['inputs'];
   readonly outputs: ImportedModel['outputs'];
@@ -87,6 +91,16 @@ class Import {
     this.inputs = inputs.map(decodePort);
     this.outputs = outputs.map(decodePort);
     this.name = name || 'model';
+  }
+
+  static behind(model: ImportedModel): Import {
+    const found = imports.get(model);
+    if (!found) throw invalid(`the model is ${describe(model)}: expected what importModel gives`);
+    return found;
+  }
+
+  get id(): number {
+    return this.#owned.id;
   }
 
   /** Those that are not the model's own, which it can pack and fold. */
@@ -162,16 +176,26 @@ export function fromGraph(graph: Graph): GraphFunction {
   return Object.assign(fn, { dispose: model.dispose, [DISPOSE]: model.dispose }) as unknown as GraphFunction;
 }
 
-async function importFile(host: Host, given: ModelSource, givenOptions: ImportOptions): Promise<Import> {
+async function importFile(
+  host: Host,
+  given: ModelSource,
+  givenOptions: ImportOptions,
+  prepare?: Prepare,
+): Promise<Import> {
   const [source, options] = plainSource(host, given, givenOptions);
   checkSignal(options.signal);
   const starting = ensureStarted(host);
   starting.catch(() => {});
-  return withCache(
-    host,
-    options,
-    async (cache) => new Import((await readSource({ host, options, cache }, starting, source))[1]),
-  );
+  return withCache(host, options, async (cache) => {
+    const [engine, parsed] = await readSource({ host, options, cache }, starting, source);
+    try {
+      prepare?.(engine, parsed);
+    } catch (error) {
+      engine.release(parsed);
+      throw error;
+    }
+    return new Import(parsed);
+  });
 }
 
 /** @internal */
@@ -179,15 +203,18 @@ export async function importFrom(
   host: Host,
   source: ModelSource | Graph,
   options: ImportOptions = {},
+  prepare?: Prepare,
 ): Promise<ImportedModel> {
   // One of another engine, such as the GPU's, comes as a file.
-  if (source instanceof Graph && source.engine !== (await ensureStarted(host))) {
+  const needsReading =
+    (checkRecord(options, 'options').weights ?? options.weightTypes ?? options.adapter) !== undefined;
+  if (source instanceof Graph && (needsReading || source.engine !== (await ensureStarted(host)))) {
     return importFrom(host, await source.save(), options);
   }
-  const model = source instanceof Graph ? importGraph(source) : await importFile(host, source, options);
+  const model = source instanceof Graph ? importGraph(source) : await importFile(host, source, options, prepare);
   const fn = (params: Weights, feeds: FunctionFeeds): Record<string, Handle> => model.call(params, feeds, fn);
   const { params, buffers, inputs, outputs, dispose } = model;
-  return {
+  const imported = {
     fn,
     params,
     buffers,
@@ -198,4 +225,6 @@ export async function importFrom(
     dispose,
     [DISPOSE]: dispose,
   } as unknown as ImportedModel;
+  imports.set(imported, model);
+  return imported;
 }

@@ -16,9 +16,13 @@ export class Owned {
   }
 
   get id(): number {
+    this.checkAlive();
+    return this.#id;
+  }
+
+  checkAlive(): void {
     if (this.#id === 0) throw new WeftError('disposed', `${this.#what} was disposed`);
     checkEngine(this.engine, this.#what);
-    return this.#id;
   }
 
   dispose(): void {

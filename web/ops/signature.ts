@@ -56,9 +56,8 @@ export class Signature {
     this.#labels = leafPaths(structure).map((path) => describePath(this.#what, path));
   }
 
-  /** The leaves of these arguments. Numbers and arrays of them take the declared type. */
-  match(args: readonly unknown[]): Leaf[] {
-    const sizes = new Map<string, number>();
+  /** The leaves of these arguments. Numbers and arrays of them take the declared type. `sizes` gets those of the symbols. */
+  match(args: readonly unknown[], sizes = new Map<string, number>()): Leaf[] {
     return flattenAs<unknown>(this.structure, args, this.#what).map((value, i) => {
       const spec = this.specs[i];
       const leaf = isLiteral(value) ? literal(tensor(value, undefined, spec.dtype)) : (value as Leaf);

@@ -92,6 +92,13 @@ export class Variants {
     return this.#with(structure, types, (variant) => use(variant, leaves));
   }
 
+  /** What these arguments make of the signature's symbols. */
+  sizesIn(args: readonly unknown[]): Map<string, number> {
+    const sizes = new Map<string, number>();
+    if (args.length === this.#signature?.structure.length) this.#signature.match(args, sizes);
+    return sizes;
+  }
+
   model({ args }: ExportOptions<readonly unknown[]>): number {
     const signature = this.#signature;
     const build = ({ fn, captures, args, structure }: Variant): number => {

@@ -1,6 +1,7 @@
 // From a JavaScript function to the engine's functions for its gradients.
 import { invalid } from '../base/error.js';
 import type { ValueType } from '../base/types.js';
+import type { GradientRequest } from '../engine/records.js';
 import { context } from '../ops/context.js';
 import { EngineFunction } from '../ops/function.js';
 import { Handle } from '../ops/handle.js';
@@ -30,6 +31,7 @@ export interface Request {
   form: number;
   isAutomatic?: boolean;
   memoryBudget?: number;
+  dims?: GradientRequest['dims'];
   /** Adds the function as it was before recomputation. */
   dump?: boolean;
 }
@@ -96,9 +98,12 @@ export function tracePrimal(
 }
 
 /** @internal */
-export function derive({ fn, sources }: Primal, { form, isAutomatic, memoryBudget, dump }: Request): EngineFunction[] {
+export function derive(
+  { fn, sources }: Primal,
+  { form, isAutomatic, memoryBudget, dims = [], dump }: Request,
+): EngineFunction[] {
   const { engine, threads } = context();
-  const request = { sources, form, isAutomatic, memoryBudget, threads, dump };
+  const request = { sources, form, isAutomatic, memoryBudget, dims, threads, dump };
   try {
     const { functions, hadNestedMarks } = engine.call((native) => native.differentiate(fn.id, request));
     if (hadNestedMarks)

@@ -1,5 +1,5 @@
 import { describe, invalid, WeftError } from '../base/error.js';
-import { checkFunction, checkKeys } from '../base/options.js';
+import { checkDims, checkFunction, checkKeys } from '../base/options.js';
 import { DISPOSE } from '../engine/disposal.js';
 import type { Graph } from '../model/graph/graph.js';
 import { context } from '../ops/context.js';
@@ -17,6 +17,8 @@ export interface RecomputeOptions {
    * allows, in place of any checkpoints.
    */
   memoryBudget?: number;
+  /** Inside a trace with symbolic sizes: the largest that each will be, for which those two plan. */
+  dims?: Readonly<Record<string, number>>;
 }
 
 export interface GradOptions<Argnums = number | readonly number[]> extends RecomputeOptions {
@@ -69,10 +71,10 @@ class Programs {
   }
 }
 
-const OPTIONS = ['argnums', 'hasAux', 'recompute', 'memoryBudget'];
+const OPTIONS = ['argnums', 'hasAux', 'recompute', 'memoryBudget', 'dims'];
 
 function checkOptions(options: GradOptions, owner: string): Omit<Request, 'form'> {
-  const { argnums = 0, recompute, memoryBudget } = checkKeys(options, owner, OPTIONS);
+  const { argnums = 0, recompute, memoryBudget, dims = {} } = checkKeys(options, owner, OPTIONS);
   if (![argnums].flat().every((index) => Number.isInteger(index) && index >= 0)) {
     throw invalid(`argnums is ${describe(argnums)}: expected an index of an argument, or a list of them`);
   }
@@ -82,6 +84,7 @@ function checkOptions(options: GradOptions, owner: string): Omit<Request, 'form'
     throw invalid(`memoryBudget is ${describe(memoryBudget)}: expected a number of bytes`);
   }
   return {
+    dims: checkDims(dims),
     isAutomatic: recompute === 'auto',
     memoryBudget: memoryBudget && Math.floor(Math.min(memoryBudget, Number.MAX_SAFE_INTEGER)),
   };

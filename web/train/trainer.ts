@@ -1,34 +1,36 @@
 import { classOf, describe, invalid, WeftError } from '../base/error.js';
-import { checkFlag, checkFunction, checkInteger, checkKeys } from '../base/options.js';
+import {
+  checkDims,
+  checkFlag,
+  checkFunction,
+  checkInteger,
+  checkKeys,
+  checkList,
+  checkSignal,
+} from '../base/options.js';
 import type { Tensor } from '../base/tensor.js';
-import type { SaveOptions, ValueType } from '../base/types.js';
+import type { SaveOptions } from '../base/types.js';
 import { DISPOSE } from '../engine/disposal.js';
 import { popValue } from '../engine/values.js';
 import { fileOfChunks } from '../io/files/file.js';
 import { withUtf8Json } from '../io/files/json.js';
+import { narrowingOnLoad } from '../model/narrowing.js';
 import { context } from '../ops/context.js';
-import { type Handle, popHandles, pushOperand } from '../ops/handle.js';
+import { type Handle, popHandles, pushOperand, scope } from '../ops/handle.js';
 import { modelAsFile } from '../ops/models.js';
+import { ops } from '../ops/operators.js';
 import { Owned } from '../ops/owned.js';
 import { locate } from '../ops/sites.js';
-import {
-  describePath,
-  flatten,
-  flattenAs,
-  type Handles,
-  type Leaf,
-  type Leaves,
-  leafPaths,
-  type Structure,
-  unflatten,
-} from '../ops/structure.js';
+import { flatten, type Handles, type Leaves, leafPaths, type Structure, unflatten } from '../ops/structure.js';
 import { type TraceOptions, Variants } from '../ops/trace.js';
-import { activeTrace, leafValue, type Trace, typeOfLeaf } from '../ops/tracing.js';
-import { type GradOptions, valueAndGrad } from './grad.js';
+import type { Traced } from '../ops/traced.js';
+import { activeTrace, leafValue } from '../ops/tracing.js';
+import type { RecomputeOptions } from './grad.js';
 import type { Optimizer } from './optimizers.js';
+import { AUX_RESULT, type Loss, stepFunction, Variables } from './step-function.js';
 
 export interface TrainerOptions<State = unknown>
-  extends Pick<GradOptions, 'recompute' | 'memoryBudget'>,
+  extends RecomputeOptions,
     Pick<TraceOptions, 'signature' | 'cacheSize'> {
   /** Tensors that change without being trained. The loss takes them after the batch, and returns `[loss, next]`. */
   state?: State;
@@ -38,58 +40,17 @@ export interface TrainerOptions<State = unknown>
   seed?: number;
 }
 
-type Loss = (...args: unknown[]) => unknown;
-
-const OPTIONS = ['state', 'hasAux', 'seed', 'signature', 'cacheSize', 'recompute', 'memoryBudget'];
+const OPTIONS = ['state', 'hasAux', 'seed', 'signature', 'cacheSize', 'recompute', 'memoryBudget', 'dims'];
 
 /** As Trainer::Role in the engine. */
 const ROLE = { state: 0, parameter: 1, decayingParameter: 2 };
 
-/** Tensors in a structure, as the engine knows them. */
-class Variables {
-  readonly structure: Structure;
-  readonly names: string[];
-  readonly types: ValueType[];
+// How long an awaited step keeps the thread before it lets events through.
+const SLICE_MS = 10;
 
-  constructor(structure: Structure, leaves: readonly Leaf[], what: string) {
-    this.structure = structure;
-    this.names = leafPaths(structure).map((path) => describePath(what, path));
-    const seen = new Set<string>();
-    const repeated = this.names.find((name) => seen.size === seen.add(name).size);
-    if (repeated) throw invalid(`two tensors are called ${repeated}, so a checkpoint could not tell them apart`);
-    this.types = leaves.map((leaf, i) => typeOfLeaf(leaf, this.names[i]));
-  }
-
-  /** As further inputs of the function that is being traced. */
-  asInputs(): unknown {
-    const inputs = this.types.map((type) => (activeTrace() as Trace).addInput(type));
-    return unflatten(this.structure, inputs);
-  }
-}
-
-/** The function that the engine steps with: see Trainer::step there. */
-function stepFunction(loss: Loss, params: Variables, state: Variables, options: TrainerOptions): Loss {
-  const { hasAux, recompute, memoryBudget } = options;
-  const hasState = options.state !== undefined;
-  const extras = [...(hasState ? ['state'] : []), ...(hasAux ? ['aux'] : [])];
-  return (...batch) => {
-    const [weights, carried] = [params.asInputs(), state.asInputs()];
-    const objective = (trained: unknown): [unknown, unknown[]] => {
-      const result = loss(trained, ...batch, ...(hasState ? [carried] : []));
-      if (extras.length === 0) return [result, []];
-      if (Array.isArray(result) && result.length === extras.length + 1) return [result[0], result.slice(1)];
-      throw invalid(`the loss returned ${describe(result)}: expected [loss, ${extras.join(', ')}]`);
-    };
-    Object.defineProperty(objective, 'name', { value: loss.name || 'loss' });
-    const differentiated = valueAndGrad(objective as Loss, { hasAux: true, recompute, memoryBudget });
-    try {
-      const [[value, rest], gradients] = differentiated(weights) as [[Handle, unknown[]], unknown];
-      const next = hasState ? flattenAs(state.structure, rest[0], 'the next state') : [];
-      return [value, gradients, next, hasAux ? rest.at(-1) : null];
-    } finally {
-      differentiated.dispose();
-    }
-  };
+interface BatchRun {
+  variant: Traced;
+  run: number;
 }
 
 /** Parameters and their optimiser, in the engine. See `trainer`. */
@@ -104,7 +65,11 @@ export class Trainer<
   readonly #params: Variables;
   readonly #state: Variables;
   readonly #variants: Variants;
+  readonly #evaluations: Variants;
   readonly #hasAux: boolean;
+  /** `dims` has the largest sizes so far of the signature's symbols. */
+  readonly #planning: RecomputeOptions & { dims: Record<string, number> };
+  #isStepping = false;
   #stepCount = 0;
   #gradientNorm = Number.NaN;
 
@@ -113,7 +78,8 @@ export class Trainer<
     checkFunction(loss, 'the loss');
     if (!optimizer?.settings) throw invalid(`the optimiser is ${describe(optimizer)}: expected sgd() or adamW()`);
     checkKeys(options, 'trainer', OPTIONS);
-    const { state, hasAux = false, seed, signature, cacheSize, recompute, memoryBudget } = options;
+    const { state, hasAux = false, seed, signature, cacheSize, recompute, memoryBudget, dims = {} } = options;
+    checkDims(dims);
     if (seed !== undefined) checkInteger(seed, 'seed', 0);
     const [trained, carried] = [flatten(params, 'params'), flatten(state, 'state')];
     if (trained.leaves.length === 0) throw invalid('params holds no tensor');
@@ -121,8 +87,12 @@ export class Trainer<
     this.#hasAux = checkFlag(hasAux, 'hasAux');
     this.#params = new Variables(trained.structure, trained.leaves, 'params');
     this.#state = new Variables(carried.structure, carried.leaves, 'state');
-    const step = stepFunction(loss, this.#params, this.#state, { state, hasAux, recompute, memoryBudget });
+    this.#planning = { recompute, memoryBudget, dims: { ...dims } };
+    const objective = { loss, params: this.#params, state: this.#state, hasState: state !== undefined, hasAux };
+    const step = stepFunction(objective, this.#planning);
     this.#variants = new Variants(step, 'step', { signature, cacheSize });
+    // A derivative by nothing has no backward pass, but splits a large loss as a step does.
+    this.#evaluations = new Variants(stepFunction(objective, { argnums: [] }), 'evaluate', { signature, cacheSize });
 
     const { names, types } = this.#params;
     const decays = (i: number): boolean => optimizer.decays(names[i], types[i].shape as number[]);
@@ -168,23 +138,54 @@ export class Trainer<
   /** Updates the parameters, and returns the loss from before that. If it throws, nothing has changed. */
   step(...batch: Batch): Result {
     const { id, engine } = this.#owned;
-    if (activeTrace()) throw invalid('a trainer cannot step while a function is traced');
+    this.#checkIdle();
     const rate = this.#optimizer.learningRate(this.#stepCount);
-    return this.#variants.forArguments(batch, ({ fn, structure }, leaves) =>
-      engine.enter((native) => {
-        for (const leaf of leaves) pushOperand(engine, leafValue(leaf), 'the batch');
-        let count: number;
-        try {
-          count = engine.check(native.stepTrainer(id, fn.id, leaves.length, rate));
-        } catch (error) {
-          throw locate(error, fn.origin);
-        }
-        const [loss, norm] = (popValue(engine) as Tensor<'float64'>).data;
-        this.#stepCount++;
-        this.#gradientNorm = norm;
-        if (!this.#hasAux) return loss;
-        const before = new Array(1 + this.#params.names.length + this.#state.names.length);
-        return [loss, unflatten((structure as Structure[])[3], [...before, ...popHandles(engine, count - 1)])];
+    return this.#withBatch(batch, (variant, count) => {
+      engine.check(engine.native.stepTrainer(id, variant.fn.id, count, rate));
+      return this.#takeResults(variant);
+    });
+  }
+
+  /**
+   * One update from the mean gradient of these batches, each a list of `step`'s arguments. It lets events through
+   * meanwhile, and gives the mean loss. If it is aborted or fails, nothing has changed.
+   */
+  async stepAsync(batches: readonly Batch[], options: { signal?: AbortSignal } = {}): Promise<Result> {
+    const { signal } = checkKeys(options, 'stepAsync', ['signal']);
+    checkSignal(signal);
+    const { id, engine } = this.#owned;
+    this.#checkIdle();
+    const all = checkList(batches, 'batches').map((batch, i) => checkList(batch, `batches[${i}]`));
+    if (all.length === 0) throw invalid('batches is empty');
+    const rate = this.#optimizer.learningRate(this.#stepCount);
+    const step = engine.call((native) => native.beginStep(id, rate, all.length));
+    const runs: BatchRun[] = [];
+    this.#isStepping = true;
+    try {
+      // All the batches are copied now, so that the caller may reuse them.
+      for (const batch of all) {
+        this.#withBatch(batch, (variant, count) =>
+          runs.push({ variant, run: engine.check(engine.native.startBatch(step, variant.fn.id, count)) }),
+        );
+      }
+      let result: Result | undefined;
+      for (const each of runs) result = await this.#finish(each, each === runs.at(-1), signal);
+      return result as Result;
+    } finally {
+      this.#isStepping = false;
+      for (const { run } of runs) engine.release(run);
+      engine.release(step);
+    }
+  }
+
+  /** What `step` would return, but nothing changes, and nothing holds on to the parameters. */
+  evaluate(...batch: Batch): Result {
+    return scope(() =>
+      this.#evaluations.forArguments(batch, ({ fn, structure }, leaves) => {
+        const variables = this.#values(0, this.#params.names.length + this.#state.names.length);
+        const results = unflatten<unknown[]>(structure, fn.call([...leaves, ...variables]));
+        const loss = ops.cast(results[0] as Handle, { to: 'float64' }).read().data[0];
+        return this.#hasAux ? [loss, results[AUX_RESULT]] : loss;
       }),
     ) as Result;
   }
@@ -202,6 +203,7 @@ export class Trainer<
   /** Goes back, or on, to a checkpoint of a trainer like this one. If it throws, nothing has changed. */
   restore(checkpoint: Uint8Array | ArrayBuffer): void {
     const { id, engine } = this.#owned;
+    this.#checkIdle();
     const bytes = (classOf(checkpoint) === 'ArrayBuffer' ? new Uint8Array(checkpoint) : checkpoint) as Uint8Array;
     if (classOf(bytes) !== 'Uint8Array') throw invalid(`the checkpoint is ${describe(checkpoint)}: expected bytes`);
     const source = withUtf8Json(fileOfChunks([bytes]));
@@ -213,7 +215,7 @@ export class Trainer<
     let model = 0;
     try {
       file = engine.call((native) =>
-        native.openFile(read, { name: '', size: source.size, defers: false, weights: '' }),
+        native.openFile(read, { name: '', size: source.size, defers: false, narrowing: narrowingOnLoad({}) }),
       );
       if (engine.call((native) => native.externalData(file)).length > 0) {
         throw new WeftError('invalid-model', 'the file is a model with external data, not a checkpoint');
@@ -230,6 +232,7 @@ export class Trainer<
   /** Handles from `params` stay valid. */
   dispose(): void {
     this.#variants.cache.clear();
+    this.#evaluations.cache.clear();
     this.#owned.dispose();
   }
 
@@ -237,12 +240,83 @@ export class Trainer<
     this.dispose();
   }
 
-  #read<T>({ structure, names }: Variables, first: number): T {
-    const { id, engine } = this.#owned;
-    const handles = engine.enter((native) =>
-      popHandles(engine, engine.check(native.trainerValues(id, first, names.length))),
+  #checkIdle(): void {
+    if (activeTrace()) throw invalid('a trainer cannot step while a function is traced');
+    if (this.#isStepping) throw invalid('a step is under way: await it first');
+  }
+
+  /** A budget that was met for smaller sizes says nothing of these, so the step is then planned again. */
+  #planFor(batch: readonly unknown[]): void {
+    const grown = [...this.#variants.sizesIn(batch)].filter(([symbol, size]) => !(size <= this.#planning.dims[symbol]));
+    if (grown.length === 0) return;
+    const { dims, memoryBudget } = this.#planning;
+    this.#planning.dims = { ...dims, ...Object.fromEntries(grown) };
+    if (memoryBudget === undefined) return;
+    this.#variants.cache.clear();
+    try {
+      this.#variants.forArguments(batch, () => {});
+    } catch (error) {
+      this.#planning.dims = dims;
+      throw error;
+    }
+  }
+
+  /** Calls `use` with the batch on the engine's stack. */
+  #withBatch<T>(batch: readonly unknown[], use: (variant: Traced, count: number) => T): T {
+    const { engine } = this.#owned;
+    this.#planFor(batch);
+    return this.#variants.forArguments(batch, (variant, leaves) =>
+      engine.enter(() => {
+        for (const leaf of leaves) pushOperand(engine, leafValue(leaf), 'the batch');
+        try {
+          return use(variant, leaves.length);
+        } catch (error) {
+          throw locate(error, variant.fn.origin);
+        }
+      }),
     );
-    return unflatten(structure, handles);
+  }
+
+  /** Takes from the engine's stack what the end of a step has left there. */
+  #takeResults({ structure }: Traced): Result {
+    const { engine } = this.#owned;
+    const [loss, norm] = (popValue(engine) as Tensor<'float64'>).data;
+    this.#stepCount++;
+    this.#gradientNorm = norm;
+    if (!this.#hasAux) return loss as Result;
+    const before = new Array(1 + this.#params.names.length + this.#state.names.length);
+    const others = popHandles(engine, leafPaths(structure).length - before.length);
+    return [loss, unflatten((structure as Structure[])[AUX_RESULT], [...before, ...others])] as Result;
+  }
+
+  /** Only the last run of a step has results. */
+  async #finish({ variant, run }: BatchRun, isLast: boolean, signal?: AbortSignal): Promise<Result | undefined> {
+    const { engine } = this.#owned;
+    let result: Result | undefined;
+    const slice = (): boolean => {
+      const hasEnded = engine.check(engine.native.advanceRun(run, SLICE_MS));
+      if (hasEnded && isLast) result = this.#takeResults(variant);
+      return hasEnded;
+    };
+    for (;;) {
+      await context().host.nextTask();
+      signal?.throwIfAborted();
+      this.#owned.checkAlive();
+      try {
+        if (engine.enter(slice)) return result;
+      } catch (error) {
+        throw locate(error, variant.fn.origin);
+      }
+    }
+  }
+
+  #values(first: number, count: number): Handle[] {
+    const { id, engine } = this.#owned;
+    return engine.enter((native) => popHandles(engine, engine.check(native.trainerValues(id, first, count))));
+  }
+
+  #read<T>({ structure, names }: Variables, first: number): T {
+    return unflatten(structure, this.#values(first, names.length));
   }
 }
 

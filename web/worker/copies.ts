@@ -2,8 +2,9 @@
 
 import { classOf } from '../base/error.js';
 import { allocate } from '../base/feeds.js';
-import type { LoadOptions, ModelSource } from '../base/types.js';
+import type { AdapterFiles, AdapterSource, LoadOptions, ModelSource } from '../base/types.js';
 import type { Host } from '../engine/host.js';
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapterFiles } from '../io/files/adapter-files.js';
 import { openSource } from '../io/files/source.js';
 import type { SentSource } from './protocol.js';
 
@@ -39,4 +40,16 @@ export async function copySource(host: Host, source: ModelSource, options: LoadO
     chunks.push(chunk);
   }
   return { chunks, url: kind === 'Response' ? (source as Response).url : undefined };
+}
+
+export async function copyAdapter(
+  host: Host,
+  adapter: AdapterSource,
+  options: LoadOptions,
+): Promise<AdapterFiles<SentSource>> {
+  const files = adapterFiles(host, adapter);
+  return {
+    [ADAPTER_CONFIG]: await copySource(host, files[ADAPTER_CONFIG], options),
+    [ADAPTER_WEIGHTS]: await copySource(host, files[ADAPTER_WEIGHTS], options),
+  };
 }

@@ -1,6 +1,6 @@
 // The messages between a thread and the worker that holds its engine.
 import { WeftError, type WeftErrorCode, wrapError } from '../base/error.js';
-import type { EngineBinary, LoadOptions } from '../base/types.js';
+import type { AdapterFiles, EngineBinary, LoadOptions, NarrowedWeight } from '../base/types.js';
 
 export interface Call {
   id: number;
@@ -29,7 +29,15 @@ export type Reply = { id: number; event: unknown } | { id: number; result: unkno
 /** A URL or a path, a Blob, or bytes with the URL that they came from. */
 export type SentSource = string | Blob | { chunks: Uint8Array[]; url?: string };
 
+/** What the worker tells while it saves a model. */
+export interface SaveEvent {
+  piece?: Uint8Array;
+  progress?: { done: number; total: number };
+  narrowed?: NarrowedWeight[];
+}
+
 export interface LoadRequest {
+  adapter?: AdapterFiles<SentSource>;
   source: SentSource;
   externalData: Map<string, SentSource>;
   options: LoadOptions;

@@ -10,11 +10,11 @@ import { accessOf } from '../io/files/headers.js';
 import { plainSource } from '../io/files/locate.js';
 import { Graph } from '../model/graph/graph.js';
 import type { Connection } from './connection.js';
-import { copyOptions, copySource } from './copies.js';
+import { copyAdapter, copyOptions, copySource } from './copies.js';
 import type { LoadRequest, SentSource } from './protocol.js';
 
 async function loadRequest(host: Host, source: ModelSource, options: LoadOptions): Promise<LoadRequest> {
-  const { signal: _signal, externalData: _externalData, headers: _headers, ...others } = options;
+  const { signal: _signal, externalData: _externalData, headers: _headers, adapter, ...others } = options;
   // Only this thread knows where a Response came from.
   const access = accessOf(host, source, options);
   const sent = await copySource(host, source, options);
@@ -28,6 +28,7 @@ async function loadRequest(host: Host, source: ModelSource, options: LoadOptions
   return {
     source: sent,
     externalData,
+    adapter: adapter === undefined ? undefined : await copyAdapter(host, adapter, options),
     options: { ...copyOptions(others), access },
     wantsProgress: options.onProgress !== undefined,
     wasmUrls: { ...Object.fromEntries(wasmUrls), 'gpu.js': host.resolveUrl(gpuLocation()) },

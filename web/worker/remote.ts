@@ -3,7 +3,7 @@
 import { WeftError } from '../base/error.js';
 import { copyFeeds } from '../base/feeds.js';
 import { link } from '../base/link.js';
-import { checkRecord } from '../base/options.js';
+import { checkList, checkRecord } from '../base/options.js';
 import type { Value } from '../base/tensor.js';
 import type {
   Feeds,
@@ -26,7 +26,7 @@ import { type Listener, verboseListener } from '../model/watch.js';
 import type { Connection } from './connection.js';
 import { copyOptions } from './copies.js';
 import { interrupt, makeCell } from './interrupt.js';
-import type { RunLink } from './protocol.js';
+import type { RunLink, SaveEvent } from './protocol.js';
 import { loadRemotely } from './remote-load.js';
 import { RemoteObject } from './remote-object.js';
 
@@ -158,12 +158,22 @@ export class RemoteModel extends Remote implements ModelBackend {
   }
 
   async save(options: SaveOptions): Promise<Uint8Array | undefined> {
-    const { to, ...others } = checkRecord(options, 'options');
-    if (typeof (to as WritableStream | undefined)?.getWriter !== 'function') {
-      return this.call<Uint8Array | undefined>('save', [copyOptions(options), false]).result;
-    }
+    const { to, calibration, onProgress, onNarrowed, ...others } = checkRecord(options, 'options');
+    const inPieces = typeof (to as WritableStream | undefined)?.getWriter === 'function';
+    const samples = calibration && checkList(calibration, 'calibration');
+    const sent = {
+      ...copyOptions(inPieces ? others : { ...others, to }),
+      calibration: samples?.map((feeds, i) => copyFeeds(feeds, `calibration[${i}]`, 'input')),
+    };
     const pieces: Uint8Array[] = [];
-    await this.call('save', [copyOptions(others), true], { onEvent: (piece: Uint8Array) => pieces.push(piece) }).result;
+    const { stop, onEvent } = link(undefined, ({ piece, progress, narrowed }: SaveEvent) => {
+      if (piece) pieces.push(piece);
+      if (progress) onProgress?.(progress);
+      if (narrowed) onNarrowed?.(narrowed);
+    });
+    const bytes = await this.call<Uint8Array | undefined>('save', [sent, inPieces], { onEvent }).result;
+    stop.throwIfAborted();
+    if (!inPieces) return bytes;
     await send(pieces, to as WritableStream<Uint8Array>);
     return undefined;
   }

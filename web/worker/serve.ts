@@ -5,6 +5,7 @@ import type { Feeds, LoadOptions, ModelSource, PlanOptions, SaveOptions, StreamO
 import { memoryHere } from '../engine/engines.js';
 import { configure, type Host } from '../engine/host.js';
 import type { StageRequest } from '../engine/records.js';
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from '../io/files/adapter-files.js';
 import { fileOfChunks } from '../io/files/file.js';
 import { sourceOfFile } from '../io/files/source.js';
 import { siblingsOf } from '../io/files/urls.js';
@@ -21,6 +22,7 @@ import {
   type Post,
   type Reply,
   type RunLink,
+  type SaveEvent,
   type SentSource,
 } from './protocol.js';
 import { Relay, type Wiring } from './relay.js';
@@ -50,11 +52,15 @@ function received(source: SentSource): ModelSource {
 
 /** Says where the engine's files are, and returns the source and the options to load with. */
 export function receiveLoad({ controller, emit }: Context<unknown>, request: LoadRequest): [ModelSource, LoadOptions] {
-  const { wasmUrls, workerUrl } = request;
+  const { wasmUrls, workerUrl, adapter } = request;
   configure({ wasmUrl: (file) => wasmUrls[file as keyof typeof wasmUrls], workerUrl });
   const options = {
     ...request.options,
     externalData: new Map([...request.externalData].map(([location, source]) => [location, received(source)])),
+    adapter: adapter && {
+      [ADAPTER_CONFIG]: received(adapter[ADAPTER_CONFIG]),
+      [ADAPTER_WEIGHTS]: received(adapter[ADAPTER_WEIGHTS]),
+    },
     signal: controller?.signal,
     onProgress: request.wantsProgress ? emit : undefined,
   };
@@ -103,7 +109,13 @@ const METHODS = {
   },
 
   save({ target, emit }: Context, options: SaveOptions, inPieces: boolean) {
-    return target.save(inPieces ? { ...options, to: new WritableStream({ write: emit }) } : options);
+    const tell: (event: SaveEvent) => void = emit;
+    return target.save({
+      ...options,
+      to: inPieces ? new WritableStream({ write: (piece) => tell({ piece }) }) : options.to,
+      onProgress: (progress) => tell({ progress }),
+      onNarrowed: (narrowed) => tell({ narrowed }),
+    });
   },
 
   costUnits: ({ target }: Context) => target.costUnits(),

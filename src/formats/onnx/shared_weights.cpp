@@ -24,11 +24,17 @@ class Hoister {
 
  private:
   void visit(GraphSpec& graph) {
+    std::unordered_set<std::string> scales;
+    for (const NodeSpec& node : graph.nodes) {
+      if (node.op == "DequantizeLinear" && node.inputs.size() > 1) scales.insert(node.inputs[1]);
+    }
     std::vector<NodeSpec> staying;
     for (NodeSpec& node : graph.nodes) {
       for (std::string& input : node.inputs) rename(input);
       for (GraphSpec& subgraph : node.subgraphs) visit(subgraph);
-      if (can_leave(graph, node)) {
+      const bool widens_scales = node.op == "Cast" && node.outputs.size() == 1 && scales.contains(node.outputs[0]);
+      if ((widens_scales || node.op == "DequantizeLinear") && can_leave(graph, node)) {
+        if (widens_scales) shared_.insert(node.outputs[0]);
         hoist(graph, std::move(node));
       } else {
         staying.push_back(std::move(node));
@@ -39,7 +45,7 @@ class Hoister {
   }
 
   bool can_leave(const GraphSpec& graph, const NodeSpec& node) const {
-    if (node.op != "DequantizeLinear" || node.inputs.empty() || node.outputs.size() != 1) return false;
+    if (node.inputs.empty() || node.outputs.size() != 1) return false;
     const auto is_constant = [&](const std::string& name) {
       return name.empty() || shared_.contains(name) ||
              (std::ranges::contains(graph.constants, name, &ConstantSpec::name) &&

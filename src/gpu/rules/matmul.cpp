@@ -85,6 +85,16 @@ const char* refuse_chains(const Graph&, const Node& node) {
   return node.inputs.size() > 2 ? "too many inputs" : nullptr;
 }
 
+// As the CPU's operator does, and which no product can: a real bin that is negative gets a tiny positive imaginary
+// part.
+View lift_off_cut(Step& step, const View& spectra, Dim length) {
+  const size_t parts_axis = spectra.rank() - 1;
+  Tensor is_lifted = Tensor::zeros(DType::kFloat32, spectra.shape.slice(parts_axis - 1));
+  for (const Dim bin : {Dim{0}, length % 2 == 0 ? length / 2 : 0}) is_lifted.data<float>()[2 * bin + 1] = 1;
+  const Formula formula = {"select(a, alpha * max(-b, 0), c != 0 && is_finite(b))", 0x1p-60F};
+  return map(step, formula, {spectra, spectra.sliced(parts_axis, 0, 1), step.upload(is_lifted)}, spectra.shape);
+}
+
 // A short transform is a product with the transforms of the unit vectors, which the CPU's operator gives.
 void dispatch_dft(Step& step) {
   constexpr Dim kMostTerms = 2048;
@@ -98,8 +108,11 @@ void dispatch_dft(Step& step) {
   Shape shape = x.shape.slice(0, rank - 2);
   shape.append(transforms.shape().slice(1).dims());
   const View columns = step.upload(transforms.view({depth, transforms.shape().product(1)})).permuted({1, 0});
-  step.give(0, multiply(step, step.reshape(x, {x.shape.product() / depth, depth}), {columns}, {}, shape)
-                   .with_axis_moved(rank - 2, axis));
+  View spectra = multiply(step, step.reshape(x, {x.shape.product() / depth, depth}), {columns}, {}, shape);
+  if (x.shape[rank - 1] == 1 && !step.attr_flag("inverse")) {
+    spectra = lift_off_cut(step, spectra, step.has_input(1) ? step.input(1).int_at(0) : depth);
+  }
+  step.give(0, spectra.with_axis_moved(rank - 2, axis));
 }
 
 View layer_weights(Step& step) {

@@ -84,4 +84,18 @@ void linear(const Linear& p) {
                });
 }
 
+void transposed_linear(const TransposedLinear& p) {
+  constexpr size_t kRowsAtOnce = 192;
+  const Buffer rows = Buffer::of<float>(checked_mul(kRowsAtOnce, p.k));
+  const Buffer packed = Buffer::of<float>(static_cast<int64_t>(packed_b_size(kRowsAtOnce, p.k)));
+  for (size_t first = 0; first < p.n; first += kRowsAtOnce) {
+    const size_t count = std::min(kRowsAtOnce, p.n - first);
+    parallel_for(count, 4 * p.k, [&](size_t begin, size_t end) {
+      for (size_t row = begin; row < end; ++row) p.read_row(first + row, rows.data<float>() + row * p.k);
+    });
+    pack_b(rows.data<float>(), p.k, 1, count, p.k, packed.data<float>());
+    gemm({p.m, p.k, count, p.a + first, p.n, packed.data<float>(), p.c, p.k, {.residual = first > 0 ? p.c : nullptr}});
+  }
+}
+
 }  // namespace weft::kernels

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/dtype.h"
+#include "core/function_ref.h"
 
 namespace weft::kernels {
 
@@ -19,5 +20,16 @@ struct Linear {
 
 // Parallel.
 void linear(const Linear& problem);
+
+// C = A * W, where W is [n, k] and is widened a few rows at a time.
+struct TransposedLinear {
+  size_t m, n, k;
+  const float* a;
+  FunctionRef<void(size_t row, float* target)> read_row;  // Called from any thread.
+  float* c;
+};
+
+// Parallel.
+void transposed_linear(const TransposedLinear& problem);
 
 }  // namespace weft::kernels

@@ -1,11 +1,12 @@
 #include "kernels/ggml/panels.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <vector>
 
 #include "core/parallel.h"
-#include "core/small_float.h"
+#include "kernels/simd/integer.h"
 
 namespace weft::kernels {
 namespace {
@@ -159,7 +160,7 @@ void unpack_ggml(const GgmlMatrix& matrix, uint8_t* rows) {
   });
 }
 
-[[clang::minsize]] GgmlSpan read_span(const GgmlMatrix& matrix, size_t column, size_t span) {
+GgmlSpan read_span(const GgmlMatrix& matrix, size_t column, size_t span) {
   const GgmlType& type = *matrix.type;
   const size_t first = span * type.span_size();
   const uint32_t* block = matrix.panel(column / kPanelColumns) + first / type.block_size() * block_words(type);
@@ -169,8 +170,12 @@ void unpack_ggml(const GgmlMatrix& matrix, uint8_t* rows) {
     return (words[column % kCellWords] >> column / kCellWords * 16) & low_mask(16);
   };
 
-  GgmlSpan result = {.scale = decode_small_float(DType::kFloat16, cell(block)),
-                     .minimum = type.has_minimum ? decode_small_float(DType::kFloat16, cell(block + kCellWords)) : 0};
+  // A finite float16, moved into a float32's fields, is 2^112 times too small.
+  const auto half = [&](const uint32_t* words) {
+    return std::bit_cast<float>((cell(words) & 0x8000) << 16 | (cell(words) & 0x7fff) << 13) * 0x1p112F;
+  };
+
+  GgmlSpan result = {.scale = half(block), .minimum = type.has_minimum ? half(block + kCellWords) : 0};
   const uint32_t own_byte = (cell(group) >> span % 2 * 8) & low_mask(8);
   if (type.factors == GgmlFactors::kTwoScales) {
     result.scale *= static_cast<float>(static_cast<int32_t>(own_byte) - type.middle_factor());
@@ -181,17 +186,39 @@ void unpack_ggml(const GgmlMatrix& matrix, uint8_t* rows) {
   }
 
   const uint32_t* low = group + factor_words(type) + column;
-  for (size_t i = 0; i < type.span_size(); ++i) {
-    const size_t step = (first % kGgmlGroup + i) / 4;
-    const auto field = [=](const uint32_t* words, size_t bits) {
-      return (words[word_of_step(step, bits)] >> (shift_of_step(step, bits) + i % 4 * 8)) & low_mask(bits);
-    };
-    uint32_t value = field(low, type.low.bits);
-    if (type.high.bits > 0) value |= field(low + type.low.bits * kPanelColumns, type.high.bits) << type.low.bits;
-    const int32_t quant = static_cast<int32_t>(value) - (type.has_minimum ? 0 : type.middle());
-    result.quants[i] = type.coding == GgmlCoding::kCodebook ? kGgmlCodebook[value] : static_cast<int8_t>(quant);
+  // The four values of a step.
+  const auto field = [](const uint32_t* words, size_t step, size_t bits) {
+    return words[word_of_step(step, bits)] >> shift_of_step(step, bits) & low_mask(bits) * 0x01010101U;
+  };
+  for (size_t i = 0; i < type.span_size(); i += 16) {
+    simd::u32x4 values = {};
+    WEFT_UNROLL for (size_t lane = 0; lane < 4; ++lane) {
+      const size_t step = (first % kGgmlGroup + i) / 4 + lane;
+      uint32_t four = field(low, step, type.low.bits);
+      if (type.high.bits > 0) four |= field(low + type.low.bits * kPanelColumns, step, type.high.bits) << type.low.bits;
+      values[lane] = four;
+    }
+    const auto middle = static_cast<uint8_t>(type.has_minimum ? 0 : type.middle());
+    const simd::u8x16 quants =
+        type.coding == GgmlCoding::kCodebook
+            ? simd::as<simd::u8x16>(simd::look_up_bytes(simd::load_as<simd::u32x4>(kGgmlCodebook), values))
+            : simd::as<simd::u8x16>(values) - middle;
+    std::memcpy(result.quants + i, &quants, sizeof quants);
   }
   return result;
+}
+
+void read_column(const GgmlMatrix& matrix, size_t column, float* weights) {
+  using namespace simd;
+  const size_t span_size = matrix.type->span_size();
+  for (size_t index = 0; index < matrix.depth() / span_size; ++index) {
+    const GgmlSpan span = read_span(matrix, column, index);
+    for (size_t i = 0; i < span_size; i += 8, weights += 8) {
+      const i16x8 quants = __builtin_convertvector((load_as<Vector<int8_t, 8>>(span.quants + i)), i16x8);
+      store(weights, to_float(widen_low(quants)) * span.scale + span.minimum);
+      store(weights + 4, to_float(widen_high(quants)) * span.scale + span.minimum);
+    }
+  }
 }
 
 }  // namespace weft::kernels

@@ -56,5 +56,7 @@ struct GgmlSpan {
   float scale, minimum;
 };
 GgmlSpan read_span(const GgmlMatrix& matrix, size_t column, size_t span);
+// All of its weights.
+void read_column(const GgmlMatrix& matrix, size_t column, float* weights);
 
 }  // namespace weft::kernels

@@ -1,14 +1,18 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "kernels/ggml/types.h"
+#include "kernels/quantized/rounding.h"
 
 namespace weft::kernels {
 
-// Rounds `count` groups of floats to stored blocks of Q8_0 or Q4_0. A group that is not all finite, or too large for a
-// float16 scale, gets a scale that is not finite. Parallel.
-void quantize_ggml(const float* x, size_t count, const GgmlType& type, uint8_t* blocks);
+// These are for Q4_0, Q5_0 and Q8_0.
+constexpr Grid grid_of(const GgmlType& type) {
+  return {.bits = type.bits(), .block = kGgmlGroup, .has_half_scales = true};
+}
+
+// Writes a matrix on that grid as the rows of a file. Parallel.
+void store_ggml(const RoundedMatrix& matrix, const GgmlType& type, uint8_t* rows);
 
 }  // namespace weft::kernels

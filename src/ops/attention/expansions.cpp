@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attention/attention_gradient.h"
 #include "ops/attention/inputs.h"
 #include "ops/expr/idioms.h"
 
@@ -260,6 +261,29 @@ void expand_group_query(Expansion& e) {
     result.y = result.y * op("Sigmoid", op("ReduceLogSumExp", result.stages[2], ints({-1})) - sinks);
   }
   e.set(0, from_heads(result.y));
+}
+
+void expand_attention_gradient(Expansion& e) {
+  using namespace attention_gradient_inputs;
+  const Var lengths = per_sequence(e.input(kLastKeys)) + 1, q = to_heads(e, e.input(kQuery), "num_heads");
+  const Var k = without_padding(to_heads(e, e.input(kKey), "kv_num_heads"), lengths);
+  const Var v = without_padding(to_heads(e, e.input(kValue), "kv_num_heads"), lengths);
+  const Var dy = to_heads(e, e.input(kResultGradient), "num_heads");
+  Var visible = both(tokens_of(k) < lengths, not_later(q, k, integer(0))), bias = widen(e.input(kBias));
+  if (const int64_t window = e.int_attr("local_window_size"); window > 0) {
+    visible = both(visible, op("Not", not_later(q, k, integer(-window))));
+  }
+  if (bias) bias = extend(bias, ints({-1}), size_of(k, 2) - size_of(bias, -1));
+  const Var weights = attend(e, q, k, v, bias, visible).stages[3], slopes = grouped_product(dy, transposed(v));
+  const Var scores = weights * (slopes - reduce_sum(weights * slopes, ints({-1}), true));
+  // Over the queries of all the heads that share keys.
+  const auto summed_product = [&](Var factors, Var x) {
+    const Var sizes = concat({shape_of(k, 0, 2), size_of(q, 1) / size_of(k, 1) * size_of(q, 2)});
+    return matmul(transposed(reshape(factors, {sizes, size_of(factors, 3)})), reshape(x, {sizes, size_of(x, 3)}));
+  };
+  e.set(kQuery, from_heads(scaled(e, grouped_product(scores, k))));
+  e.set(kKey, from_heads(summed_product(scores, scaled(e, q))));
+  e.set(kValue, from_heads(summed_product(weights, dy)));
 }
 
 void expand_linear_attention(Expansion& e) {

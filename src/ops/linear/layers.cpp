@@ -1,16 +1,18 @@
 #include "ops/linear/layers.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <unordered_set>
 
 #include "graph/algorithms.h"
+#include "kernels/elementwise/cast.h"
 #include "kernels/gemm/linear.h"
 #include "kernels/ggml/product.h"
-#include "kernels/ggml/quantize.h"
 #include "ops/expr/idioms.h"
 #include "ops/invoke.h"
 #include "ops/packed_source.h"
+#include "ops/quantized/narrowing.h"
 
 namespace weft {
 namespace {
@@ -76,13 +78,43 @@ void run_linear(RunContext& ctx) {
   kernels::ggml_product(m, x.data<float>(), packed_matrix(ctx, own), bias, y);
 }
 
-void expand_linear(expr::Expansion& e) {
+expr::Var matrix_as_floats(const expr::Expansion& e) {
   using namespace expr;
   const Var stored = e.input(kLayerWeights);
-  const Var weights = e.attr("ggml_type") != nullptr ? op_as_node(e, kEmbeddingOp, {iota(size_of(stored, 0)), stored})
-                                                     : cast(stored, DType::kFloat32);
-  e.set(0, plus_any(matmul(e.input(), transposed(weights)), e.input(kBias)));
+  return e.attr("ggml_type") != nullptr ? op_as_node(e, kEmbeddingOp, {iota(size_of(stored, 0)), stored})
+                                        : cast(stored, DType::kFloat32);
 }
+
+void expand_linear(expr::Expansion& e) {
+  e.set(0, plus_any(matmul(e.input(), transposed(matrix_as_floats(e))), e.input(kBias)));
+}
+
+void infer_transposed_linear(InferContext& ctx) {
+  const Dim length = infer_row_length(ctx), rows = ctx.shape(kLayerWeights).dim(0);
+  ctx.require_type(0, types(DType::kFloat32));
+  ctx.require_rank(0, 1, kMaxRank);
+  Shape y = ctx.shape(0);
+  if (rows == 0 || dims_conflict(y.dim(-1), rows)) reject("the input has shape {}: expected {} columns", y, rows);
+  if (y.has_rank()) y[y.rank() - 1] = length;
+  ctx.set_output(0, DType::kFloat32, y);
+}
+
+void run_transposed_linear(RunContext& ctx) {
+  const Tensor &x = ctx.input(0), &weights = ctx.input(kLayerWeights);
+  Tensor& y = ctx.output(0);
+  const size_t length = y.size(-1);
+  std::optional<GgmlWeights> own;
+  const kernels::GgmlMatrix* matrix = weights.dtype() == DType::kUint8 ? &packed_matrix(ctx, own) : nullptr;
+  const auto read_row = [&](size_t row, float* target) {
+    if (matrix != nullptr) return kernels::read_column(*matrix, row, target);
+    const std::byte* source = weights.data() + row * length * width_of(weights.dtype());
+    if (weights.dtype() == DType::kFloat32) return void(std::memcpy(target, source, length * sizeof(float)));
+    kernels::find_cast_loop(weights.dtype(), DType::kFloat32)(source, target, length);
+  };
+  kernels::transposed_linear({y.count() / length, x.size(-1), length, x.data<float>(), read_row, y.data<float>()});
+}
+
+void expand_transposed_linear(expr::Expansion& e) { e.set(0, matmul(e.input(), matrix_as_floats(e))); }
 
 void infer_embedding(InferContext& ctx) {
   const Dim length = infer_row_length(ctx);
@@ -104,13 +136,10 @@ void run_embedding(RunContext& ctx) {
   }
   std::optional<GgmlWeights> own;
   const kernels::GgmlMatrix& matrix = packed_matrix(ctx, own);
-  const size_t span_size = matrix.type->span_size();
   auto* y = ctx.output(0).data<float>();
   for (const int64_t id : ids) {
-    for (size_t index = 0; index < matrix.depth() / span_size; ++index) {
-      const kernels::GgmlSpan span = kernels::read_span(matrix, static_cast<size_t>(id), index);
-      for (size_t i = 0; i < span_size; ++i) *y++ = static_cast<float>(span.quants[i]) * span.scale + span.minimum;
-    }
+    kernels::read_column(matrix, static_cast<size_t>(id), y);
+    y += matrix.depth();
   }
 }
 
@@ -129,6 +158,15 @@ constexpr OpDef kOps[] = {
      .work = Work::kPackedMatrixProduct,
      .pack = pack_layer,
      .expand = expand_linear},
+    {.name = kTransposedLinearOp,
+     .infer = infer_transposed_linear,
+     .run = run_transposed_linear,
+     .inputs = {2},
+     .attributes = "ggml_type",
+     .traits = kSharesPacking,
+     .work = Work::kPackedMatrixProduct,
+     .pack = pack_layer,
+     .expand = expand_transposed_linear},
     {.name = kEmbeddingOp,
      .infer = infer_embedding,
      .run = run_embedding,
@@ -191,15 +229,10 @@ bool GgmlWeights::serves(const OpDef& op, const Attributes& attributes) const {
   return op.pack == pack_layer && name != nullptr && name->as_string() == matrix_.type->name;
 }
 
-const GgmlType* narrowed_type(DType to, const Shape& shape, bool is_embedding) {
-  if (shape.dim(-1) % static_cast<Dim>(kernels::kGgmlGroup) != 0) return nullptr;
-  return kernels::find_ggml_type(to == DType::kInt4 && !is_embedding ? "Q4_0" : "Q8_0");
-}
-
 bool quantize_rows(const Tensor& rows, const GgmlType& type, uint8_t* target) {
-  const size_t blocks = rows.count() / type.block_size();
-  kernels::quantize_ggml(convert_fast(rows, DType::kFloat32).data<float>(), blocks, type, target);
-  return kernels::has_finite_scales(type, target, blocks);
+  const NarrowMatrix matrix(convert_fast(rows, DType::kFloat32), kernels::grid_of(type));
+  matrix.store(type, target);
+  return matrix.is_sound();
 }
 
 int64_t weights_in_blocks(const Graph& graph) {

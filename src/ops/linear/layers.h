@@ -13,9 +13,11 @@ namespace weft {
 
 inline constexpr const char* kLinearOp = "weftnn.Linear";
 inline constexpr const char* kEmbeddingOp = "weftnn.Embedding";
-inline constexpr size_t kLayerWeights = 1;  // The input of both that is the matrix.
+// Multiplies by the matrix itself, where weftnn.Linear takes its transpose. Each is the gradient of the other.
+inline constexpr const char* kTransposedLinearOp = "weftnn.TransposedLinear";
+inline constexpr size_t kLayerWeights = 1;  // The input of each that is the matrix.
 
-inline bool is_layer(const Node& node) { return is_one_of(node.op, {kLinearOp, kEmbeddingOp}); }
+inline bool is_layer(const Node& node) { return is_one_of(node.op, {kLinearOp, kEmbeddingOp, kTransposedLinearOp}); }
 
 // Null for floats. Throws kUnsupported for a name that is no type.
 const kernels::GgmlType* ggml_type_of(const Attributes& attributes);
@@ -39,10 +41,6 @@ class GgmlWeights final : public Packed {
   kernels::GgmlMatrix matrix_;
   Buffer words_;
 };
-
-// The type in which a matrix of floats is stored when it is narrowed to int8 or int4. Null if its rows are not whole
-// blocks. An embedding, which may give the logits too, is the most sensitive matrix and always gets 8 bits.
-const kernels::GgmlType* narrowed_type(DType to, const Shape& shape, bool is_embedding);
 
 // The rows of a matrix of floats as blocks, into `target`. Returns false if a value is too large or is not finite.
 bool quantize_rows(const Tensor& rows, const kernels::GgmlType& type, uint8_t* target);

@@ -8,6 +8,7 @@ export {
   type RecomputeOptions,
   valueAndGrad,
 } from '../../train/grad.js';
+export { type AdapterSaveOptions, type Lora, type LoraOptions, lora } from '../../train/lora.js';
 export {
   binaryCrossEntropy,
   type CrossEntropyOptions,

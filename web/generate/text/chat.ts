@@ -17,7 +17,7 @@ function textOfPart(part: { type?: unknown; text?: unknown }, name: string): str
   throw invalid(`${name} has a part that is not { type: 'text', text }`);
 }
 
-function checkMessage(message: Message, index: number): Message {
+export function checkMessage(message: Message, index: number): Message {
   const name = `messages[${index}]`;
   const { role, content } = checkRecord(message, name);
   // Templates build the marks of a turn from it.
@@ -43,6 +43,10 @@ export class Chat {
     this.#plain = templates.default === undefined ? undefined : new ChatTemplate(templates.default);
     this.#withTools = templates.tool_use === undefined ? this.#plain : new ChatTemplate(templates.tool_use);
     this.#specialTokens = specialTokens;
+  }
+
+  get hasTemplate(): boolean {
+    return this.#plain !== undefined;
   }
 
   #templateFor(tools: GenerateOptions['tools']): ChatTemplate {

@@ -9,6 +9,8 @@ export interface FileHost extends Hashing {
   openLocal?(location: string): ModelFile | undefined;
   /** Writes a file atomically. `fill` hands its bytes to the sink. */
   writeLocal?(location: string, fill: (sink: Sink) => void): void;
+  /** With its parents, unless it exists. */
+  makeLocalFolder?(location: string): void;
   /** The files in a folder and in its folder `onnx`. Undefined for anything but a path or a file: URL of a folder. */
   listLocal?(location: string): { path: string; names: string[] } | undefined;
   /** A place for a large download. Undefined where it must stay in memory. */

@@ -2,6 +2,7 @@ import {
   closeSync,
   existsSync,
   fsyncSync,
+  mkdirSync,
   openSync,
   readdirSync,
   realpathSync,
@@ -95,6 +96,16 @@ function removeAbandoned(folder: string): void {
       if (writer) ifAllowed(() => isAbandoned(path, writer) && rmSync(path));
     }
   });
+}
+
+export function makeLocalFolder(location: string): void {
+  const path = localPath(location);
+  if (!path) throw new WeftError('io', `cannot write "${shownUrl(location)}": expected a path`);
+  try {
+    mkdirSync(path, { recursive: true });
+  } catch (error) {
+    throw wrapError('io', `cannot make the folder ${path}`, error);
+  }
 }
 
 /** Fills a temporary file and renames it, so that the path holds either what it held before or all of the new file. */

@@ -1,7 +1,7 @@
 import type { FileHost } from './file-host.js';
 import { listFolder, localPath, openLocalFile } from './node-files.js';
 import { nodeStore } from './node-store.js';
-import { newSha256, temporaryShelf, writeLocalFile } from './node-write.js';
+import { makeLocalFolder, newSha256, temporaryShelf, writeLocalFile } from './node-write.js';
 
 export const nodeFileHost: FileHost = {
   openLocal(location) {
@@ -16,6 +16,8 @@ export const nodeFileHost: FileHost = {
   },
 
   writeLocal: writeLocalFile,
+
+  makeLocalFolder,
 
   shelf: temporaryShelf,
 
