@@ -1,14 +1,16 @@
 // Fine-tunes MiniLM to sort texts into classes, and exports the classifier as ONNX.
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { main, modelFolder } from './command-line.mjs';
 import { tokenIds } from './embedding.mjs';
+import { readSamples } from './samples.mjs';
 import { readTokenizer } from './tokenizer.mjs';
 
 const USAGE = `usage: npm run finetune -- [--file FILE] [--epochs N] [--out FILE] [--model DIR]
-  --file FILE  a label, a tab and a text on each line (default: made-up support tickets, urgent or routine)
+  --file FILE  CSV or TSV with a label and a text in each row (default: made-up support tickets, urgent or routine)
+  --label COLUMN, --text COLUMN  by name or from 1, if the file has others too
+  --header, --no-header          whether the first row names the columns, if that is not plain
   --epochs N   how many times to go through them (default 4)
   --out FILE   where to write the ONNX model (default classifier.onnx)
   --model DIR  MiniLM: model.onnx, tokenizer.json and tokenizer_config.json (default: Xenova/all-MiniLM-L6-v2)`;
@@ -20,17 +22,7 @@ const WIDTH = 384;
 const TOKENS = { dtype: 'int64', shape: ['batch', 'tokens'] };
 const FEEDS = { input_ids: TOKENS, attention_mask: TOKENS, token_type_ids: TOKENS };
 
-/** @typedef {{ label: string, text: string }} Sample */
-
-/** @type {(file: string) => Sample[]} */
-export function readSamples(file) {
-  const lines = readFileSync(file, 'utf8').split(/\r?\n/);
-  return lines.flatMap((line, i) => {
-    const [, label, text] = line.match(/^([^\t]+)\t(.+)$/) ?? [];
-    if (!label && line.trim()) throw new Error(`line ${i + 1} of ${file} is not a label, a tab and a text`);
-    return label ? [{ label: label.trim(), text }] : [];
-  });
-}
+/** @typedef {import('./samples.mjs').Sample} Sample */
 
 /**
  * The model's inputs, padded to the longest text.
@@ -132,16 +124,19 @@ export async function finetune(dir, samples, epochs, report) {
 await main(import.meta.url, async (args) => {
   const options = {
     file: { type: 'string', default: SAMPLE_FILE },
+    label: { type: 'string' },
+    text: { type: 'string' },
+    header: { type: 'boolean' },
     epochs: { type: 'string', default: '4' },
     out: { type: 'string', default: 'classifier.onnx' },
     model: { type: 'string' },
     help: { type: 'boolean' },
   };
-  const { values } = parseArgs({ args, options });
+  const { values } = parseArgs({ args, options, allowNegative: true });
   if (values.help) return console.log(USAGE);
   if (!/^[1-9]\d*$/.test(values.epochs))
     throw new Error(`--epochs takes a positive whole number, not ${values.epochs}`);
-  const samples = readSamples(values.file);
+  const samples = readSamples(values.file, values);
   const { classes, classifier } = await finetune(modelFolder(values), samples, Number(values.epochs), console.log);
   await classifier.save({ format: 'onnx', to: values.out });
   console.log(`Wrote ${values.out}. The columns of its logits are: ${classes.join(', ')}`);

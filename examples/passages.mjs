@@ -1,6 +1,6 @@
 // Turns a text file, as editors and spreadsheets save them, into passages to search.
 
-/** @typedef {{ text: string, line: number }} Passage */
+/** @typedef {{ text: string, line: number, heading?: string }} Passage */
 
 /** About a hundred tokens of English. One embedding blurs a text that is much longer. */
 const MAX_LENGTH = 500;
@@ -12,7 +12,7 @@ const WRAPPED_LENGTH = 50;
  * @param {Uint8Array} bytes
  * @returns {string}
  */
-function decode(bytes) {
+export function decode(bytes) {
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return new TextDecoder('utf-16le').decode(bytes);
   if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16be').decode(bytes);
   try {
@@ -47,10 +47,31 @@ export function splitPassages(text) {
     const line = raw.replace(/\s+/g, ' ').trim();
     const carriesOn = previous.length >= WRAPPED_LENGTH && /[\p{L},;]$/u.test(previous) && /^\p{Ll}/u.test(line);
     if (carriesOn) passages.at(-1).text += ` ${line}`;
-    else if (/[\p{L}\p{N}]/u.test(line)) passages.push({ text: line, line: index + 1 });
+    else if (/[\p{L}\p{N}\p{Extended_Pictographic}]/u.test(line)) passages.push({ text: line, line: index + 1 });
     previous = line;
   }
   return passages.flatMap(({ text: whole, line }) => shorten(whole).map((part) => ({ text: part, line })));
+}
+
+/**
+ * Headings are no passages, but each passage has those that it stands under.
+ * @param {string} text
+ * @returns {Passage[]}
+ */
+function splitMarkdown(text) {
+  const lines = text.split(/\r\n|\r|\n/);
+  const headingAt = [];
+  let [titles, isCode] = [[], false];
+  const body = lines.map((line, i) => {
+    if (/^\s*(```|~~~)/.test(line)) isCode = !isCode;
+    const [, hashes, title] = line.match(/^ {0,3}(#{1,6})\s+(.*?)(\s+#+)?\s*$/) ?? [];
+    const underline = line.trim() && !lines[i - 1]?.trim() && lines[i + 1]?.match(/^(=+|-{2,})\s*$/)?.[1][0];
+    const level = isCode ? 0 : (hashes?.length ?? { '=': 1, '-': 2 }[underline]);
+    if (level) titles = Object.assign(titles.slice(0, level), { [level - 1]: title ?? line.trim() });
+    headingAt.push(titles.filter(Boolean).join(' › '));
+    return level ? '' : line;
+  });
+  return splitPassages(body.join('\n')).map((passage) => ({ ...passage, heading: headingAt[passage.line - 1] }));
 }
 
 /**
@@ -62,7 +83,7 @@ export function parsePassages(bytes, file) {
   const text = decode(bytes);
   if (text.includes('\0') || /^(%PDF-|\{\\rtf)/.test(text))
     throw new Error(`${file} is not plain text: save it as .txt first`);
-  const passages = splitPassages(text);
+  const passages = /\.(md|markdown|mdx)$/i.test(file) ? splitMarkdown(text) : splitPassages(text);
   if (passages.length === 0) throw new Error(`${file} has no text to search`);
   return passages;
 }

@@ -1,5 +1,5 @@
 // Classifies a photo with ResNet-50.
-import { act, byId, entry, fetchFile, onFiles, showProgress, showStatus } from '../page.js';
+import { byId, entry, fetchFile, Newest, onFiles, Status } from '../shared/page.js';
 import { load, tensor } from '../weftnn/index.js';
 
 // As in the model's preprocessor_config.json.
@@ -37,28 +37,42 @@ function showPhoto(image) {
   Object.assign(byId('photo'), { width, height, hidden: false }).getContext('2d').drawImage(image, 0, 0, width, height);
 }
 
-const classifier = Promise.all([
-  load('../models/resnet/model.onnx', { cache: true, onProgress: showProgress }),
-  fetchFile('../models/resnet/labels.json').then((response) => response.json()),
-]);
-act(() => classifier.then(() => showStatus('Ready')));
+const [status, photos] = [new Status('status'), new Newest()];
 
-onFiles(async ([file]) => {
-  const [model, labels] = await classifier;
-  const image = await createImageBitmap(file).catch(() => {
-    throw new Error(`${file.name} is not an image that this browser can read`);
-  });
-  showPhoto(image);
-  const pixels = toPixels(image);
-  image.close();
+const classifier = status.insist(async () => {
+  const labels = await (await fetchFile('../models/resnet/labels.json')).json();
+  const model = await load('../models/resnet/model.onnx', { cache: true, onProgress: status.onDownload });
+  status.show('Ready');
+  return { model, labels };
+});
 
+/**
+ * @param {File} file
+ * @param {AbortSignal} signal
+ */
+async function classify(file, signal) {
+  byId('guesses').replaceChildren();
+  byId('photo').hidden = true;
+  const image = await createImageBitmap(file).catch(() => undefined);
+  signal.throwIfAborted();
+  if (image) showPhoto(image);
+  const pixels = image && toPixels(image);
+  image?.close();
+
+  // Until the model has loaded, the status is its own.
+  const { model, labels } = await classifier;
+  signal.throwIfAborted();
+  if (!pixels) throw new Error(`${file.name} is not an image that this browser can read`);
+  status.show(`Classifying ${file.name}…`);
   const start = performance.now();
-  const { probabilities } = await model.run({ pixels });
-  showStatus(`Classified ${file.name} in ${(performance.now() - start).toFixed(0)} ms`);
+  const { probabilities } = await model.run({ pixels }, { signal });
+  status.show(`Classified ${file.name} in ${(performance.now() - start).toFixed(0)} ms`);
 
   const guesses = Array.from(probabilities.data, (share, i) => {
     const [title, ...synonyms] = labels[i].split(', ');
     return { title, detail: synonyms.join(', '), figure: `${(share * 100).toFixed(1)}%`, share };
   }).sort((a, b) => b.share - a.share);
   byId('guesses').replaceChildren(...guesses.slice(0, GUESSES_SHOWN).map(entry));
-});
+}
+
+onFiles(([file]) => classify(file, photos.start()).catch((error) => status.fail(error)));

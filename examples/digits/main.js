@@ -1,5 +1,5 @@
 // Shows what worker.js reports as it trains.
-import { byId, element, showStatus } from '../page.js';
+import { byId, element, Status } from '../shared/page.js';
 
 const SHOWN = 48;
 const SMOOTHING = 10;
@@ -34,6 +34,11 @@ function tile({ pixels, digit, guess }) {
   return element('li', { className: right ? '' : 'failed' }, canvas, right ? `${guess}` : `${guess} ≠ ${digit}`);
 }
 
+const status = new Status('status');
+
+/** @type {Worker | undefined} */
+let worker;
+
 const handlers = {
   progress({ losses, steps, samples, seconds }) {
     const means = losses.map((_, step) => mean(losses.slice(Math.max(step + 1 - SMOOTHING, 0), step + 1)));
@@ -44,26 +49,42 @@ const handlers = {
     byId('accuracy').textContent = `${((100 * right.length) / samples.length).toFixed(1)}% of ${samples.length} right`;
     byId('digits').replaceChildren(...[...wrong, ...right].slice(0, SHOWN).map(tile));
     const done = losses.length === steps ? 'Trained for' : `Training: ${losses.length} of`;
-    showStatus(`${done} ${steps} steps, in ${seconds.toFixed(1)} s`);
+    status.show(`${done} ${steps} steps, in ${seconds.toFixed(1)} s`);
   },
   trained({ onnx }) {
     URL.revokeObjectURL(byId('download').href);
     Object.assign(byId('download'), { href: URL.createObjectURL(new Blob([onnx])), hidden: false });
-    byId('again').disabled = false;
+    stop();
   },
-  failed: ({ message }) => showStatus(new Error(message)),
+  failed({ message }) {
+    stop();
+    status.fail(new Error(message), train);
+  },
 };
 
-const worker = new Worker('worker.js', { type: 'module' });
-worker.addEventListener('message', ({ data }) => handlers[data.type](data));
-worker.addEventListener('error', ({ message }) => handlers.failed({ message: message ?? 'the worker did not start' }));
-
-function train() {
-  byId('again').disabled = true;
-  byId('download').hidden = true;
-  worker.postMessage('train');
+function stop() {
+  worker.onmessage = null;
+  worker.terminate();
+  worker = undefined;
+  byId('toggle').textContent = 'Train again';
 }
 
+function train() {
+  worker = new Worker('worker.js', { type: 'module' });
+  worker.onmessage = ({ data }) => handlers[data.type](data);
+  worker.onerror = ({ message }) => handlers.failed({ message: message || 'The worker did not load' });
+  byId('toggle').textContent = 'Stop';
+  byId('download').hidden = true;
+  byId('curve').removeAttribute('points');
+  for (const id of ['loss', 'accuracy', 'digits']) byId(id).replaceChildren();
+  status.show('Starting…');
+}
+
+byId('toggle').onclick = () => {
+  if (!worker) return train();
+  stop();
+  status.show('Stopped');
+};
+
 drawGrid();
-byId('again').addEventListener('click', train);
 train();

@@ -1,5 +1,5 @@
-// Trains a network on handwritten digits, and reports to main.js as it goes.
-import { fetchFile } from '../page.js';
+// Trains a network on handwritten digits, and reports to main.js as it goes. Stopping it is ending this worker.
+import { fetchFile } from '../shared/page.js';
 import { init, ops, scope, tensor, trace } from '../weftnn/ops/index.js';
 import { adamW, cosineDecay, crossEntropy, trainer, warmUp } from '../weftnn/train/index.js';
 
@@ -81,7 +81,6 @@ async function train(all) {
   training.dispose();
 }
 
-const ready = Promise.all([readDigits(), init()]);
-addEventListener('message', () =>
-  ready.then(([samples]) => train(samples)).catch(({ message }) => postMessage({ type: 'failed', message })),
-);
+Promise.all([readDigits(), init()])
+  .then(([samples]) => train(samples))
+  .catch(({ message }) => postMessage({ type: 'failed', message }));

@@ -1,5 +1,5 @@
 // Runs the comparison of `npm run bench -- --device webgpu` in the visitor's browser.
-import { act, byId, element, showStatus } from '../page.js';
+import { byId, element, Status } from '../shared/page.js';
 import * as weftnn from '../weftnn/index.js';
 import { buildModel } from './builder.js';
 import { compare, speedTable, warmUp } from './compare.js';
@@ -9,6 +9,8 @@ import { onOnnxRuntime, onWeftnn } from './runtimes.js';
 const ROUNDS = 5;
 // A phone has room for these.
 const CHOSEN_AT_FIRST = ['minilm', 'mobilenetv2', 'resnet50'];
+
+const [status, copyStatus] = [new Status('status'), new Status('copy-status')];
 
 /** @param {{ header: string[], lines: string[][] }} table */
 function toMarkdown({ header, lines }) {
@@ -21,7 +23,7 @@ function toMarkdown({ header, lines }) {
 async function measure(adapterName) {
   const chosen = MODELS.filter(({ id }) => byId(id).checked);
   if (chosen.length === 0) throw new Error('Choose at least one model');
-  showStatus('Starting both engines…');
+  status.show('Starting both engines…');
   const ort = await import('./onnxruntime/ort.webgpu.min.mjs');
   ort.env.wasm.numThreads = 1;
   const runtimes = [onWeftnn(weftnn), onOnnxRuntime(ort)];
@@ -29,13 +31,13 @@ async function measure(adapterName) {
   const heading = `${adapterName}; onnxruntime-web ${ort.env.versions.web}\n${navigator.userAgent}`;
   const rows = [];
   for (const { title, describe } of chosen) {
-    showStatus(`Measuring ${title}…`);
+    status.show(`Measuring ${title}…`);
     await new Promise((resolve) => setTimeout(resolve));
     rows.push(...(await compare({ title, ...(await buildModel(weftnn.createGraph, describe)) }, runtimes, ROUNDS)));
     byId('results').value = `${heading}\n\n${toMarkdown(speedTable(rows))}\n`;
     byId('copy').disabled = false;
   }
-  showStatus('Done');
+  status.show('Done');
 }
 
 for (const { id, title } of MODELS) {
@@ -43,22 +45,33 @@ for (const { id, title } of MODELS) {
   byId('models').append(element('li', {}, element('label', { className: 'card row' }, box, title)));
 }
 
-byId('copy').addEventListener('click', () =>
-  navigator.clipboard.writeText(byId('results').value).then(() => showStatus('Copied'), showStatus),
-);
+byId('copy').onclick = () =>
+  navigator.clipboard.writeText(byId('results').value).then(
+    () => copyStatus.show('Copied'),
+    (error) => copyStatus.fail(error),
+  );
 
-act(async () => {
+async function nameAdapter() {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter) throw new Error('This browser has no WebGPU, or the page is not served over HTTPS');
   const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
-  const name = [description || `${vendor} ${architecture}`, isFallbackAdapter ? '(software, not a GPU)' : '']
-    .join(' ')
-    .trim();
-  byId('form').addEventListener('submit', (event) => {
-    event.preventDefault();
-    byId('choices').disabled = true;
-    act(() => measure(name).finally(() => byId('choices').removeAttribute('disabled')));
-  });
-  byId('choices').disabled = false;
-  showStatus(`Ready, on ${name}`);
-});
+  return `${description || `${vendor} ${architecture}`}${isFallbackAdapter ? ' (software, not a GPU)' : ''}`;
+}
+
+let isMeasuring = false;
+
+async function start() {
+  if (isMeasuring) return;
+  isMeasuring = true;
+  await nameAdapter()
+    .then(measure)
+    .catch((error) => status.fail(error, start));
+  isMeasuring = false;
+}
+
+byId('measure').onclick = start;
+
+await nameAdapter().then(
+  (name) => status.show(`Ready, on ${name}`),
+  (error) => status.fail(error),
+);

@@ -1,93 +1,79 @@
-// Semantic search over the user's notes, with MiniLM.
-import { embed, rank } from '../embedding.mjs';
-import { act, byId, element, entry, fetchFile, onFiles, showProgress, showStatus } from '../page.js';
-import { parsePassages, splitPassages } from '../passages.mjs';
-import { allNotes, deleteAllNotes, deleteNote, putNote } from './store.js';
-import { Tokenizer } from './tokenizers/tokenizers.min.mjs';
-import { load } from './weftnn/index.js';
+// Semantic search over the user's notes, with MiniLM. This adds them.
+import { parsePassages } from '../passages.mjs';
+import { byId, counted, fetchFile, onFiles, Status } from '../shared/page.js';
+import { search } from './list.js';
+import { keepReading } from './meaning.js';
+import { addNotes, deleteNotes, noteOf, notes, reload } from './store.js';
 
-const MODEL = '../models/minilm/';
-const MATCHES_SHOWN = 5;
-const RECENT_SHOWN = 20;
-
-/** @type {(text: string) => Promise<Float32Array>} */
-let embeddingOf;
-
-/** @type {import('./store.js').Note[]} newest first */
-let notes = [];
-
-/**
- * @param {import('./store.js').Note & { score?: number }} note
- * @returns {HTMLElement}
- */
-function noteEntry({ text, source, score }) {
-  const item = entry({ title: text, detail: source, figure: score?.toFixed(2), share: score });
-  const onclick = () => act(() => deleteNote(text).then(refresh));
-  item.append(element('button', { type: 'button', ariaLabel: 'Delete this note', onclick }, '×'));
-  return item;
-}
-
-async function showNotes() {
-  const query = byId('query').value.trim();
-  const start = performance.now();
-  const shown = query ? rank(notes, await embeddingOf(query)).slice(0, MATCHES_SHOWN) : notes.slice(0, RECENT_SHOWN);
-  byId('notes').replaceChildren(...shown.map(noteEntry));
-  const count = notes.length === 1 ? '1 note' : `${notes.length} notes`;
-  if (notes.length === 0) showStatus('No notes yet. Add your own, or the samples.');
-  else showStatus(query ? `Searched ${count} in ${(performance.now() - start).toFixed(0)} ms` : count);
-}
-
-async function refresh() {
-  notes = (await allNotes()).sort((a, b) => b.added - a.added);
-  await showNotes();
-}
+const [addStatus, fileStatus] = [new Status('add-status'), new Status('file-status')];
 
 /**
  * @param {import('../passages.mjs').Passage[]} passages
- * @param {string} [file]
+ * @param {string} file
+ * @returns {Promise<string>} how many notes that made
  */
 async function add(passages, file) {
-  for (const [index, { text, line }] of passages.entries()) {
-    showStatus(`Reading note ${index + 1} of ${passages.length}`);
-    const source = file ? `${file}, line ${line}` : '';
-    await putNote({ text, source, added: Date.now(), embedding: await embeddingOf(text) });
-  }
+  const now = Date.now();
+  const made = passages.map((passage) => noteOf(passage, file, now));
+  await addNotes(made);
   // Asks the browser not to evict the notes when the disk is nearly full.
   navigator.storage?.persist?.();
-  await refresh();
+  return counted(new Set(made.map(({ id }) => id)).size, 'note');
 }
 
-act(async () => {
-  const json = async (name) => (await fetchFile(MODEL + name)).json();
-  const [model, vocabulary, settings] = await Promise.all([
-    load(`${MODEL}model.onnx`, { cache: true, onProgress: showProgress }),
-    json('tokenizer.json'),
-    json('tokenizer_config.json'),
-  ]);
-  const tokenizer = new Tokenizer(vocabulary, settings);
-  embeddingOf = (text) => embed(model, tokenizer, text);
-  await refresh();
-  byId('controls').disabled = false;
+/** @type {(text: string) => import('../passages.mjs').Passage[]} */
+const linesOf = (text) =>
+  text.split('\n').flatMap((line, i) => (line.trim() ? [{ text: line.trim(), line: i + 1 }] : []));
+
+/** @type {(id: string, work: () => Promise<unknown>) => void} */
+function onClick(id, work) {
+  const run = () => work().catch((error) => addStatus.fail(error, run));
+  byId(id).onclick = run;
+}
+
+onClick('add', async () => {
+  const draft = byId('draft');
+  const typed = draft.value;
+  if (!typed.trim()) return addStatus.show('Type a note first');
+  addStatus.show(`Added ${await add(linesOf(typed), '')}`);
+  // Only now that they are stored, and not what has been typed since.
+  if (draft.value.startsWith(typed)) draft.value = draft.value.slice(typed.length);
 });
 
-byId('query').oninput = ({ target }) => {
-  const typed = target.value;
-  // Keys that were typed over while a search ran need no search of their own.
-  act(async () => typed === target.value && showNotes());
-};
+onClick('samples', async () => {
+  addStatus.show(`Added ${await add(linesOf(await (await fetchFile('../sentences.txt')).text()), 'Samples')}`);
+});
 
-byId('add').onclick = () => {
-  const passages = splitPassages(byId('draft').value);
-  byId('draft').value = '';
-  act(() => add(passages));
-};
-
-byId('samples').onclick = () => act(async () => add(splitPassages(await (await fetchFile('../sentences.txt')).text())));
-
-byId('clear').onclick = () => {
-  if (confirm('Delete all notes from this device?')) act(() => deleteAllNotes().then(refresh));
-};
+onClick('clear', async () => {
+  const all = notes;
+  if (!confirm('Delete all notes from this device?')) return;
+  await deleteNotes(all);
+  const undo = () =>
+    addNotes(all).then(
+      () => addStatus.show('Restored'),
+      (error) => addStatus.fail(error, undo),
+    );
+  addStatus.show(`Deleted ${counted(all.length, 'note')}`, { label: 'Undo', run: undo });
+});
 
 onFiles(async (files) => {
-  for (const file of files) await add(parsePassages(new Uint8Array(await file.arrayBuffer()), file.name), file.name);
+  const report = [];
+  let hasFailed = false;
+  for (const file of files) {
+    try {
+      const passages = parsePassages(new Uint8Array(await file.arrayBuffer()), file.name);
+      report.push(`${file.name}: ${await add(passages, file.name)}`);
+    } catch (error) {
+      hasFailed = true;
+      report.push(
+        error.name === 'Error' ? error.message : `${file.name} was not added: ${error.message || error.name}`,
+      );
+    }
+  }
+  if (hasFailed) fileStatus.fail(new Error(report.join('\n')));
+  else fileStatus.show(report.join('\n'));
 });
+
+await reload();
+search();
+keepReading();

@@ -38,9 +38,7 @@ async function mounts() {
     '/playground/viz/': await optional(viz.then((dir) => join(dir, 'node_modules/@viz-js/viz/dist'))),
     '/': join(root, 'examples'),
     '/weftnn/': join(root, 'dist'),
-    // A service worker only sees the requests of workers whose scripts are within its scope.
-    '/notes/weftnn/': join(root, 'dist'),
-    '/notes/tokenizers/': join(root, 'node_modules/@huggingface/tokenizers/dist'),
+    '/tokenizers/': join(root, 'node_modules/@huggingface/tokenizers/dist'),
     '/gpu/onnxruntime/': join(root, 'node_modules/onnxruntime-web/dist'),
     '/models/minilm/': await optional(ensureMiniLm('minilm-int8', 'model_quantized.onnx')),
     '/models/resnet/': await optional(ensureClassifier()),
@@ -50,16 +48,18 @@ async function mounts() {
 
 /**
  * @param {number} port 0 for any that is free
- * @returns {Promise<{ url: string, close: () => Promise<unknown> }>}
+ * @param {(request: import('node:http').IncomingMessage, response: import('node:http').ServerResponse) => unknown} [intercept]
+ * takes a request over by returning something true
+ * @returns {Promise<{ url: string, answer: import('node:http').RequestListener, close: () => Promise<unknown> }>}
  */
-export async function serveExamples(port) {
+export async function serveExamples(port, intercept) {
   const files = new Map();
   for (const [prefix, dir] of Object.entries(await mounts())) {
     for (const name of dir ? readdirSync(dir, { recursive: true }) : []) {
       files.set(prefix + name.replaceAll(sep, '/').replace(/index\.html$/, ''), join(dir, name));
     }
   }
-  const server = createServer((request, response) => {
+  const answer = (request, response) => {
     const path = request.url.split('?')[0].replace(/index\.html$/, '');
     if (files.has(`${path}/`)) return response.writeHead(302, { Location: `${path}/` }).end();
     const file = files.get(path);
@@ -70,10 +70,12 @@ export async function serveExamples(port) {
     const type = TYPES[extname(file)] ?? 'application/octet-stream';
     response.writeHead(200, { ...headers, 'Content-Type': type, 'Content-Length': stats.size });
     return request.method === 'HEAD' ? response.end() : createReadStream(file).pipe(response);
-  });
+  };
+  const server = createServer((request, response) => intercept?.(request, response) || answer(request, response));
   await new Promise((resolve, reject) => server.once('error', reject).listen(port, '127.0.0.1', resolve));
   return {
     url: `http://127.0.0.1:${server.address().port}/`,
+    answer,
     close: () => new Promise((resolve) => server.close(resolve).closeAllConnections()),
   };
 }

@@ -49,7 +49,8 @@ export const TENSORFLOW = {
   name: 'py-tensorflow',
   description: 'TensorFlow and tf2onnx (about 3 GB)',
   conda: ['python=3.12', 'pip'],
-  pip: ['keras==3.16.0', 'onnx==1.22.0', 'tensorflow==2.22.1', 'tf2onnx==1.17.0'],
+  // TensorFlow does not import with NumPy 2.6.
+  pip: ['keras==3.16.0', 'numpy==2.5.*', 'onnx==1.22.0', 'tensorflow==2.22.1', 'tf2onnx==1.17.0'],
   pipAlone: [],
 };
 

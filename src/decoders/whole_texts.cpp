@@ -12,19 +12,20 @@ using namespace expr;
 
 bool is_past(const Port& port) { return port.name.starts_with("past_key_values."); }
 
-Var value_for(const Port& input, Var ids) {
-  const Shape& shape = input.declared.shape;
-  const auto element = [&](double value) { return constant(Tensor::scalar(input.declared.dtype, value)); };
-  if (is_past(input) && shape.rank() == 4 && is_known(shape[1]) && is_known(shape[3])) {
+Var value_for(const Port& port, Var ids) {
+  const std::string_view input = port.name;
+  const Shape& shape = port.declared.shape;
+  const auto element = [&](double value) { return constant(Tensor::scalar(port.declared.dtype, value)); };
+  if (is_past(port) && shape.rank() == 4 && is_known(shape[1]) && is_known(shape[3])) {
     return op("Expand", element(0), concat({size_of(ids, 0), ints({shape[1], 0, shape[3]})}));
   }
-  if (input.name == "attention_mask") return op("Expand", element(1), shape_of(ids));
-  if (is_one_of(input.name, {"position_ids", "cache_position"})) {
-    const Var places = cast(iota(size_of(ids, 1)), input.declared.dtype);
+  if (input == "attention_mask") return op("Expand", element(1), shape_of(ids));
+  if (is_one_of(input, {"position_ids", "cache_position"})) {
+    const Var places = cast(iota(size_of(ids, 1)), port.declared.dtype);
     return shape.rank() == 1 ? places : op("Expand", places, shape_of(ids));
   }
-  if (is_one_of(input.name, {"use_cache_branch", "logits_to_keep", "num_logits_to_keep"})) {
-    return constant(Tensor::zeros(input.declared.dtype, Shape::filled(shape.rank(), 1)));
+  if (is_one_of(input, {"use_cache_branch", "logits_to_keep", "num_logits_to_keep"})) {
+    return constant(Tensor::zeros(port.declared.dtype, Shape::filled(shape.rank(), 1)));
   }
   return {};
 }

@@ -24,21 +24,21 @@ export async function embed(dtype, device) {
 }
 
 /** A `top_k` of 1 is greedy too, but by way of a TopK model that is embedded in the library. */
-export async function generate(device) {
+export async function generate(device, tokens = 12) {
   const generator = await pipeline('text-generation', 'gpt2', { dtype: 'fp32', device });
   const texts = [];
   for (const options of [{ do_sample: false }, { do_sample: true, top_k: 1 }]) {
-    const [result] = await generator('The old lighthouse keeper', { max_new_tokens: 12, ...options });
+    const [result] = await generator('The old lighthouse keeper', { max_new_tokens: tokens, ...options });
     texts.push(result.generated_text);
   }
   await generator.dispose();
   return texts;
 }
 
-/** A software adapter would be passed over, so this insists on it. */
-export async function onGpu() {
+/** A software adapter would be passed over, so this insists on it. Chromium's takes long over each token. */
+export async function onGpu(tokens) {
   env.backends.onnx.weftnn.device = 'webgpu';
-  const results = { float: await embed('fp32', 'webgpu'), texts: await generate('webgpu') };
+  const results = { float: await embed('fp32', 'webgpu'), texts: await generate('webgpu', tokens) };
   return { ...results, usedGpu: env.backends.onnx.webgpu.device instanceof GPUDevice };
 }
 

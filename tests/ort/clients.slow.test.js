@@ -38,9 +38,9 @@ describe('in Chromium', () => {
   });
 
   test("transformers.js does so with device: 'webgpu'", async () => {
-    const { float, texts, usedGpu } = await app.inPage(await app.serveFolder('vite'), 'app.onGpu()');
+    const { float, texts, usedGpu } = await app.inPage(await app.serveFolder('vite'), 'app.onGpu(2)');
     expectCloseToScale(float, expected.float, 1e-4);
-    expect({ texts, usedGpu }).toEqual({ texts: expected.texts, usedGpu: true });
+    expect({ texts, usedGpu }).toEqual({ texts: await app.inNode('app.generate(undefined, 2)'), usedGpu: true });
   }, 600_000);
 
   test('on a busy page, MicVAD scores its frames as onnxruntime does', async () => {

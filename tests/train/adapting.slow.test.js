@@ -36,7 +36,9 @@ test('a checkpoint on the hub becomes a tuned model that answers in a browser', 
   app.write({ 'facts.jsonl': firstBlock('jsonl') });
   const hub = await serveHub();
   const env = { ...process.env, HF_ENDPOINT: hub.url, WEFTNN_CACHE: join(app.dir, 'cache') };
-  const printed = await app.run('sh', ['-ec', firstBlock('sh')], { env }).finally(() => hub.close());
+  const printed = await app
+    .run('sh', ['-ec', firstBlock('sh')], { env, timeout: SETUP_TIMEOUT })
+    .finally(() => hub.close());
   expect(printed).toMatch('Glimmerfish eat copper moss.');
   expect(await textOfPage(firstBlock('js'))).toBe('The capital of Zorbia is Quillhaven.');
 });

@@ -1,4 +1,5 @@
-import { finetune, readSamples, toFeeds } from '../../examples/finetune.mjs';
+import { finetune, toFeeds } from '../../examples/finetune.mjs';
+import { readSamples } from '../../examples/samples.mjs';
 import { readTokenizer } from '../../examples/tokenizer.mjs';
 import { ensureMiniLm } from '../../scripts/setup/hub.mjs';
 import { expectCloseToScale } from '../support/compare.js';

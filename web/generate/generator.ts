@@ -1,5 +1,6 @@
 import { link } from '../base/link.js';
 import { checkRecord } from '../base/options.js';
+import type { Device } from '../base/types.js';
 import { ASYNC_DISPOSE, disposeWhenCollected } from '../engine/disposal.js';
 import type { Completion, GenerateOptions, GeneratorBackend, Piece, Prompt } from './types.js';
 
@@ -7,11 +8,13 @@ import type { Completion, GenerateOptions, GeneratorBackend, Piece, Prompt } fro
 export class Generator {
   /** The most tokens in a prompt and its answer together. */
   readonly contextLength: number;
+  readonly device: Device;
   readonly #backend: GeneratorBackend;
 
   /** @internal */
   constructor(backend: GeneratorBackend) {
     this.contextLength = backend.contextLength;
+    this.device = backend.device;
     this.#backend = backend;
     disposeWhenCollected(this, backend);
   }

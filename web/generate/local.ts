@@ -2,7 +2,7 @@
 import { invalid, WeftError } from '../base/error.js';
 import { checkChoice, checkInteger, checkName, checkSignal } from '../base/options.js';
 import { Queue } from '../base/queue.js';
-import type { ModelSource } from '../base/types.js';
+import type { Device, ModelSource } from '../base/types.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
@@ -51,6 +51,10 @@ export class LocalGenerator implements GeneratorBackend {
   constructor(parts: Parts, contextLength: number) {
     this.#parts = parts;
     this.contextLength = contextLength;
+  }
+
+  get device(): Device {
+    return this.#parts.gpu ? 'webgpu' : 'cpu';
   }
 
   get published(): Published {

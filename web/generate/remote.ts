@@ -2,7 +2,7 @@
 import { link } from '../base/link.js';
 import { checkName } from '../base/options.js';
 import { abortable } from '../base/queue.js';
-import type { ModelSource } from '../base/types.js';
+import type { Device, ModelSource } from '../base/types.js';
 import type { Host } from '../engine/host.js';
 import { Connection } from '../worker/connection.js';
 import type { Workers } from '../worker/protocol.js';
@@ -10,14 +10,24 @@ import { loadRemotely } from '../worker/remote-load.js';
 import { RemoteObject } from '../worker/remote-object.js';
 import { copyPrompt, copySettings, copyTokens } from './request.js';
 import type { GeneratorMethod } from './serve.js';
-import type { Completion, GenerateOptions, GeneratorBackend, GeneratorOptions, Piece, Prompt } from './types.js';
+import type {
+  Completion,
+  GenerateOptions,
+  GeneratorBackend,
+  GeneratorDescription,
+  GeneratorOptions,
+  Piece,
+  Prompt,
+} from './types.js';
 
 class RemoteGenerator extends RemoteObject<GeneratorMethod> implements GeneratorBackend {
   readonly contextLength: number;
+  readonly device: Device;
 
-  constructor(connection: Connection, id: number, contextLength: number) {
+  constructor(connection: Connection, id: number, { contextLength, device }: GeneratorDescription) {
     super(connection, id, 'generator');
     this.contextLength = contextLength;
+    this.device = device;
   }
 
   async #abortableCall<T>(
@@ -61,7 +71,7 @@ export function loadRemoteGenerator(
   options: GeneratorOptions,
 ): Promise<GeneratorBackend> {
   const connect = (): Connection => Connection.acquire(workers);
-  const wrap = (connection: Connection, id: number, contextLength: number): RemoteGenerator =>
-    new RemoteGenerator(connection, id, contextLength);
+  const wrap = (connection: Connection, id: number, description: GeneratorDescription): RemoteGenerator =>
+    new RemoteGenerator(connection, id, description);
   return loadRemotely(host, { method: 'loadGenerator', connect, wrap }, source, options);
 }

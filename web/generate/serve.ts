@@ -10,7 +10,7 @@ export const GENERATOR_METHODS = {
   async loadGenerator(context: Call, request: LoadRequest) {
     const generator = await loadLocalGenerator(context.host, ...receiveLoad(context, request));
     objects.set(context.id, { object: generator });
-    return generator.contextLength;
+    return { contextLength: generator.contextLength, device: generator.device };
   },
 
   complete: ({ target, controller, emit }: Call, prompt: Prompt, options: GenerateOptions, wantsPieces: boolean) =>

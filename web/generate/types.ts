@@ -1,4 +1,4 @@
-import type { LoadOptions } from '../base/types.js';
+import type { Device, LoadOptions } from '../base/types.js';
 
 export interface GeneratorOptions extends LoadOptions {
   /** The most tokens in a prompt and its answer together. By default the model's own limit. */
@@ -68,8 +68,12 @@ export interface Completion {
 }
 
 /** @internal What a Generator asks of an engine, whether it is on this thread or in a worker. */
-export interface GeneratorBackend {
+export interface GeneratorDescription {
   readonly contextLength: number;
+  readonly device: Device;
+}
+
+export interface GeneratorBackend extends GeneratorDescription {
   complete(prompt: Prompt, options: GenerateOptions, onPiece?: (piece: Piece) => void): Promise<Completion>;
   score(tokens: ArrayLike<number>, signal?: AbortSignal): Promise<number[]>;
   encode(text: string): Promise<number[]>;

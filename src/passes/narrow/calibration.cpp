@@ -89,9 +89,8 @@ class Walker {
       const Value constant = id != kNoId && graph.value(id).constant ? graph.value(id).constant->tensor() : Value();
       const bool is_last = id != kNoId && --uses_left[id] == 0;
       for (size_t sample = 0; sample < into.size(); ++sample) {
-        into[sample].push_back(id == kNoId || constant ? constant
-                               : is_last               ? std::move(slots[sample][id])
-                                                       : slots[sample][id]);
+        into[sample].push_back(id == kNoId || constant ? constant : slots[sample][id]);
+        if (is_last) slots[sample][id] = {};
       }
     };
 

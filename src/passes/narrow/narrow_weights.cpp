@@ -121,7 +121,7 @@ class Narrower final : public Calibrated {
   Tensor narrow(size_t index, Tensor moments) {
     progress_(done_++, choices_.size());
     NarrowChoice& choice = choices_[index];
-    const Tensor weight = convert_fast(choice.constant->tensor(), DType::kFloat32);
+    Tensor weight = convert_fast(choice.constant->tensor(), DType::kFloat32);
     NarrowForm& form = forms_[index].emplace();
     Tensor restored;
     if (choice.type == DType::kFloat16) {

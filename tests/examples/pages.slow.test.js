@@ -1,69 +1,22 @@
-// The pages of `npm run examples`, used as a person would, at a phone's width.
+// The classifier, the digits, the playground and the GPU race.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ensureDigits } from '../../scripts/examples/digits.mjs';
 import { ensureClassifier } from '../../scripts/examples/resnet.mjs';
-import { serveExamples } from '../../scripts/examples/serve-examples.mjs';
+import { gguf } from '../generate/tiny.js';
+import { SETUP_TIMEOUT } from '../models/both.js';
 import { ensureModel } from '../models/catalog.js';
-import { launchChromium } from '../support/browser.js';
 import { runNative } from '../support/native.js';
-import { decodeTensor, model, node } from '../support/onnx.js';
+import { decodeTensor, graph, model, node } from '../support/onnx.js';
+import { fileOf, useVisitor } from './visitor.js';
 
-let browser;
-let server;
+const visitor = useVisitor();
+const { open, choose, titles, sees, press } = visitor;
 let page;
-let errors;
 
-beforeAll(async () => {
-  browser = await launchChromium(undefined, ['--enable-unsafe-webgpu']);
-  await ensureModel('resnet50');
-}, 1_800_000);
-afterAll(() => browser?.close());
-
-beforeEach(async () => {
-  server = await serveExamples(0);
-  page = await browser.newPage({ viewport: { width: 360, height: 740 } });
-  page.setDefaultTimeout(60_000);
-  errors = [];
-  page.on('pageerror', (error) => errors.push(error.message));
-}, 900_000);
-
-afterEach(async () => {
-  const width = await page.evaluate('document.documentElement.scrollWidth');
-  await page.close();
-  await server.close();
-  expect(errors).toEqual([]);
-  expect(width).toBe(360);
-});
-
-const choose = (name, content) =>
-  page.setInputFiles('#files', { name, mimeType: 'application/octet-stream', buffer: Buffer.from(content) });
-const titles = (list) => page.locator(`#${list} .title`).allTextContents();
-const status = (text) => page.locator('#status', { hasText: text }).waitFor();
-
-test('the notes app is installable, and answers after a reload with the server stopped', async () => {
-  await page.goto(`${server.url}notes/`);
-  await status('No notes yet');
-  const devtools = await page.context().newCDPSession(page);
-  const { installabilityErrors } = await devtools.send('Page.getInstallabilityErrors');
-  expect(installabilityErrors.filter(({ errorId }) => errorId !== 'in-incognito')).toEqual([]);
-  await choose('diary.md', 'Invoices are due on Friday.\nThe kitten chased a ball of wool.\nSnow closed the pass.\n');
-  await status(/^3 notes/);
-
-  await server.close();
-  await devtools.send('Network.clearBrowserCache');
-  await page.reload();
-  await status(/^3 notes/);
-  expect(await page.evaluate('crossOriginIsolated')).toBe(true);
-  await page.fill('#query', 'playful cat');
-  await status('Searched 3 notes');
-  expect((await titles('notes'))[0]).toBe('The kitten chased a ball of wool.');
-
-  await page.getByLabel('Delete this note').first().click();
-  await status('Searched 2 notes');
-  await page.click('#samples');
-  await status('Searched 18 notes');
-  expect((await titles('notes'))[0]).toMatch(/^The cat slept/);
+beforeAll(() => ensureModel('resnet50'), SETUP_TIMEOUT);
+beforeEach(() => {
+  ({ page } = visitor);
 });
 
 /** A PNG whose middle, which is all that the page keeps, is these normalised pixels. */
@@ -88,24 +41,34 @@ test("the classifier agrees with PyTorch's export of the same network, and refus
   const best = Math.max(...odds);
   const labels = JSON.parse(readFileSync(join(await ensureClassifier(), 'labels.json'), 'utf8'));
 
-  await page.goto(`${server.url}classify/`);
-  await choose('notes.png', 'not pixels');
-  await status('notes.png is not an image');
+  visitor.refuse(/model\.onnx/);
+  await open('classify');
+  await sees('404');
   const png = await page.evaluate(toPng, Array.from(pixels.data.subarray(pixels.data.length / 2)));
   await choose('flower.png', Buffer.from(png, 'base64'));
-  await status('Classified flower.png');
+  visitor.intercept = undefined;
+  await press('Retry');
+  await sees('Classified flower.png');
   expect((await titles('guesses'))[0]).toBe(labels[odds.indexOf(best)].split(',')[0]);
   const percent = Number.parseFloat(await page.locator('#guesses .number').first().textContent());
   // The picture's colours were rounded to 8 bits.
   expect(Math.abs(percent - (100 * best) / odds.reduce((a, b) => a + b))).toBeLessThan(2);
+  await choose('notes.png', 'not pixels');
+  await sees('notes.png is not an image');
+  expect([await titles('guesses'), await page.isVisible('#photo')]).toEqual([[], false]);
 });
 
 test('the digits page draws its loss as it trains, reaches 97% on held-out digits, and offers the model', async () => {
   const points = () => page.evaluate(() => document.getElementById('curve').points.length);
-  await page.goto(`${server.url}digits/`);
-  await status('Training:');
+  await open('digits');
+  await sees('Training:');
+  await press('Stop');
+  await sees('Stopped');
+  expect(await visitor.focused()).toBe('Train again');
+  await page.keyboard.press('Enter');
+  await sees('Training:');
   const early = await points();
-  await status('Trained for');
+  await sees('Trained for');
   expect(await points()).toBeGreaterThan(early);
   expect(Number.parseFloat(await page.textContent('#accuracy'))).toBeGreaterThanOrEqual(97);
 
@@ -125,11 +88,11 @@ test("the playground shows a model's inputs, graph and profile, with its names a
   const type = { dtype: 'float32', shape: ['<i>rows</i>', 8] };
   const nodes = [node('Softmax', [name], ['y'], {}, { name })];
 
-  await page.goto(`${server.url}playground/`);
+  await open('playground');
   await choose('page.onnx', '<!doctype html><html></html>');
-  await status('HTML');
+  await sees('HTML');
   await choose('tiny.onnx', model({ nodes, inputs: { [name]: type }, outputs: { y: type } }));
-  await status('tiny.onnx: 0 parameters');
+  await sees('tiny.onnx: 0 parameters');
   expect(await titles('inputs')).toEqual([name]);
 
   await page.locator('#graph').waitFor();
@@ -145,15 +108,75 @@ test("the playground shows a model's inputs, graph and profile, with its names a
   await page.locator('#summary', { hasText: 'ms a run' }).waitFor();
   expect(await titles('profile')).toEqual(['Softmax']);
   expect(await page.locator('#markup, i').count()).toBe(0);
+
+  await page.getByLabel('<i>rows</i>').fill('6');
+  expect([await titles('profile'), await page.innerText('#summary')]).toEqual([[], expect.stringMatching(/made-up/)]);
+  await choose('damaged.onnx', 'not a model');
+  await page.locator('#status.failed').waitFor();
+  expect(await page.isVisible('#model')).toBe(false);
+});
+
+/** Whether the part of the graph that is in view has any ink. Runs in the page. */
+function showsInk() {
+  const [view, image] = ['drawing', 'graph'].map((id) => document.getElementById(id));
+  const context = new OffscreenCanvas(view.clientWidth, view.clientHeight).getContext('2d');
+  context.drawImage(image, -view.scrollLeft, -view.scrollTop, image.width, image.height);
+  const { data } = context.getImageData(0, 0, view.clientWidth, view.clientHeight);
+  // The colour inside a node.
+  return data.some((red, i) => i % 4 === 0 && red === 0xee && data[i + 1] === 0xf0);
+}
+
+test("MiniLM's graph stays in view and can be searched, and a new file takes over from a long profile", async () => {
+  await open('playground');
+  await press('Try MiniLM');
+  await page.locator('#graph').waitFor();
+  for (const share of [0.2, 0.4, 0.6, 0.8, 1]) {
+    await page.locator('#drawing').evaluate((view, down) => view.scrollTo({ top: down * view.scrollHeight }), share);
+    await page.waitForFunction(showsInk, undefined, { polling: 200 });
+  }
+  await page.fill('#find', 'softmax');
+  await sees(/^1 of \d+: Softmax/, 'layout');
+  await press('Next');
+  await sees(/^2 of/, 'layout');
+  const [view, marker] = [await page.locator('#drawing').boundingBox(), await page.locator('#marker').boundingBox()];
+  expect(Math.abs(marker.y + marker.height / 2 - view.y - view.height / 2)).toBeLessThan(20);
+
+  await page.getByLabel('batch_size').fill('64');
+  await page.getByLabel('sequence_length').fill('512');
+  await press('Profile');
+  await sees('Profiling', 'summary');
+  await choose('tiny.gguf', gguf());
+  await sees(/tiny.gguf: [\d,]+ parameters/);
+  await press('Profile');
+  await sees('ms a run on the CPU', 'summary');
+  await page.selectOption('#device', 'GPU');
+  await sees(/tiny.gguf: [\d,]+ parameters/);
+  await press('Profile');
+  await sees('ms a run on the GPU', 'summary');
+});
+
+test('the playground takes weights from a folder by their name, and asks for them if they are missing', async () => {
+  const type = { dtype: 'float32', shape: [4] };
+  const main = graph({ nodes: [node('Add', ['x', 'w'], 'y')], inputs: { x: type }, outputs: { y: type } });
+  const externalData = [{ key: 'location', value: 'weights/w.bin' }];
+  main.initializer = [{ name: 'w', dims: [4], dataType: 1, dataLocation: 1, externalData }];
+  const [bytes, weights] = [model({ graph: main }), new Uint8Array(16)];
+  await open('playground');
+  await page.setInputFiles('#files', [fileOf('w.bin', weights), fileOf('both.onnx', bytes)]);
+  await sees('both.onnx: 4 parameters');
+  await choose('alone.onnx', bytes);
+  await sees('alone.onnx keeps weights in weights/w.bin: drop or choose that file too');
+  await choose('w.bin', weights);
+  await sees('alone.onnx: 4 parameters');
 });
 
 test('the GPU race prints a table', async () => {
-  await page.goto(`${server.url}gpu/`);
-  await status('Ready, on');
+  await open('gpu');
+  await sees('Ready, on');
   for (const id of ['minilm', 'resnet50']) await page.uncheck(`#${id}`);
-  await page.click('text=Measure');
+  await press('Measure');
   await page.locator('#status', { hasText: 'Done' }).waitFor({ timeout: 500_000 });
   expect(await page.inputValue('#results')).toMatch(
     /software, not a GPU.*\| MobileNetV2 +\| [\d.]+ +\| [\d.]+ +\| [\d.]+×/s,
   );
-}, 600_000);
+});
