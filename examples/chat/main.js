@@ -74,6 +74,15 @@ function setAnswering(controller) {
   byId('draft').dataset.sends = controller ? '' : 'send';
 }
 
+/** A message that does not fit the model's context returns to the box. */
+function takeBack({ message }) {
+  if (messages.at(-1)?.role === 'user') {
+    byId('draft').value = `${messages.at(-1).content}\n${byId('draft').value}`.trim();
+    show(messages.slice(0, -1));
+  }
+  status.fail(new Error(`Shorten your message, or start a new chat: ${message}`));
+}
+
 /** Answers the user's last message. */
 async function answer(sampling = {}) {
   const asked = messages.slice(0, messages.findLastIndex(({ role }) => role === 'user') + 1);
@@ -81,7 +90,9 @@ async function answer(sampling = {}) {
   answering?.abort();
   const own = new AbortController();
   setAnswering(own);
-  await stream(asked, own.signal, sampling).catch((error) => status.fail(error, () => answer(sampling)));
+  await stream(asked, own.signal, sampling).catch((error) =>
+    error.code === 'limit' ? takeBack(error) : status.fail(error, () => answer(sampling)),
+  );
   if (answering !== own) return;
   setAnswering(undefined);
   await save();

@@ -48,6 +48,7 @@ onClick('clear', async () => {
   const all = notes;
   if (!confirm('Delete all notes from this device?')) return;
   await deleteNotes(all);
+  fileStatus.show('');
   const undo = () =>
     addNotes(all).then(
       () => addStatus.show('Restored'),

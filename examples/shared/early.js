@@ -32,6 +32,14 @@
     document.getElementById(id).click();
   });
 
+  // What is typed but not yet stored survives a reload.
+  const draftKey = `draft of ${location.pathname}`;
+  addEventListener('pagehide', () => sessionStorage.setItem(draftKey, document.getElementById('draft')?.value ?? ''));
+  addEventListener('DOMContentLoaded', () => {
+    const draft = document.getElementById('draft');
+    if (draft) draft.value ||= sessionStorage.getItem(draftKey) ?? '';
+  });
+
   /** Files that are chosen, dropped or pasted anywhere all become the event `files`. */
   const offer = ([...detail]) =>
     detail.length > 0 && whenStarted(() => dispatchEvent(new CustomEvent('files', { detail })));

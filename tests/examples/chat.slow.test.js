@@ -42,6 +42,16 @@ test('it answers from a dropped file, and keeps both for a visit without the ser
   expect(await said()).toHaveLength(2);
 });
 
+test('a message that is too long returns to the box, and stays there over a reload', async () => {
+  await open('chat');
+  await choose('tiny.gguf', gguf());
+  await say('x'.repeat(600));
+  await sees('Shorten your message', 'answer-status');
+  expect(await said()).toEqual([]);
+  await visitor.page.reload();
+  expect(await visitor.page.inputValue('#draft')).toBe('x'.repeat(600));
+});
+
 test('a real model streams text that stays text, shows its speed, and stops', async () => {
   await open('chat');
   await visitor.page.setInputFiles('#files', await ensureSmolLmGguf('135M', 'Q4_0'));
