@@ -67,12 +67,13 @@ export interface Completion {
   };
 }
 
-/** @internal What a Generator asks of an engine, whether it is on this thread or in a worker. */
+/** @internal */
 export interface GeneratorDescription {
   readonly contextLength: number;
   readonly device: Device;
 }
 
+/** @internal What a Generator asks of an engine, whether it is on this thread or in a worker. */
 export interface GeneratorBackend extends GeneratorDescription {
   complete(prompt: Prompt, options: GenerateOptions, onPiece?: (piece: Piece) => void): Promise<Completion>;
   score(tokens: ArrayLike<number>, signal?: AbortSignal): Promise<number[]>;

@@ -11,7 +11,7 @@ import { HeldFiles } from '../io/files/held.js';
 import { plainSource } from '../io/files/locate.js';
 import { Graph } from './graph/graph.js';
 import { LocalModel } from './local.js';
-import { explainIfTooLarge, type Loading, readSource } from './read.js';
+import { changesWeights, explainIfTooLarge, type Loading, readSource } from './read.js';
 
 const MOST_DEFAULT_THREADS = 8;
 
@@ -79,13 +79,11 @@ async function buildModel(loading: Building, source: ModelSource | Graph, prepar
 }
 
 /** Otherwise the graph must go to another engine, or through the reader. */
-function loadsInPlace(
-  { engine }: Graph,
-  { binary, device = 'cpu', weights, weightTypes, adapter }: LoadOptions,
-): boolean {
+function loadsInPlace({ engine }: Graph, options: LoadOptions): boolean {
+  const { binary, device = 'cpu' } = options;
   return (
     device === 'cpu' &&
-    (weights ?? weightTypes ?? adapter) === undefined &&
+    !changesWeights(options) &&
     engine.binary !== 'webgpu' &&
     (binary ?? engine.binary) === engine.binary
   );

@@ -3,11 +3,11 @@
 import { WeftError } from '../base/error.js';
 import { checkInteger, checkNames, checkRecord } from '../base/options.js';
 import { Queue } from '../base/queue.js';
-import { type GpuDevice, isOnGpu, type Value } from '../base/tensor.js';
+import type { GpuDevice, Value } from '../base/tensor.js';
 import type { PlanOptions, PlanStep, Results, SaveOptions, StreamOptions } from '../base/types.js';
 import type { Handle, Native } from '../engine/native.js';
 import type { CostUnit, Description, StageRequest } from '../engine/records.js';
-import { popValue, pushValue } from '../engine/values.js';
+import { popValue } from '../engine/values.js';
 import type { ModelBackend, StreamBackend } from './backend.js';
 import { Graph } from './graph/graph.js';
 import { Runner, type Session } from './runner.js';
@@ -118,13 +118,9 @@ export class LocalModel extends Runner implements ModelBackend {
     const { carry, initial = {} } = checkRecord(options, 'options');
     checkNames(Object.values(checkRecord(carry, 'carry')), "carry's values");
     const names = Object.keys(checkRecord(initial, 'initial'));
-    const { engine, inputs, gpu, handle: session } = this.session;
+    const { engine, handle: session } = this.session;
     const handle = engine.call((native) => {
-      for (const name of names) {
-        const [value, label] = [initial[name], `initial "${name}"`];
-        if (gpu && isOnGpu(value)) gpu.push(value, label);
-        else pushValue(engine, value, label, inputs.get(name));
-      }
+      for (const name of names) this.pushFeed(name, initial[name], `initial "${name}"`);
       const pairs = Object.entries(carry).map(([output, input]) => ({ output, input }));
       return native.openStream(session, { carry: pairs, initial: names });
     });

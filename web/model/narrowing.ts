@@ -2,6 +2,7 @@
 import { invalid } from '../base/error.js';
 import { checkChoice, checkFunction, checkList, checkRecord } from '../base/options.js';
 import type { NarrowedWeight, SaveOptions } from '../base/types.js';
+import { Callback } from '../engine/callback.js';
 import type { Engine } from '../engine/engine.js';
 import type { Handle, Narrowing } from '../engine/records.js';
 import { pushValue } from '../engine/values.js';
@@ -47,16 +48,7 @@ export function narrow(
   checkFunction(onProgress, 'onProgress');
   const samples = calibration === undefined ? [] : checkList(calibration, 'calibration');
   const feeds = calibration === undefined ? [] : namesIn(samples);
-  // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
-  let stopped: { reason: unknown } | undefined;
-  const report = (done: number, total: number): boolean => {
-    try {
-      onProgress({ done, total });
-    } catch (reason) {
-      stopped = { reason };
-    }
-    return !stopped;
-  };
+  const report = new Callback((done: number, total: number) => onProgress({ done, total }));
   try {
     return engine.call((native) => {
       samples.forEach((sample, i) => {
@@ -65,10 +57,10 @@ export function narrow(
       return native.narrowModel(
         model,
         { narrowing, feeds, samples: samples.length, threads: native.threadsRunning() },
-        report,
+        report.call,
       );
     });
   } catch (error) {
-    throw stopped ? stopped.reason : error;
+    throw report.failure ? report.failure.reason : error;
   }
 }

@@ -3,6 +3,7 @@
 import { classOf, WeftError, wrapError } from '../base/error.js';
 import { externalFiles } from '../base/options.js';
 import type { AdapterFiles, LoadOptions, ModelSource } from '../base/types.js';
+import { Callback } from '../engine/callback.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { ExternalData, Handle } from '../engine/records.js';
@@ -34,6 +35,10 @@ export interface Loading {
   isForGpu?: boolean;
   adapter?: AdapterFiles;
 }
+
+/** Whether the options change a model as it is read, so that a Graph must go through a file. */
+export const changesWeights = ({ weights, weightTypes, adapter }: LoadOptions): boolean =>
+  (weights ?? weightTypes ?? adapter) !== undefined;
 
 /** The engine's own error has only the size of the one weight that did not fit. */
 export function explainIfTooLarge(error: unknown, { mostHeapBytes }: Engine): unknown {
@@ -137,17 +142,9 @@ class Reading {
   async run(candidate: Candidate): Promise<Handle> {
     const engine = this.#engine;
     const files = this.#files;
-    // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
-    let readError: unknown;
-    const read = (location: string, offset: number, address: number, length: number): boolean => {
-      try {
-        (files.get(location) as ModelFile).read(offset, engine.bytes(address, length));
-        return true;
-      } catch (error) {
-        readError = error;
-        return false;
-      }
-    };
+    const reading = new Callback((location: string, offset: number, address: number, length: number) =>
+      (files.get(location) as ModelFile).read(offset, engine.bytes(address, length)),
+    );
     const { options, adapter, isForGpu = false } = this.#loading;
     const { size } = files.get('') as ModelFile;
     const settings = {
@@ -160,7 +157,7 @@ class Reading {
     let open: Handle = 0;
     let model: Handle = 0;
     try {
-      open = engine.call((native) => native.openFile(read, settings));
+      open = engine.call((native) => native.openFile(reading.call, settings));
       const companions = await this.#readCompanions(open, candidate);
       await this.#readExternalData(engine.call((native) => native.externalData(open)));
       await this.#readParts(open);
@@ -170,7 +167,9 @@ class Reading {
       return model;
     } catch (error) {
       engine.release(model);
-      throw readError ? wrapError('io', 'cannot read the model', readError) : explainIfTooLarge(error, engine);
+      throw reading.failure
+        ? wrapError('io', 'cannot read the model', reading.failure.reason)
+        : explainIfTooLarge(error, engine);
     } finally {
       engine.release(open);
     }

@@ -109,13 +109,20 @@ export class Runner {
     }
   }
 
+  /** `label` is how errors name it. */
+  pushFeed(name: string, feed: Feeds[string], label: string): void {
+    const { engine, inputs, gpu } = this.session;
+    if (gpu && isOnGpu(feed)) gpu.push(feed, label);
+    else pushValue(engine, feed, label, inputs.get(name));
+  }
+
   /** Copies the feeds into the engine, after which the caller may reuse them, and calls `begin`. */
   #withFeeds<T>(
     feeds: Feeds,
     settings: RunSettings,
     begin: (request: Request, threads: number, watch?: Watch) => T,
   ): T {
-    const { engine, inputs, gpu } = this.session;
+    const { engine } = this.session;
     const names = Object.keys(checkRecord(feeds, 'feeds'));
     const request = this.request(names, checkRecord(settings, 'options'));
     checkSignal(settings.signal);
@@ -125,11 +132,7 @@ export class Runner {
     const watch = listener && new Watch(engine, listener);
     try {
       return engine.enter(() => {
-        for (let i = 0; i < names.length; i++) {
-          const feed = feeds[names[i]];
-          if (gpu && isOnGpu(feed)) gpu.push(feed, request.labels[i]);
-          else pushValue(engine, feed, request.labels[i], inputs.get(names[i]));
-        }
+        for (let i = 0; i < names.length; i++) this.pushFeed(names[i], feeds[names[i]], request.labels[i]);
         return begin(request, threads, watch);
       });
     } catch (error) {

@@ -1,6 +1,7 @@
 import { classOf, describe, invalid, WeftError, wrapError } from '../base/error.js';
 import { checkChoice, checkRecord } from '../base/options.js';
 import type { Format, SaveOptions } from '../base/types.js';
+import { Callback } from '../engine/callback.js';
 import type { Engine } from '../engine/engine.js';
 import type { Host } from '../engine/host.js';
 import type { Handle } from '../engine/native.js';
@@ -15,21 +16,11 @@ export function formatOfPath(path: string): Format | undefined {
 }
 
 function write(engine: Engine, model: Handle, format: Format, sink: Sink): void {
-  // An exception must not unwind through the engine, so it waits here until the engine has failed in its own way.
-  let sinkError: unknown;
-  const guarded = (address: number, length: number): boolean => {
-    try {
-      sink(engine.bytes(address, length));
-      return true;
-    } catch (error) {
-      sinkError = error;
-      return false;
-    }
-  };
+  const writing = new Callback((address: number, length: number) => sink(engine.bytes(address, length)));
   try {
-    engine.call((native) => native.saveModel(model, format, guarded));
+    engine.call((native) => native.saveModel(model, format, writing.call));
   } catch (error) {
-    throw sinkError ? wrapError('io', 'cannot write the model', sinkError) : error;
+    throw writing.failure ? wrapError('io', 'cannot write the model', writing.failure.reason) : error;
   }
 }
 

@@ -12,7 +12,7 @@ import { withCache } from '../io/cache/load-cache.js';
 import { plainSource } from '../io/files/locate.js';
 import { Graph } from '../model/graph/graph.js';
 import type { Prepare } from '../model/load.js';
-import { readSource } from '../model/read.js';
+import { changesWeights, readSource } from '../model/read.js';
 import { callEngine, checkEngine, context, ensureStarted } from './context.js';
 import { EngineFunction } from './function.js';
 import { dispose, type Handle, keep, popHandles, pushOperand } from './handle.js';
@@ -206,8 +206,7 @@ export async function importFrom(
   prepare?: Prepare,
 ): Promise<ImportedModel> {
   // One of another engine, such as the GPU's, comes as a file.
-  const needsReading =
-    (checkRecord(options, 'options').weights ?? options.weightTypes ?? options.adapter) !== undefined;
+  const needsReading = changesWeights(checkRecord(options, 'options'));
   if (source instanceof Graph && (needsReading || source.engine !== (await ensureStarted(host)))) {
     return importFrom(host, await source.save(), options);
   }

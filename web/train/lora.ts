@@ -67,12 +67,11 @@ export function lora(model: ImportedModel, options: LoraOptions = {}): Lora {
   const adapter = new Owned(made.adapter, 'the adapter');
   const adapted = new Import(made.model);
 
-  const checkOwn = (params: Weights): Weights => {
+  const checkOwn = (params: Weights): void => {
     const stranger = Object.keys(checkRecord(params, 'params')).find((name) => !names.includes(name));
     if (stranger !== undefined) throw invalid(`params has "${stranger}", which is no matrix of the adapter`);
     const missing = names.find((name) => params[name] === undefined);
     if (missing !== undefined) throw invalid(`params lacks "${missing}"`);
-    return params;
   };
   const fn = (params: Weights, feeds: FunctionFeeds): Record<string, Handle> => adapted.call(params, feeds, fn);
   const save = async (params: Weights, saving: AdapterSaveOptions = {}): Promise<AdapterFiles> => {

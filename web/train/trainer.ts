@@ -247,9 +247,10 @@ export class Trainer<
 
   /** A budget that was met for smaller sizes says nothing of these, so the step is then planned again. */
   #planFor(batch: readonly unknown[]): void {
-    const grown = [...this.#variants.sizesIn(batch)].filter(([symbol, size]) => !(size <= this.#planning.dims[symbol]));
+    const { dims, recompute, memoryBudget } = this.#planning;
+    if (recompute === undefined && memoryBudget === undefined) return;
+    const grown = [...this.#variants.sizesIn(batch)].filter(([symbol, size]) => !(size <= dims[symbol]));
     if (grown.length === 0) return;
-    const { dims, memoryBudget } = this.#planning;
     this.#planning.dims = { ...dims, ...Object.fromEntries(grown) };
     if (memoryBudget === undefined) return;
     this.#variants.cache.clear();

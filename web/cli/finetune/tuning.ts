@@ -58,6 +58,7 @@ export class Tuning {
   readonly steps: number;
   readonly #examples: readonly Example[];
   readonly #plan: Plan;
+  #epoch: { number: number; order: Example[] } | undefined;
 
   constructor(adapter: Lora, examples: readonly Example[], plan: Plan) {
     this.#examples = examples;
@@ -88,9 +89,10 @@ export class Tuning {
   async step(signal: AbortSignal): Promise<{ loss: number; tokens: number }> {
     const { stepCount } = this.trainer;
     const { batch, seed } = this.#plan;
-    const order = shuffled(this.#examples, seed + Math.floor(stepCount / this.stepsInEpoch));
+    const number = Math.floor(stepCount / this.stepsInEpoch);
+    if (this.#epoch?.number !== number) this.#epoch = { number, order: shuffled(this.#examples, seed + number) };
     const first = (stepCount % this.stepsInEpoch) * batch;
-    const chosen = order.slice(first, first + batch);
+    const chosen = this.#epoch.order.slice(first, first + batch);
     const tokens = answerTokensIn(chosen);
     // A step takes the mean over its examples, and these weights make that the mean over their tokens.
     const batches = chosen.map((example) => argumentsOf(example, chosen.length / tokens));

@@ -98,9 +98,14 @@ function removeAbandoned(folder: string): void {
   });
 }
 
-export function makeLocalFolder(location: string): void {
+function writablePath(location: string): string {
   const path = localPath(location);
   if (!path) throw new WeftError('io', `cannot write "${shownUrl(location)}": expected a path`);
+  return path;
+}
+
+export function makeLocalFolder(location: string): void {
+  const path = writablePath(location);
   try {
     mkdirSync(path, { recursive: true });
   } catch (error) {
@@ -110,8 +115,7 @@ export function makeLocalFolder(location: string): void {
 
 /** Fills a temporary file and renames it, so that the path holds either what it held before or all of the new file. */
 export function writeLocalFile(location: string, fill: (sink: Sink) => void): void {
-  const path = localPath(location);
-  if (!path) throw new WeftError('io', `cannot write "${shownUrl(location)}": expected a path`);
+  const path = writablePath(location);
   try {
     // A link is followed, not replaced.
     const target = existsSync(path) ? realpathSync(path) : path;
