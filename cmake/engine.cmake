@@ -59,6 +59,7 @@ function(weft_add_engine host name)
   target_link_libraries(${target} PRIVATE bindings ${own} embind)
   target_link_options(${target} PRIVATE
     ${embind_link_options} -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB
+    -Wl,--wrap=_ZSt9terminatev
     "-sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,mainScriptUrlOrBlob,printErr")
   if(host STREQUAL "node")
     target_link_options(${target} PRIVATE -sENVIRONMENT=node)

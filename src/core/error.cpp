@@ -48,7 +48,13 @@ std::string format_args(const char* pattern, std::initializer_list<FormatArg> ar
 }
 
 void fail_args(ErrorCode code, const char* pattern, std::initializer_list<FormatArg> args) {
-  throw Error(code, format_args(pattern, args));
+  // Through a pointer, which no compiler can follow. WebKit's would inline all of this into every check.
+  static const volatile auto kThrowError =
+      +[](ErrorCode code, const char* pattern, std::initializer_list<FormatArg> args) {
+        throw Error(code, format_args(pattern, args));
+      };
+  kThrowError(code, pattern, args);
+  std::unreachable();
 }
 
 }  // namespace weft
