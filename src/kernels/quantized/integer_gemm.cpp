@@ -13,6 +13,9 @@ namespace {
 
 using namespace simd;
 
+// Over a shorter sum, bytes save less than it costs to prepare them.
+constexpr size_t kLeastByteDepth = 48;
+
 [[gnu::noinline]] void multiply_tile(const uint32_t* tile, const uint32_t* panel, size_t steps, uint32_t* target) {
   u32x4 sums[kTileRows][2];
   start_sums(tile, panel, steps, sums);
@@ -118,7 +121,7 @@ class PairProduct {
 
 void integer_gemm(const Patches& a, const PackedQuants& b, const ZeroPoints& zeros, const IntegerOutput& output) {
   if (a.rows() == 0 || b.columns == 0) return;
-  const bool tries_bytes = kFastByteDot && a.rows() >= kTileRows && b.depth > 0;
+  const bool tries_bytes = kFastByteDot && a.rows() >= kTileRows && b.depth >= kLeastByteDepth;
   const size_t block_rows = rows_per_block(a.rows(), b.depth * (tries_bytes ? 1 : 2));
   const Scratch scratch = Scratch::of<uint32_t>(int64_t{kChunkColumns} * block_rows);
   const PairProduct pairs(a, b, zeros, block_rows);

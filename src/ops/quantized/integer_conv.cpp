@@ -77,21 +77,32 @@ Tensor padded_image(const Tensor& x, uint8_t zero, const Window& window, bool ch
   if (!padded && !centered) return source;
   const Tensor storage(centered ? DType::kInt16 : x.dtype(), {checked_add(shape.product(), kernels::kOverrun)});
   Tensor image = storage.view(shape);
-  if (padded) std::memset(image.data(), centered ? 0 : zero, image.bytes());
-  if (x.count() == 0) return image;
+  const size_t width = width_of(image.dtype());
+  const auto pad = [&](size_t begin, size_t end) {
+    std::memset(image.data() + begin * width, centered ? 0 : zero, (end - begin) * width);
+  };
+  if (x.count() == 0) {
+    pad(0, image.count());
+    return image;
+  }
 
   // A line is the pixels along the last spatial axis.
   const size_t line = source.shape().count(axes);
+  const size_t lines = x.count() / line;
   const Shape strides = shape.strides();
+  const auto start_of = [&](size_t index) {
+    int64_t offset = window.pads_begin[axes - 1] * strides[axes];
+    for (size_t axis = axes - 1; axis > 0; index /= source.size(static_cast<int64_t>(axis--))) {
+      offset += (index % source.size(static_cast<int64_t>(axis)) + window.pads_begin[axis - 1]) * strides[axis];
+    }
+    return to_size(offset + index * strides[0]);
+  };
+  pad(0, start_of(0));
   const bool is_signed = has_sign(x.dtype());
-  parallel_for(x.count() / line, line, [&](size_t begin, size_t end) {
+  parallel_for(lines, line, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
-      int64_t offset = window.pads_begin[axes - 1] * strides[axes];
-      size_t rest = i;
-      for (size_t axis = axes - 1; axis > 0; rest /= source.size(static_cast<int64_t>(axis--))) {
-        offset += (rest % source.size(static_cast<int64_t>(axis)) + window.pads_begin[axis - 1]) * strides[axis];
-      }
-      offset += rest * strides[0];
+      const size_t offset = start_of(i);
+      pad(offset + line, i + 1 < lines ? start_of(i + 1) : image.count());
       const uint8_t* bytes = source.data<uint8_t>() + i * line;
       if (centered) {
         kernels::center(bytes, is_signed, zero, image.data<int16_t>() + offset, line);
