@@ -51,9 +51,9 @@ class JavaScriptHost final : public gpu::Host {
 
 Gpu& gpu_of(Handle handle) { return static_cast<Gpu&>(get<Device>(handle)); }
 
-Handle make_gpu(val context, double most_bytes) {
-  return add<Device>(
-      std::make_shared<Gpu>(std::make_shared<JavaScriptHost>(std::move(context)), static_cast<size_t>(most_bytes)));
+Handle make_gpu(val context, double most_bytes, bool is_software) {
+  const gpu::DeviceTraits traits = {.most_bytes = static_cast<size_t>(most_bytes), .is_software = is_software};
+  return add<Device>(std::make_shared<Gpu>(std::make_shared<JavaScriptHost>(std::move(context)), traits));
 }
 
 void resume_gpu(Handle gpu, double busy_ms) { gpu_of(gpu).resume(busy_ms); }

@@ -37,8 +37,8 @@ struct Gpu::PreparedNode final : Prepared {
   }
 };
 
-Gpu::Gpu(std::shared_ptr<Host> host, size_t most_bytes)
-    : queue_(std::make_shared<Memory>(std::move(host), most_bytes)), transfers_(queue_) {}
+Gpu::Gpu(std::shared_ptr<Host> host, DeviceTraits traits)
+    : queue_(std::make_shared<Memory>(std::move(host), traits)), transfers_(queue_) {}
 
 void Gpu::specialize(Graph& graph) { gpu::specialize(graph); }
 

@@ -12,8 +12,7 @@ namespace weft::gpu {
 // One model on a GPU: its weights, its other buffers and its queue. The model's runs take turns.
 class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
  public:
-  // No buffer may be larger than `most_bytes`.
-  Gpu(std::shared_ptr<Host> host, size_t most_bytes);
+  Gpu(std::shared_ptr<Host> host, DeviceTraits traits);
 
   void specialize(Graph& graph) override;
   std::vector<const char*> place(const Graph& graph) override;

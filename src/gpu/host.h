@@ -18,6 +18,13 @@ inline constexpr uint32_t kGroupsPerRow = 32768;
 inline constexpr size_t kParameterAlignment = 256;
 inline constexpr size_t kParameterBytes = 512;
 
+// What shaders must know of the device.
+struct DeviceTraits {
+  size_t most_bytes = 0;  // In one buffer.
+  // A processor stands in for the GPU. It has few cores, and workgroup memory is no faster than any other.
+  bool is_software = false;
+};
+
 struct Shader {
   std::string declarations;  // WGSL for the constants, parameters and bindings,
   std::string files;         // and the names of the files in `shaders` that follow it, with spaces between.

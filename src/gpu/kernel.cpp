@@ -29,6 +29,7 @@ enum Kind : uint8_t {
   kOutput,
   kWordOutput,
   kQuadOutput,
+  kHalfQuadOutput,
 };
 
 struct Declaration {
@@ -65,7 +66,12 @@ constexpr const char* kPatterns[] = {
     "fn set_$(i: u32, value: u32) { $_words[params.$_offset + i] = value; }\n",
     "@group(0) @binding(`) var<storage, read_write> $_quads: array<vec4f>;\n"
     "fn set_$(i: u32, value: vec4f) { $_quads[(params.$_offset + i) / 4] = value; }\n"
-    "fn $4(i: u32) -> vec4f { return $_quads[(params.$_offset + i) / 4]; }\n",
+    "fn $4(i: u32) -> vec4f { return $_quads[(params.$_offset + i) / 4]; }\n"
+    "fn as_in_$(value: vec4f) -> vec4f { return value; }\n",
+    "@group(0) @binding(`) var<storage, read_write> $_quads: array<Quad16>;\n"
+    "fn set_$(i: u32, value: vec4f) { $_quads[(params.$_offset + i) / 4] = to_halves(value); }\n"
+    "fn $4(i: u32) -> vec4f { return read4_float16($_quads[(params.$_offset + i) / 4], 0); }\n"
+    "fn as_in_$(value: vec4f) -> vec4f { return read4_float16(to_halves(value), 0); }\n",
 };
 
 const char* coding_of(DType stored) {
@@ -161,7 +167,8 @@ Kernel& Kernel::output(const char* name, const View& view, Access access) {
   if (!view) return declare(kAbsentOutput, name);
   add_parameter(static_cast<uint32_t>(view.offset));
   buffers_.push_back(view.memory->id);
-  return declare(access == Access::kWords ? kWordOutput : access == Access::kQuads ? kQuadOutput : kOutput, name);
+  if (access == Access::kQuads) return declare(view.stored == DType::kFloat16 ? kHalfQuadOutput : kQuadOutput, name);
+  return declare(access == Access::kWords ? kWordOutput : kOutput, name);
 }
 
 Shader Kernel::describe() const {

@@ -45,6 +45,7 @@ class Kernel {
   // Indices count from the view's offset. `has_x` says whether there is a view; if not, `x(i)` is zero.
   Kernel& input(const char* name, const View& view, Access access = Access::kElements);
   // `set_y(i, value)` writes a float, a u32 or an aligned quad, if there is a view. Outputs come after all inputs.
+  // Quads may be stored as float16, which needs math.wgsl. `y4(i)` reads one back, and `as_in_y(quad)` rounds it so.
   Kernel& output(const char* name, const View& view, Access access = Access::kElements);
 
   // `work` is as Queue::dispatch counts it.

@@ -23,11 +23,12 @@ Allocation::~Allocation() {
 }
 
 std::shared_ptr<Allocation> Memory::allocate(int64_t bytes, Purpose purpose) {
-  if (bytes > static_cast<int64_t>(most_bytes_)) {
-    fail(ErrorCode::kLimit, "{} bytes are needed in one buffer, but the device's limit is {}", bytes, most_bytes_);
+  if (bytes > static_cast<int64_t>(traits_.most_bytes)) {
+    fail(ErrorCode::kLimit, "{} bytes are needed in one buffer, but the device's limit is {}", bytes,
+         traits_.most_bytes);
   }
   const size_t needed = round_up(std::max<size_t>(to_size(bytes), 1), kQuadBytes);
-  const size_t size = purpose == Purpose::kWeight ? needed : std::min(size_class(needed), most_bytes_);
+  const size_t size = purpose == Purpose::kWeight ? needed : std::min(size_class(needed), traits_.most_bytes);
   for (Block& block : blocks_) {
     if (!block.is_idle || block.purpose != purpose || block.bytes < needed || block.bytes / kMostWaste > size) continue;
     auto allocation = std::make_shared<Allocation>(shared_from_this(), block.id, false);
@@ -41,7 +42,7 @@ std::shared_ptr<Allocation> Memory::allocate(int64_t bytes, Purpose purpose) {
 }
 
 std::shared_ptr<Allocation> Memory::allocate_weight(int64_t bits, Dim rows) {
-  const auto most = static_cast<int64_t>(most_bytes_);
+  const auto most = static_cast<int64_t>(traits_.most_bytes);
   const int64_t step = bits / rows * kPieceRows / 8, bytes = ceil_div<int64_t>(bits, 8);
   if (bytes <= most || step > most) return allocate(bytes, Purpose::kWeight);
   Pieces pieces = {.all_rows = rows, .rows = most / step * kPieceRows, .bytes = most / step * step};

@@ -72,10 +72,11 @@ class Allocation {
 // gets the same buffers in the same order, and the host finds all its bind groups made.
 class Memory : public std::enable_shared_from_this<Memory> {
  public:
-  Memory(std::shared_ptr<Host> host, size_t most_bytes) : host_(std::move(host)), most_bytes_(most_bytes) {}
+  Memory(std::shared_ptr<Host> host, DeviceTraits traits) : host_(std::move(host)), traits_(traits) {}
 
   Host& host() const { return *host_; }
-  size_t most_bytes() const { return most_bytes_; }
+  const DeviceTraits& traits() const { return traits_; }
+  size_t most_bytes() const { return traits_.most_bytes; }
 
   // Throws kLimit above `most_bytes`.
   std::shared_ptr<Allocation> allocate(int64_t bytes, Purpose purpose);
@@ -97,7 +98,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   void release(BufferId id);
 
   std::shared_ptr<Host> host_;
-  size_t most_bytes_;
+  DeviceTraits traits_;
   std::vector<Block> blocks_;  // By rising id. Weights are not among them.
   BufferId last_id_ = 0;
   uint32_t run_ = 0;

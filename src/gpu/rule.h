@@ -38,11 +38,12 @@ class Step : public RunContext {
   // The input on the device, or no view if it is omitted.
   View view(size_t index);
   View upload(const Tensor& tensor) { return transfers_.upload(tensor); }
-  View allocate(const Shape& shape) { return transfers_.allocate(shape); }
+  View allocate(const Shape& shape, DType stored = DType::kFloat32) { return transfers_.allocate(shape, stored); }
   View dense(const View& view) { return transfers_.dense(view); }
   // Copies only if no strides give that shape.
   View reshape(const View& view, const Shape& shape);
   void copy(const View& source, const View& target) { transfers_.copy(source, target); }
+  bool is_on_software() const { return queue_.memory().traits().is_software; }
   Kernel kernel(const char* files) { return {queue_, files}; }
   const char* intern(const std::string& text) { return queue_.intern(text); }
 

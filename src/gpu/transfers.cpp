@@ -45,14 +45,15 @@ View Transfers::allocate(const Shape& shape, DType stored, Purpose purpose) {
 void Transfers::copy(const View& source, const View& target) {
   if (!is_in(source.stored, kExactTypes)) fail(ErrorCode::kUnsupported, "a shader cannot copy {}", source.stored);
   const Walk walk(source.shape, {&source.strides, &target.strides});
-  Kernel(queue_, "copy")
+  const bool in_quads = target.stored == DType::kFloat16;
+  Kernel(queue_, in_quads ? "math copy_quads" : "copy")
       .axes("sizes", walk.sizes, 1)
       .axes("x_strides", walk.strides[0])
       .axes("y_strides", walk.strides[1])
       .count("count", source.shape.product())
       .input("x", source)
-      .output("y", target)
-      .dispatch_threads(source.shape.product());
+      .output("y", target, in_quads ? Access::kQuads : Access::kElements)
+      .dispatch_threads(source.shape.product() / (in_quads ? 4 : 1));
 }
 
 View Transfers::dense(const View& view) {

@@ -14,7 +14,7 @@ class Transfers {
   explicit Transfers(Queue& queue) : queue_(queue) {}
 
   View allocate(const Shape& shape, DType stored = DType::kFloat32, Purpose purpose = Purpose::kResult);
-  // Fills `target` from a view of the same shape.
+  // Fills `target` from a view of the same shape. A target of float16 must have rows of whole quads.
   void copy(const View& source, const View& target);
   // The view if it is dense, or else a dense copy.
   View dense(const View& view);

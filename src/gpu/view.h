@@ -18,7 +18,7 @@ inline constexpr TypeSet kExactTypes = kRealTypes | kSmallIntegerTypes | types(D
 struct View {
   std::shared_ptr<Allocation> memory;
   // What the buffer holds, with narrow types packed. Whatever a shader computes is float32, whichever type it stands
-  // for, and a weight may be held in a narrower type than its own if that loses nothing.
+  // for, except a KV cache of float16. A weight may be held in a narrower type than its own if that loses nothing.
   DType stored = DType::kFloat32;
   Shape shape, strides;
   Dim offset = 0;

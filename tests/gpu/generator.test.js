@@ -37,6 +37,25 @@ test.each([
   });
 });
 
+test('a float16 cache takes half the room, and rounds as on the CPU', async () => {
+  // Long enough for the cache to move to a larger buffer.
+  const text = bytesOf('the warp, the weft. '.repeat(20));
+  const read = (options) =>
+    withGenerator(gguf(), options, async (llm) => {
+      const scores = tensorOf(await llm.score(text));
+      const { tokens } = await llm.complete(text, { maxTokens: 12, ...endless });
+      return { scores, tokens, bytes: await gpuBytes() };
+    });
+  const [halves, floats] = [await read({ ...onGpu, kvCache: 'float16' }), await read(onGpu)];
+  const onCpu = await read({ kvCache: 'float16' });
+  expect(halves.tokens).toEqual(onCpu.tokens);
+  const distance = ({ scores }) => Math.hypot(...scores.data.map((score, i) => score - onCpu.scores.data[i]));
+  expect(distance(halves)).toBeLessThan(distance(floats) / 4);
+  const { num_hidden_layers: layers, num_key_value_heads: heads, hidden_size, num_attention_heads } = CONFIG;
+  const elements = 2 * layers * heads * text.length * (hidden_size / num_attention_heads);
+  expect(floats.bytes - halves.bytes).toBeGreaterThanOrEqual(2 * elements);
+});
+
 describe('beside the CPU', () => {
   let llm;
   let onCpu;

@@ -15,16 +15,22 @@ import { leftToCpu, onBareDevice } from './support.js';
 
 const TIMEOUT_MS = 900_000;
 const onGpu = onBareDevice();
+const onSoftware = onBareDevice('software');
 const names = caseNames().filter((name) => !exclusionOf(name));
 const shaders = [];
 
 beforeAll(() => {
-  const { device } = onGpu;
-  const create = device.createShaderModule.bind(device);
-  device.createShaderModule = (descriptor) => shaders.push(descriptor) && create(descriptor);
+  for (const { device } of [onGpu, onSoftware]) {
+    const create = device.createShaderModule.bind(device);
+    device.createShaderModule = (descriptor) => shaders.push(descriptor) && create(descriptor);
+  }
 });
 
 test.each(names)('%s', (name) => checkCase(name, 'node', onGpu));
+
+test.each(names.filter((name) => /conv|gemm|matmul|einsum/.test(name)))('%s, with the product for software', (name) =>
+  checkCase(name, 'node', onSoftware),
+);
 
 test(
   'most of the cases have shaders for all their operators',
@@ -44,16 +50,24 @@ test(
 test(
   'naga accepts every shader',
   async () => {
-    for (const [, feeds, results] of kernelCases()) await runWeft(build(results, feeds, { feeds }).bytes, feeds, onGpu);
+    for (const [, feeds, results] of kernelCases()) {
+      for (const options of [onGpu, onSoftware]) await runWeft(build(results, feeds, { feeds }).bytes, feeds, options);
+    }
     for (const dtype of ['float16', 'uint8', 'int64']) {
       const x = rng(1).tensor([3, 5], dtype);
       await withModel(build(named('y', op.Transpose('x')), { x }, { feeds: { x } }).bytes, onGpu, async (model) =>
         (await model.run({ x }, { resident: ['y'] })).y.dispose(),
       );
     }
-    const llm = await loadGenerator(gguf(GGUF_KEYS, ggufTensors(true)), onGpu);
-    await llm.complete(bytesOf('a long prompt'), { maxTokens: 3, ignoreEos: true, repetitionPenalty: 2 });
-    await llm.dispose();
+    for (const options of [onGpu, { ...onSoftware, kvCache: 'float16' }]) {
+      const llm = await loadGenerator(gguf(GGUF_KEYS, ggufTensors(true)), options);
+      await llm.complete(bytesOf('a long prompt. '.repeat(20)), {
+        maxTokens: 3,
+        ignoreEos: true,
+        repetitionPenalty: 2,
+      });
+      await llm.dispose();
+    }
     const files = readdirSync(join(root, 'src', 'gpu', 'shaders')).map((file) => file.replace('.wgsl', ''));
     expect([...new Set(shaders.flatMap(({ label }) => label.split(' ')))].sort()).toEqual(files.sort());
 

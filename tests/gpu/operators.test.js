@@ -11,7 +11,7 @@ import { kernelCases } from '../support/kernel-cases.js';
 import { tensorOf } from '../support/onnx.js';
 import { checkModel, runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
-import { leftToCpu, onBareDevice } from './support.js';
+import { ADAPTERS, leftToCpu, onBareDevice } from './support.js';
 
 const onGpu = onBareDevice();
 
@@ -22,18 +22,6 @@ const WITHOUT_SHADERS = {
   'integer products over the whole range': ['MatMulInteger', 'ConvInteger'],
   'recurrences and transforms': ['GRU'],
 };
-
-test.each(kernelCases().map(([name, feeds, results, tolerance = 2e-5]) => [name, feeds, results, tolerance]))(
-  '%s agree with the CPU',
-  async (name, feeds, results, tolerance) => {
-    const { bytes } = build(results, feeds, { feeds });
-    const expected = await runWeft(bytes, feeds);
-    await withModel(bytes, onGpu, async (model) => {
-      expectCloseToScale(await model.run(feeds), expected, tolerance);
-      expect([...new Set(await leftToCpu(model))]).toEqual(WITHOUT_SHADERS[name] ?? []);
-    });
-  },
-);
 
 test('a static int8 model in QOperator form stays on the GPU', async () => {
   const random = rng(2);
@@ -70,13 +58,29 @@ test('a static int8 model in QOperator form stays on the GPU', async () => {
   await withModel(bytes, onGpu, async (model) => expect(await leftToCpu(model)).toEqual([]));
 });
 
-test.each(Object.keys(FAST_PATHS))('%s only rounds', (name) => checkFastPath(name, onGpu));
-
 const SEEDS = Number(process.env.WEFTNN_SEEDS ?? 30);
 
-test.each(Array.from({ length: SEEDS }, (_, seed) => seed))('random graph %d', (seed) => {
-  const { bytes, feeds, keep } = randomModel(seed);
-  return checkModel(bytes, feeds, { rtol: 1e-3, atol: 1e-4, load: { keep, ...onGpu } });
+describe.each(ADAPTERS)('with the shaders for %s', (adapter) => {
+  const onAdapter = onBareDevice(adapter);
+
+  test.each(kernelCases().map(([name, feeds, results, tolerance = 2e-5]) => [name, feeds, results, tolerance]))(
+    '%s agree with the CPU',
+    async (name, feeds, results, tolerance) => {
+      const { bytes } = build(results, feeds, { feeds });
+      const expected = await runWeft(bytes, feeds);
+      await withModel(bytes, onAdapter, async (model) => {
+        expectCloseToScale(await model.run(feeds), expected, tolerance);
+        expect([...new Set(await leftToCpu(model))]).toEqual(WITHOUT_SHADERS[name] ?? []);
+      });
+    },
+  );
+
+  test.each(Object.keys(FAST_PATHS))('%s only rounds', (name) => checkFastPath(name, onAdapter));
+
+  test.each(Array.from({ length: SEEDS }, (_, seed) => seed))('random graph %d', (seed) => {
+    const { bytes, feeds, keep } = randomModel(seed);
+    return checkModel(bytes, feeds, { rtol: 1e-3, atol: 1e-4, load: { keep, ...onAdapter } });
+  });
 });
 
 describe('what WGSL leaves open', () => {

@@ -2,14 +2,23 @@
 import { memory } from 'weftnn';
 import { gpu } from '../support/webgpu.js';
 
-/** Has WebGPU's default limits and no optional feature, which is all that weftnn may count on. */
-export const requestBareDevice = async () => (await gpu.requestAdapter()).requestDevice();
+/** weftnn has a product for each. */
+export const ADAPTERS = ['hardware', 'software'];
+
+/**
+ * Has WebGPU's default limits and no optional feature, which is all that weftnn may count on. It claims to be of that
+ * kind of adapter, whichever it is.
+ */
+export async function requestBareDevice(adapter = 'hardware') {
+  const device = await (await gpu.requestAdapter()).requestDevice();
+  return Object.defineProperty(device, 'adapterInfo', { value: { isFallbackAdapter: adapter === 'software' } });
+}
 
 /** Options for `load` with such a device, which lasts for the tests of a file. */
-export function onBareDevice() {
+export function onBareDevice(adapter) {
   const options = {};
   beforeAll(async () => {
-    options.device = await requestBareDevice();
+    options.device = await requestBareDevice(adapter);
   });
   afterAll(() => options.device.destroy());
   return options;

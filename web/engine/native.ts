@@ -152,7 +152,7 @@ export interface Native {
   forkStream(stream: Handle): Handle;
 
   /** The host is a Context of web/gpu. */
-  makeGpu(host: object, mostBytes: number): Handle;
+  makeGpu(host: object, mostBytes: number, isSoftware: boolean): Handle;
   resumeGpu(gpu: Handle, busyMs: number): void;
   recoverGpu(gpu: Handle): void;
   fetchWeights(gpu: Handle): void;

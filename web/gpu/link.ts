@@ -39,7 +39,7 @@ export class GpuLink {
   /** Made by the task under way, which the caller never gets if the task fails. */
   #given: OwnedBuffer[] = [];
 
-  constructor(engine: Engine, { device, runtime }: OpenedGpu) {
+  constructor(engine: Engine, { device, isSoftware, runtime }: OpenedGpu) {
     const context = new runtime.Context(device, {
       heap: (address, length) => engine.bytes(address, length),
       fail: (code, message) => new WeftError(code, message),
@@ -48,7 +48,7 @@ export class GpuLink {
     this.device = device;
     this.#engine = engine;
     this.#context = context;
-    this.handle = context.guard(() => engine.call((native) => native.makeGpu(context, context.mostBytes)));
+    this.handle = context.guard(() => engine.call((native) => native.makeGpu(context, context.mostBytes, isSoftware)));
   }
 
   retain(): this {

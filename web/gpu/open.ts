@@ -4,20 +4,19 @@ import type { LoadOptions } from '../base/types.js';
 import { gpuLocation, type Host } from '../engine/host.js';
 import type * as Runtime from './runtime/index.js';
 
-export interface OpenedGpu {
-  device: GPUDevice;
-  runtime: typeof Runtime;
-}
-
-interface Shared {
+interface Found {
   device: GPUDevice;
   isSoftware: boolean;
 }
 
-/** All models that bring no device of their own share this one, until it is lost. */
-let shared: Promise<Shared | string> | undefined;
+export interface OpenedGpu extends Found {
+  runtime: typeof Runtime;
+}
 
-async function requestDevice(host: Host): Promise<Shared | string> {
+/** All models that bring no device of their own share this one, until it is lost. */
+let shared: Promise<Found | string> | undefined;
+
+async function requestDevice(host: Host): Promise<Found | string> {
   const gpu = await host.findWebGpu();
   if (typeof gpu === 'string') return gpu;
   const adapter = await gpu.requestAdapter({ powerPreference: 'high-performance' });
@@ -27,7 +26,7 @@ async function requestDevice(host: Host): Promise<Shared | string> {
     requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
     requiredFeatures: adapter.features.has('timestamp-query') ? ['timestamp-query'] : [],
   });
-  return { device, isSoftware: adapter.info.isFallbackAdapter };
+  return { device, isSoftware: adapter.info.isFallbackAdapter === true };
 }
 
 /** The news of a loss comes late, but before the answer to any later question. */
@@ -38,7 +37,7 @@ async function hearOfLoss(): Promise<void> {
   await known.device.popErrorScope().catch(() => {});
 }
 
-async function sharedDevice(host: Host): Promise<Shared | string> {
+async function sharedDevice(host: Host): Promise<Found | string> {
   await hearOfLoss();
   const request =
     shared ?? requestDevice(host).catch((error: Error) => `the adapter gave no device (${error.message})`);
@@ -53,24 +52,27 @@ async function sharedDevice(host: Host): Promise<Shared | string> {
   return found;
 }
 
-async function chooseDevice(host: Host, wanted: LoadOptions['device']): Promise<GPUDevice | undefined> {
-  if (classOf(wanted) === 'GPUDevice') return wanted as GPUDevice;
+async function chooseDevice(host: Host, wanted: LoadOptions['device']): Promise<Found | undefined> {
+  if (classOf(wanted) === 'GPUDevice') {
+    const device = wanted as GPUDevice;
+    return { device, isSoftware: device.adapterInfo?.isFallbackAdapter === true };
+  }
   if (wanted !== 'webgpu' && wanted !== 'auto') {
     throw invalid(`device is ${describe(wanted)}: expected "cpu", "webgpu", "auto" or a GPUDevice`);
   }
   const found = await sharedDevice(host);
-  if (wanted === 'auto') return typeof found === 'string' || found.isSoftware ? undefined : found.device;
+  if (wanted === 'auto') return typeof found === 'string' || found.isSoftware ? undefined : found;
   if (typeof found === 'string') throw new WeftError('unsupported', `cannot use WebGPU: ${found}`);
-  return found.device;
+  return found;
 }
 
 /** Undefined if the model is to run on the CPU. */
 export async function openGpu(host: Host, wanted: LoadOptions['device']): Promise<OpenedGpu | undefined> {
-  const device = await chooseDevice(host, wanted);
-  if (!device) return undefined;
+  const found = await chooseDevice(host, wanted);
+  if (!found) return undefined;
   try {
     return {
-      device,
+      ...found,
       runtime: await import(/* webpackIgnore: true */ /* @vite-ignore */ host.resolveUrl(gpuLocation())),
     };
   } catch (error) {

@@ -212,12 +212,19 @@ Kernel with_new_tokens(Step& step, const char* files, const NewTokens& fresh, co
 
 void append_and_attend(Step& step, const NewTokens& fresh, Attention problem) {
   const Dim past = problem.first_query, tokens = fresh.q.shape[2];
+  const View keys = fresh.keys.sliced(2, past, tokens), values = fresh.values.sliced(2, past, tokens);
   problem.q = step.allocate(fresh.q.shape);
-  with_new_tokens(step, "rotary rotary_keys append", fresh, problem.q)
-      .count("kv_heads", fresh.k.shape[1])
-      .output("keys", fresh.keys.sliced(2, past, tokens))
-      .output("values", fresh.values.sliced(2, past, tokens))
-      .dispatch_threads(fresh.q.shape.product());
+  if (fresh.q.shape[3] % 4 == 0) {
+    with_new_tokens(step, "math rotary rotary_keys append", fresh, problem.q)
+        .count("kv_heads", fresh.k.shape[1])
+        .output("keys", keys, Access::kQuads)
+        .output("values", values, Access::kQuads)
+        .dispatch_threads(fresh.q.shape.product());
+  } else {
+    rotate(step, fresh.rotation, fresh.q, problem.q);
+    rotate(step, fresh.rotation, fresh.k, keys);
+    step.copy(fresh.v, values);
+  }
   attend(step, problem);
 }
 
@@ -264,7 +271,11 @@ void dispatch_group_query(Step& step) {
     rotation = {};
   }
   const Shape present = {q.shape[0], kv_heads, total, q.shape[3]};
-  const View keys = extend_cache(step, kPastKey, present), values = extend_cache(step, kPastValue, present);
+  const bool in_halves =
+      step.has_input(kPastKey) && step.input(kPastKey).dtype() == DType::kFloat16 && q.shape[3] % 4 == 0;
+  const DType stored = in_halves ? DType::kFloat16 : DType::kFloat32;
+  const View keys = extend_cache(step, kPastKey, present, stored),
+             values = extend_cache(step, kPastValue, present, stored);
   step.give(1, keys);
   step.give(2, values);
   const NewTokens fresh = {q, k, v, rotation, keys, values};

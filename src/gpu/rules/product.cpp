@@ -8,28 +8,37 @@
 namespace weft::gpu {
 namespace {
 
+// A shader that adds up the products, and the part of the result that each of its workgroups takes.
+struct Sums {
+  const char* file;
+  Dim rows, columns;
+};
+
+constexpr Sums kNarrow = {"narrow_product", 1, 8};
+constexpr Sums kTiles[] = {{"tiled_product", 64, 64}, {"tiled_product", 32, 32}, {"tiled_product", 16, 16}};
+constexpr Sums kNarrowOnSoftware = {"column_product", 1, 32};
+constexpr Sums kTileOnSoftware = {"register_product", 16, 32};
+
 constexpr Dim kMostNarrowRows = 4;
-constexpr Dim kNarrowColumns = 8;
-constexpr Dim kTileEdges[] = {64, 32, 16};
 // With fewer workgroups, a large GPU would have idle cores, and a smaller tile is faster.
 constexpr Dim kGroupsWanted = 128;
 
-Dim tile_count(const ProductSizes& sizes, Dim edge) {
-  return sizes.batches * ceil_div(sizes.rows, edge) * ceil_div(sizes.columns, edge);
+Dim tile_count(const ProductSizes& sizes, const Sums& sums) {
+  return sizes.batches * ceil_div(sizes.rows, sums.rows) * ceil_div(sizes.columns, sums.columns);
 }
 
 // A tile of half the edge takes twice the depth at each step, which a shallow product does not have.
-Dim choose_tile(const ProductSizes& sizes) {
-  for (const Dim edge : kTileEdges) {
-    const Dim step_depth = 8 * kGroupSize / edge;
-    const bool is_mostly_empty = 2 * std::min(sizes.rows, sizes.columns) <= edge;
-    if (sizes.depth <= step_depth || (!is_mostly_empty && tile_count(sizes, edge) >= kGroupsWanted)) return edge;
+Sums choose_tile(const ProductSizes& sizes) {
+  for (const Sums& tile : kTiles) {
+    const Dim step_depth = 8 * kGroupSize / tile.rows;
+    const bool is_mostly_empty = 2 * std::min(sizes.rows, sizes.columns) <= tile.rows;
+    if (sizes.depth <= step_depth || (!is_mostly_empty && tile_count(sizes, tile) >= kGroupsWanted)) return tile;
   }
-  return kTileEdges[std::size(kTileEdges) - 1];
+  return kTiles[std::size(kTiles) - 1];
 }
 
-Kernel with_sums(Kernel kernel, Dim edge) {
-  return edge == 0 ? kernel.include("narrow_product") : kernel.include("tiled_product").constant("TILE_EDGE", edge);
+Kernel with_sums(Kernel kernel, const Sums& sums) {
+  return kernel.include(sums.file).constant("TILE_ROWS", sums.rows).constant("TILE_COLUMNS", sums.columns);
 }
 
 void add_ggml_weights(Kernel& kernel, const View& panels) {
@@ -108,15 +117,16 @@ void add_operands(Step& step, Kernel& kernel, const ProductSizes& sizes, const E
 }
 
 void dispatch_sums(Step& step, const Kernel& kernel, const ProductSizes& sizes) {
-  const Dim edge = sizes.rows <= kMostNarrowRows ? 0 : choose_tile(sizes);
-  const Dim groups =
-      edge > 0 ? tile_count(sizes, edge) : sizes.batches * sizes.rows * ceil_div(sizes.columns, kNarrowColumns);
-  with_sums(kernel, edge)
-      .dispatch(groups,
+  const bool is_on_software = step.is_on_software();
+  const Sums narrow = is_on_software ? kNarrowOnSoftware : kNarrow;
+  const Sums sums = sizes.rows <= kMostNarrowRows ? narrow : is_on_software ? kTileOnSoftware : choose_tile(sizes);
+  with_sums(kernel, sums)
+      .dispatch(tile_count(sizes, sums),
                 static_cast<double>(sizes.batches * sizes.rows * sizes.columns) * static_cast<double>(sizes.depth));
   step.rehearse([&] {
-    with_sums(kernel, 0).dispatch(0, 0);
-    for (const Dim other : kTileEdges) with_sums(kernel, other).dispatch(0, 0);
+    with_sums(kernel, narrow).dispatch(0, 0);
+    if (is_on_software) return with_sums(kernel, kTileOnSoftware).dispatch(0, 0);
+    for (const Sums& tile : kTiles) with_sums(kernel, tile).dispatch(0, 0);
   });
 }
 

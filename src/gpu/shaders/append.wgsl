@@ -5,7 +5,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   let at = element_of(group, thread);
   if (at.x == NONE) { return; }
   set_y(dot(at, params.y_strides), rotated_q(at));
-  if (at.y >= params.kv_heads) { return; }
-  set_keys(dot(at, params.key_strides), rotated_k(at));
-  set_values(dot(at, params.value_strides), v(dot(at, params.v_strides)));
+  if (at.y >= params.kv_heads || at.w % 4 != 0) { return; }
+  let fresh = new_quads(at);
+  set_keys(dot(at, params.key_strides), fresh.key);
+  set_values(dot(at, params.value_strides), fresh.value);
 }

@@ -14,20 +14,14 @@ var<workgroup> peak_parts: array<f32, PEAK_PARTS>;
 var<workgroup> by_thread: array<vec4f, GROUP_SIZE>;
 
 fn take_new_token(head: vec2u, shared_head: vec2u, quad: u32) {
-  var own = mat3x4f();
-  for (var i = 0u; i < 4; i++) {
-    let at = vec4u(shared_head, 0, 4 * quad + i);
-    own[0][i] = rotated_q(vec4u(head, at.zw));
-    own[1][i] = rotated_k(at);
-    own[2][i] = v(dot(at, params.v_strides));
-  }
-  query[quad] = own[0];
-  new_key[quad] = own[1];
-  new_value[quad] = own[2];
+  for (var i = 0u; i < 4; i++) { query[quad][i] = rotated_q(vec4u(head, 0, 4 * quad + i)); }
+  let fresh = new_quads(vec4u(shared_head, 0, 4 * quad));
+  new_key[quad] = as_in_keys(fresh.key);
+  new_value[quad] = as_in_values(fresh.value);
   if (head.y % params.head_group != 0) { return; }
   let at = vec4u(shared_head, params.past, 4 * quad);
-  set_keys(dot(at, params.key_strides), own[1]);
-  set_values(dot(at, params.value_strides), own[2]);
+  set_keys(dot(at, params.key_strides), fresh.key);
+  set_values(dot(at, params.value_strides), fresh.value);
 }
 
 fn score_at(shared_head: vec2u, key: u32) -> f32 {

@@ -206,6 +206,18 @@ fn round_to_half(x: f32) -> f32 {
   return select(round_mantissa(x, 13), with_sign_of(round(abs(x) * 0x1p24f) * 0x1p-24f, x), abs(x) < 0x1p-14f);
 }
 
+fn half_bits(x: f32) -> u32 {
+  let magnitude = magnitude_bits(round_to_half(x));
+  var bits = (magnitude - (112 << 23)) >> 13;
+  if (magnitude >= 0x7f800000) { bits = select(0x7c00u, 0x7e00u, is_nan(x)); }
+  if (magnitude < (113 << 23)) { bits = u32(float_of(magnitude) * 0x1p24f); }
+  return bits | select(0u, 0x8000u, has_sign(x));
+}
+
+fn to_halves(quad: vec4f) -> Quad16 {
+  return vec2u(half_bits(quad.x), half_bits(quad.z)) | (vec2u(half_bits(quad.y), half_bits(quad.w)) << vec2u(16));
+}
+
 // As QuantizeLinear: NaN gives the lowest value.
 fn quantize(x: f32, scale: f32, zero: f32, low: f32, high: f32) -> f32 {
   let steps = divide(x, scale);

@@ -1,13 +1,5 @@
 // Writes x densely, as elements of ELEMENT_BITS. Each thread makes one word.
 
-fn half_bits(x: f32) -> u32 {
-  let magnitude = magnitude_bits(round_to_half(x));
-  var bits = (magnitude - (112 << 23)) >> 13;
-  if (magnitude >= 0x7f800000) { bits = select(0x7c00u, 0x7e00u, is_nan(x)); }
-  if (magnitude < (113 << 23)) { bits = u32(float_of(magnitude) * 0x1p24f); }
-  return bits | select(0u, 0x8000u, has_sign(x));
-}
-
 fn bits_of_element(index: u32) -> u32 {
   let value = x(offset_of(coordinates(index, params.sizes), params.x_strides));
   if (!IS_FLOAT) { return select(bitcast<u32>(i32(value)), 0x7fffffffu, value >= 0x1p31f); }

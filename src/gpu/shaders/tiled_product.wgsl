@@ -1,6 +1,7 @@
 // A workgroup computes a square tile of the result, and each thread four rows by four columns of it. A small tile has
 // threads to spare, which share the depth in slices, so that even a small product occupies a large GPU.
 
+const TILE_EDGE = TILE_ROWS;
 const SIDE = TILE_EDGE / 4;
 const SLICES = GROUP_SIZE / (SIDE * SIDE);
 // The quads of each row and column that are in workgroup memory at once. Each thread brings two of each kind.
