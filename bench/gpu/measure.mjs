@@ -5,9 +5,8 @@ import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import * as weftnn from '../../dist/entries/node.js';
 import { buildModel } from '../../examples/gpu/builder.js';
-import { compare, speedTable, warmUp } from '../../examples/gpu/compare.js';
+import { compare, speedTable, startEntrants } from '../../examples/gpu/compare.js';
 import { MODELS } from '../../examples/gpu/models.js';
-import { onOnnxRuntime, onWeftnn } from '../../examples/gpu/runtimes.js';
 import { formatTable, updateTables } from '../report/markdown.js';
 import { countRun, countsTable } from './counts.js';
 
@@ -24,20 +23,19 @@ const { description, isFallbackAdapter } = (await navigator.gpu.requestAdapter({
   .info;
 const ort = await import('../../node_modules/onnxruntime-web/dist/ort.jspi.min.mjs');
 ort.env.wasm.numThreads = 1;
-const runtimes = [onWeftnn(weftnn), onOnnxRuntime(ort)];
 console.log(`${description}; Node ${process.versions.node}; onnxruntime-web ${ort.env.versions.web}`);
 
-await warmUp(weftnn.createGraph, runtimes);
+const entrants = await startEntrants(weftnn, ort);
 
 const speeds = [];
 const counted = [];
 for (const { id, title, describe } of chosen) {
   console.error(`measuring ${id}`);
   const model = { title, ...(await buildModel(weftnn.createGraph, describe)) };
-  if (values.only !== 'counts') speeds.push(...(await compare(model, runtimes, Number(values.rounds))));
+  if (values.only !== 'counts') speeds.push(...(await compare(model, entrants, Number(values.rounds))));
   if (values.only === 'speed') continue;
   const counts = [];
-  for (const runtime of runtimes) counts.push(await countRun(globals, model, runtime));
+  for (const runtime of [entrants.ours, entrants.peer]) counts.push(await countRun(globals, model, runtime));
   counted.push({ title: model.carry ? `${title}, one token` : title, fileBytes: model.bytes.length, counts });
 }
 

@@ -77,3 +77,9 @@ export async function buildModel(createGraph, describe) {
     graph.dispose();
   }
 }
+
+/** y = -x, for a vector of any length. @param {typeof import('weftnn').createGraph} createGraph */
+export const buildTrivialModel = (createGraph) =>
+  buildModel(createGraph, (b) => {
+    b.graph.setOutputs({ y: b.op('Neg', [b.graph.addInput('x', { dtype: 'float32', shape: ['length'] })]) });
+  });

@@ -1,6 +1,17 @@
 // Times two runtimes in turns. This runs on the page, and in `npm run bench -- --device webgpu`.
-import { buildModel } from './builder.js';
+import { buildTrivialModel } from './builder.js';
 import { int64, someTokens } from './models.js';
+import { onCapturingOnnxRuntime, onOnnxRuntime, onWeftnn } from './runtimes.js';
+
+/**
+ * @typedef {import('./runtimes.js').Runtime} Runtime
+ * @typedef {{ ours: Runtime, peer: Runtime, capturingPeer: Runtime, referee: Runtime }} Entrants
+ * @typedef {object} Row
+ * @property {string} title
+ * @property {number[]} ms for weftnn, and then its peer
+ * @property {number[]} [firstMs]
+ * @property {boolean} [isApart] left out of the mean
+ */
 
 export const PROMPT_TOKENS = 128;
 const NEW_TOKENS = 32;
@@ -26,14 +37,16 @@ async function timed(work) {
 
 /**
  * Starts the engines, so that a first result includes only a model's own loading and shaders.
- * @param {typeof import('weftnn').createGraph} createGraph
- * @param {import('./runtimes.js').Runtime[]} runtimes
+ * @param {typeof import('weftnn')} weftnn
+ * @param {typeof import('onnxruntime-web')} ort
+ * @returns {Promise<Entrants>}
  */
-export async function warmUp(createGraph, runtimes) {
-  const trivial = await buildModel(createGraph, (b) => {
-    b.graph.setOutputs({ y: b.op('Neg', [b.graph.addInput('x', { dtype: 'float32', shape: [4] })]) });
-  });
-  for (const runtime of runtimes) await (await runtime(trivial)).dispose();
+export async function startEntrants(weftnn, ort) {
+  const [ours, peer] = [onWeftnn(weftnn), onOnnxRuntime(ort)];
+  const trivial = await buildTrivialModel(weftnn.createGraph);
+  for (const runtime of [ours, peer]) await (await runtime(trivial)).dispose();
+  const capturingPeer = onCapturingOnnxRuntime(ort, weftnn.createGraph);
+  return { ours, peer, capturingPeer, referee: onOnnxRuntime(ort, 'wasm') };
 }
 
 /** The milliseconds of each part of the model's work, and a result. */
@@ -56,20 +69,23 @@ async function takeTurn(model, loaded, turnMs) {
   return { parts: { '': median(runs.map(({ ms }) => ms)) }, firstMs: runs[0].ms, result: runs[0].result };
 }
 
-function checkAgreement(title, [ours, theirs]) {
-  const largest = theirs.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  const difference = ours.reduce((most, value, i) => Math.max(most, Math.abs(value - theirs[i])), 0);
-  if (ours.length === theirs.length && difference <= MOST_DIFFERENCE * largest) return;
-  throw new Error(`${title}: the runtimes differ by ${difference}, where the largest result is ${largest}`);
+function agree(actual, expected) {
+  const largest = expected.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  const isClose = (value, i) => Math.abs(value - expected[i]) <= MOST_DIFFERENCE * largest;
+  return actual.length === expected.length && actual.every(isClose);
 }
 
-/**
- * @typedef {{ title: string, ms: number[], firstMs?: number[] }} Row with a figure for each runtime
- * @param {{ title: string }} model from buildModel
- * @param {import('./runtimes.js').Runtime[]} runtimes weftnn, and then its peer
- * @returns {Promise<Row[]>}
- */
-export async function compare(model, runtimes, rounds) {
+/** If the results differ, the referee decides. Throws if weftnn's is wrong. */
+async function isPeerWrong(model, [ours, theirs], referee) {
+  if (agree(ours, theirs)) return false;
+  const loaded = await referee(model);
+  const { result: expected } = await takeTurn(model, loaded, 0).finally(loaded.dispose);
+  if (!agree(ours, expected)) throw new Error(`${model.title}: weftnn's result is not that of onnxruntime on the CPU`);
+  return !agree(theirs, expected);
+}
+
+/** @param {Runtime[]} runtimes weftnn, and then its peer @param {Runtime} referee @returns {Promise<Row[]>} */
+async function race(model, runtimes, referee, rounds) {
   const entries = [];
   try {
     for (const runtime of runtimes) {
@@ -79,17 +95,15 @@ export async function compare(model, runtimes, rounds) {
       const { firstMs, result } = await takeTurn(model, loaded, TURN_MS);
       Object.assign(entry, { firstMs: loadMs + firstMs, result });
     }
-    checkAgreement(
-      model.title,
-      entries.map(({ result }) => result),
-    );
+    const results = entries.map(({ result }) => result);
+    const remark = (await isPeerWrong(model, results, referee)) ? " (the peer's result is wrong)" : '';
     for (let round = 0; round < rounds; round++) {
       for (const { loaded, turns } of round % 2 ? entries.toReversed() : entries) {
         turns.push((await takeTurn(model, loaded, TURN_MS)).parts);
       }
     }
     return Object.keys(entries[0].turns[0]).map((part, i) => ({
-      title: model.title + part,
+      title: model.title + part + remark,
       ms: entries.map(({ turns }) => median(turns.map((turn) => turn[part]))),
       firstMs: i === 0 ? entries.map(({ firstMs }) => firstMs) : undefined,
     }));
@@ -98,15 +112,30 @@ export async function compare(model, runtimes, rounds) {
   }
 }
 
+/**
+ * A decoder has one more row, for a token beside a peer that replays its commands.
+ * @param {{ title: string }} model from buildModel
+ * @param {Entrants} entrants
+ * @returns {Promise<Row[]>}
+ */
+export async function compare(model, { ours, peer, capturingPeer, referee }, rounds) {
+  const rows = await race(model, [ours, peer], referee, rounds);
+  if (!model.carry) return rows;
+  const title = `${model.title} beside graph capture`;
+  const [, token] = await race({ ...model, title }, [ours, capturingPeer], referee, rounds);
+  return [...rows, { ...token, isApart: true }];
+}
+
 /** @param {Row[]} rows @returns {{ header: string[], lines: string[][] }} */
 export function speedTable(rows) {
   const figure = (ms) => ms?.toFixed(ms < 10 ? 2 : ms < 100 ? 1 : 0) ?? '';
-  const ratios = rows.map(({ ms: [ours, theirs] }) => theirs / ours);
+  const ratioOf = ({ ms: [ours, theirs] }) => theirs / ours;
+  const ratios = rows.filter(({ isApart }) => !isApart).map(ratioOf);
   const mean = Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
-  const lines = rows.map(({ title, ms, firstMs = [] }, i) => [
+  const lines = rows.map(({ title, ms, firstMs = [] }) => [
     title,
     ...ms.map(figure),
-    `${ratios[i].toFixed(2)}×`,
+    `${ratioOf({ ms }).toFixed(2)}×`,
     figure(firstMs[0]),
     figure(firstMs[1]),
   ]);

@@ -2,9 +2,8 @@
 import { byId, element, Status } from '../shared/page.js';
 import * as weftnn from '../weftnn/index.js';
 import { buildModel } from './builder.js';
-import { compare, speedTable, warmUp } from './compare.js';
+import { compare, speedTable, startEntrants } from './compare.js';
 import { MODELS } from './models.js';
-import { onOnnxRuntime, onWeftnn } from './runtimes.js';
 
 const ROUNDS = 5;
 // A phone has room for these.
@@ -26,14 +25,14 @@ async function measure(adapterName) {
   status.show('Starting both engines…');
   const ort = await import('./onnxruntime/ort.webgpu.min.mjs');
   ort.env.wasm.numThreads = 1;
-  const runtimes = [onWeftnn(weftnn), onOnnxRuntime(ort)];
-  await warmUp(weftnn.createGraph, runtimes);
+  const entrants = await startEntrants(weftnn, ort);
   const heading = `${adapterName}; onnxruntime-web ${ort.env.versions.web}\n${navigator.userAgent}`;
   const rows = [];
   for (const { title, describe } of chosen) {
     status.show(`Measuring ${title}…`);
     await new Promise((resolve) => setTimeout(resolve));
-    rows.push(...(await compare({ title, ...(await buildModel(weftnn.createGraph, describe)) }, runtimes, ROUNDS)));
+    const model = { title, ...(await buildModel(weftnn.createGraph, describe)) };
+    rows.push(...(await compare(model, entrants, ROUNDS)));
     byId('results').value = `${heading}\n\n${toMarkdown(speedTable(rows))}\n`;
     byId('copy').disabled = false;
   }
