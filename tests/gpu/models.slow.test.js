@@ -21,6 +21,7 @@ import { gpuBytes, leftToCpu, onBareDevice, tripsOf } from './support.js';
 
 jest.setTimeout(SETUP_TIMEOUT);
 const onGpu = onBareDevice();
+const onSoftware = onBareDevice('software');
 const folder = folders();
 
 const photograph = (dir) => photographs(dir, 1);
@@ -126,7 +127,9 @@ describe('decoders', () => {
       await runTool('llama-quantize', ['--pure', join(dir, 'llama-wide.gguf'), narrow, type]);
       await runTool('llama-quantize', ['--allow-requantize', '--pure', narrow, wide, 'F32']);
       for (const tokens of [ids, ids.slice(0, 2)]) {
-        expectCloseToScale(await logitsOf(narrow, tokens, onGpu), await logitsOf(wide, tokens, {}));
+        const expected = await logitsOf(wide, tokens, {});
+        for (const options of [onGpu, onSoftware])
+          expectCloseToScale(await logitsOf(narrow, tokens, options), expected);
       }
     },
   );

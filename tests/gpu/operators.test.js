@@ -5,6 +5,7 @@ import { build, op, withModel } from '../passes/expressions.js';
 import { randomModel } from '../passes/random-graphs.js';
 import { checkFastPath } from '../structured/check.js';
 import { FAST_PATHS } from '../structured/fast-paths.js';
+import { checkInfiniteFilter } from '../structured/infinite-filter.js';
 import { checkPhase, PHASE_CASES } from '../structured/phase.js';
 import { expectClose, expectCloseToScale } from '../support/compare.js';
 import { kernelCases } from '../support/kernel-cases.js';
@@ -139,6 +140,9 @@ describe('what WGSL leaves open', () => {
     return expectFailure(run(op.Gather(rng(1).tensor([300, 8]), 'ids'), feeds), 'operator-failed', `${index}`);
   });
 });
+
+test("a transposed convolution's infinite weight reaches only its own outputs", () =>
+  checkInfiniteFilter(['w'], onGpu));
 
 test.each(PHASE_CASES)('in %s, a negative real bin has the phase that PyTorch gives it', (_, to, length) =>
   checkPhase(to, length, onGpu),

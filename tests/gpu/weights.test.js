@@ -8,15 +8,15 @@ import { expectCloseToScale } from '../support/compare.js';
 import { tensorOf } from '../support/onnx.js';
 import { runWeft } from '../support/oracle.js';
 import { rng } from '../support/random.js';
-import { callsOf, leftToCpu, onBareDevice } from './support.js';
+import { ADAPTERS, callsOf, leftToCpu, onBareDevice } from './support.js';
 
 const MOST_BYTES = 2 ** 14;
 const random = rng(5);
 const folder = tiny.folders();
 const onGpu = onBareDevice();
 
-describe('on a device with small buffers', () => {
-  const small = onBareDevice();
+describe.each(ADAPTERS)('on %s with small buffers', (adapter) => {
+  const small = onBareDevice(adapter);
   beforeAll(() => {
     const limits = { maxBufferSize: MOST_BYTES, maxStorageBufferBindingSize: MOST_BYTES };
     Object.defineProperty(small.device, 'limits', { value: limits });

@@ -1,3 +1,4 @@
+import { checkInfiniteFilter } from '../structured/infinite-filter.js';
 import { expectClose } from '../support/compare.js';
 import { model, node, operatorModel, tensorOf, valuesOf } from '../support/onnx.js';
 import { checkModel, checkOp, inContext, runNative, runWeft } from '../support/oracle.js';
@@ -194,6 +195,13 @@ describe('ConvTranspose', () => {
     const y = await run('ConvTranspose', inputs, { strides: [1, 2], pads: [0, 0, 0, -1] }, WEIGHTS);
     expectClose(y, tensorOf([1.5, 10.5, 102.5, 20.5, 203.5, 30.5, 300.5, 0.5], [1, 1, 1, 8]));
   });
+
+  test.each([
+    ['constant', ['w']],
+    ['fed', []],
+  ])('keeps a %s weight that is not finite from the outputs that it does not reach', (_, constants) =>
+    checkInfiniteFilter(constants),
+  );
 
   test('with negative pads on any side', async () => {
     const own = rng(2);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "gpu/rules/formulas.h"
+#include "ops/conv/filters.h"
 #include "ops/conv/geometry.h"
 #include "ops/movement/int_list.h"
 #include "ops/nodes.h"
@@ -71,6 +72,8 @@ const char* refuse_transposed(const Graph& graph, const Node& node) {
       (any("strides", is_above_one) && any("dilations", is_above_one))) {
     return "no shader for its attributes";
   }
+  const auto& weights = graph.value(node.input(1)).constant;
+  if (weights && has_non_finite(weights->tensor())) return "a weight is not finite";
   return refuse_volumes(graph, node);
 }
 

@@ -2,6 +2,7 @@
 #include "ops/conv/filters.h"
 #include "ops/conv/geometry.h"
 #include "ops/fused_activation.h"
+#include "ops/invoke.h"
 #include "ops/linear/epilogue.h"
 
 // The kernels work channels-last. ONNX's operators transpose on the way in and out; the layout pass replaces them with
@@ -37,7 +38,14 @@ std::unique_ptr<Filters> filters_for(const OpContext& ctx, const Tensor& weights
 void pack_conv(PackContext& ctx) {
   const Tensor* weights = ctx.constant(1);
   if (weights == nullptr || weights->dtype() != DType::kFloat32 || weights->count() == 0) return;
+  if (is_transposed(ctx) && has_non_finite(*weights)) return;
   ctx.set_packed(filters_for(ctx, *weights, is_channels_last(ctx)), {1});
+}
+
+// As if every sum were zero.
+void apply_epilogue(const kernels::Convolution& conv) {
+  const size_t pixels = conv.batch * conv.output.count();
+  kernels::gemm({pixels, conv.output_channels, 0, conv.x, 0, conv.x, conv.y, conv.output_channels, conv.epilogue});
 }
 
 // Channels first, straight from the definition.
@@ -81,6 +89,24 @@ void convolve_doubles(RunContext& ctx, const ConvGeometry& geometry) {
   }
 }
 
+// For weights that the kernels cannot take: see has_non_finite.
+void transpose_by_definition(RunContext& ctx, const Tensor& x, kernels::Convolution conv) {
+  Attributes attributes;
+  for (const Attribute& attribute : ctx.attributes()) {
+    if (find_word("auto_pad dilations group kernel_shape output_padding output_shape pads strides", attribute.name()) >=
+        0)
+      attributes.set(attribute);
+  }
+  const auto widen = [](const Tensor& tensor) { return convert_fast(tensor, DType::kFloat64); };
+  const Tensor exact = ctx.apply("ConvTranspose", {widen(to_channels_first(x)), widen(ctx.input(1))}, attributes);
+  Tensor sums = to_channels_last(convert_fast(exact, DType::kFloat32));
+  for (size_t i = 0; conv.epilogue.residual != nullptr && i < sums.count(); ++i) {
+    sums.data<float>()[i] += conv.epilogue.residual[i];
+  }
+  conv.epilogue.residual = sums.data<float>();
+  apply_epilogue(conv);
+}
+
 void run_conv(RunContext& ctx) {
   const bool channels_last = is_channels_last(ctx);
   const Tensor& weights = ctx.input(1);
@@ -96,9 +122,11 @@ void run_conv(RunContext& ctx) {
                                      window.output,     window.kernel,   window.strides,    window.dilations,
                                      window.pads_begin, x.data<float>(), epilogue.target(), epilogue.at(0)};
   if (weights.count() == 0) {
-    kernels::gemm({conv.batch * conv.output.count(), outputs, 0, conv.x, 0, conv.x, conv.y, outputs, conv.epilogue});
+    apply_epilogue(conv);
   } else if (const auto* filters = ctx.packed<Filters>()) {
     filters->apply(conv);
+  } else if (is_transposed(ctx) && has_non_finite(weights)) {
+    transpose_by_definition(ctx, x, conv);
   } else {
     // Weights that change, as in training, are transformed at each run, which takes enough pixels to pay for.
     const size_t pixels = conv.output.count();

@@ -1,6 +1,11 @@
 #include "ops/conv/filters.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "ops/invoke.h"
+
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -149,6 +154,11 @@ std::unique_ptr<Filters> pack_filters(const Tensor& weights, const FilterOptions
     if (std::unique_ptr<Filters> filters = pack_winograd_filters(weights, options)) return filters;
   }
   return pack_general_filters(weights, options);
+}
+
+bool has_non_finite(const Tensor& weights) {
+  const Tensor floats = convert_fast(weights, DType::kFloat32);
+  return !std::ranges::all_of(floats.span<float>(), [](float weight) { return std::isfinite(weight); });
 }
 
 }  // namespace weft

@@ -39,4 +39,8 @@ std::unique_ptr<Filters> pack_filters(const Tensor& weights, const FilterOptions
 // Any convolution, as products on gathered rows.
 std::unique_ptr<DirectFilters> pack_general_filters(const Tensor& weights, const FilterOptions& options);
 
+// Kernels and shaders read zeros past an image's edge. A transposed convolution has none there, and a weight that is
+// not finite would turn them into NaN.
+bool has_non_finite(const Tensor& weights);
+
 }  // namespace weft
