@@ -69,6 +69,18 @@ async function hosts({ open, models: [{ file }], rounds }) {
   return { header: ['Host', 'Prompt', 'Node 26', 'Ratio', 'Token', 'Node 26', 'Ratio'], lines };
 }
 
+async function secondThread({ open, models, rounds }) {
+  const lines = [];
+  for (const name of [MAIN_HOST, 'chromium']) {
+    const host = await open(name);
+    for (const model of models.filter(({ type }) => type === 'Q4_0')) {
+      const entries = await race([weftnn(host, model.file, 2), weftnn(host, model.file, 1)], { rounds });
+      lines.push([host.title, model.name, ...PARTS.flatMap((part) => versus(...entries, part))]);
+    }
+  }
+  return { header: ['Host', 'File', 'Prompt', 'On one thread', 'Gain', 'Token', 'On one thread', 'Gain'], lines };
+}
+
 async function sampling({ open, models: [{ file }], rounds }) {
   const person = {
     name: { type: 'string' },
@@ -121,4 +133,4 @@ async function perplexity({ models }) {
   return { header: ['File', 'weftnn', 'llama.cpp', 'Difference'], lines };
 }
 
-export const TABLES = { native, long, chromium, hosts, sampling, memory, perplexity };
+export const TABLES = { native, long, chromium, hosts, threads: secondThread, sampling, memory, perplexity };
