@@ -28,7 +28,8 @@ class ThreadGovernor {
     rest_left_ms_ -= job.elapsed_ms;
     if (threads == 1) return;
     const size_t fewer = threads * 3 / 4;
-    balance_ms_ = std::min(balance_ms_ + time_on(fewer, threads, job) - job.elapsed_ms, kMostBalanceMs);
+    const double gain_ms = time_on(fewer, threads, job) - job.elapsed_ms;
+    balance_ms_ = std::min(balance_ms_ + (gain_ms > 0 ? kShareOfGain * gain_ms : gain_ms), kMostBalanceMs);
     if (balance_ms_ < 0) {
       ceiling_ = fewer;
       balance_ms_ = kOpeningBalanceMs;
@@ -45,6 +46,8 @@ class ThreadGovernor {
   void charge(double ms) { balance_ms_ -= ms; }
 
  private:
+  // Tasks take longer beside another thread's than they would alone, so a job's gain is less than it seems.
+  static constexpr double kShareOfGain = 0.5;
   // What a failed trial costs, besides the stall that ends it.
   static constexpr double kOpeningBalanceMs = 10;
   // Enough to ride out a long garbage collection. It is also the most that is lost when a machine turns busy.
