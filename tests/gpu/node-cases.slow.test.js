@@ -61,11 +61,9 @@ test(
     }
     for (const options of [onGpu, { ...onSoftware, kvCache: 'float16' }]) {
       const llm = await loadGenerator(gguf(GGUF_KEYS, ggufTensors(true)), options);
-      await llm.complete(bytesOf('a long prompt. '.repeat(20)), {
-        maxTokens: 3,
-        ignoreEos: true,
-        repetitionPenalty: 2,
-      });
+      const settings = { maxTokens: 3, ignoreEos: true, repetitionPenalty: 2 };
+      // The second text outgrows the cache's buffer.
+      for (const count of [1, 20]) await llm.complete(bytesOf('a long prompt. '.repeat(count)), settings);
       await llm.dispose();
     }
     const files = readdirSync(join(root, 'src', 'gpu', 'shaders')).map((file) => file.replace('.wgsl', ''));

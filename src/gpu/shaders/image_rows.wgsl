@@ -33,15 +33,15 @@ fn source_of(row: Row, depth: u32) -> u32 {
   return select(NONE, at, all(pixel < params.input.xy) && depth < params.depth);
 }
 
-fn element_of(row: Row, depth: u32) -> f32 {
-  let at = source_of(row, depth);
-  if (at == NONE) { return 0; }
-  return a(at);
-}
-
 fn row_quad(row: Row, depth: u32) -> vec4f {
   if (!HAS_WHOLE_QUADS) {
-    return vec4f(element_of(row, depth), element_of(row, depth + 1), element_of(row, depth + 2), element_of(row, depth + 3));
+    // As a loop, since a product has many copies of this. Written out, it takes SwiftShader minutes to compile.
+    var quad = vec4f();
+    for (var i = 0u; i < 4; i++) {
+      let at = source_of(row, depth + i);
+      quad = vec4f(quad.yzw, select(a(at), 0, at == NONE));
+    }
+    return quad;
   }
   let at = source_of(row, depth);
   if (at == NONE) { return vec4f(); }
