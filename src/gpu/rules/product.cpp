@@ -38,7 +38,10 @@ Sums choose_tile(const ProductSizes& sizes) {
 }
 
 Kernel with_sums(Kernel kernel, const Sums& sums) {
-  return kernel.include(sums.file).constant("TILE_ROWS", sums.rows).constant("TILE_COLUMNS", sums.columns);
+  return kernel.include("tiles")
+      .include(sums.file)
+      .constant("TILE_ROWS", sums.rows)
+      .constant("TILE_COLUMNS", sums.columns);
 }
 
 void add_ggml_weights(Kernel& kernel, const View& panels) {

@@ -3,7 +3,7 @@
 //
 //   the rows      batch_at, row_at, row_quad, weight_depth and target_of: matrix_rows.wgsl or image_rows.wgsl
 //   the weights   run_at and weight_quad: matrix_weights.wgsl or ggml_weights.wgsl
-//   the sums      one of the files whose names end in _product.wgsl
+//   the sums      one of the files whose names end in _product.wgsl. All but the depthwise one need tiles.wgsl
 //
 // A quad is four neighbours along the depth. It starts at a multiple of four, and is zero past the end.
 

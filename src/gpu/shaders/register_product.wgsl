@@ -21,12 +21,9 @@ fn column_quad(batch: Batch, column: u32, depth: u32) -> vec4f { return weight_q
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let tile_size = vec2u(TILE_ROWS, TILE_COLUMNS);
-  let tiles = (vec2u(params.rows, params.columns) + tile_size - 1) / tile_size;
-  let index = group_index(group);
-  if (index >= params.batches * tiles.x * tiles.y) { return; }
-  let batch = batch_at(index / (tiles.x * tiles.y));
-  let corner = vec2u(index / tiles.y % tiles.x, index % tiles.y) * tile_size;
+  if (!has_tile(group)) { return; }
+  let batch = batch_of(group);
+  let corner = corner_of(group);
   let first_column = corner.y + 4 * thread;
   let columns = min(first_column + LANES, vec4u(params.columns - 1));
   let rows = array(four_rows(batch, corner.x), four_rows(batch, corner.x + 4), four_rows(batch, corner.x + 8), four_rows(batch, corner.x + 12));

@@ -39,11 +39,9 @@ fn fetch(batch: Batch, first_row: Row, second_row: Row, columns: vec2u, depth: u
 
 @compute @workgroup_size(GROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let tiles = (vec2u(params.rows, params.columns) + TILE_EDGE - 1) / TILE_EDGE;
-  let index = group_index(group);
-  if (index >= params.batches * tiles.x * tiles.y) { return; }
-  let batch = batch_at(index / (tiles.x * tiles.y));
-  let corner = vec2u(index / tiles.y % tiles.x, index % tiles.y) * TILE_EDGE;
+  if (!has_tile(group)) { return; }
+  let batch = batch_of(group);
+  let corner = corner_of(group);
 
   // Past the edge, the last row or column is read again, and `finish` drops the sums.
   let own_quad = thread % STEP_QUADS;
