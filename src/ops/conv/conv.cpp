@@ -10,6 +10,9 @@
 namespace weft {
 namespace {
 
+#define WEFT_CONV_ATTRIBUTES "group=1 " WEFT_WINDOW_ATTRIBUTES
+#define WEFT_TRANSPOSED_ATTRIBUTES WEFT_CONV_ATTRIBUTES " output_padding output_shape"
+
 bool is_transposed(const OpContext& ctx) { return std::string_view(ctx.op().name).ends_with("Transpose"); }
 bool is_channels_last(const OpContext& ctx) { return ctx.attributes().get_int("channels_last", 0) != 0; }
 
@@ -93,9 +96,7 @@ void convolve_doubles(RunContext& ctx, const ConvGeometry& geometry) {
 void transpose_by_definition(RunContext& ctx, const Tensor& x, kernels::Convolution conv) {
   Attributes attributes;
   for (const Attribute& attribute : ctx.attributes()) {
-    if (find_word("auto_pad dilations group kernel_shape output_padding output_shape pads strides", attribute.name()) >=
-        0)
-      attributes.set(attribute);
+    if (find_word(WEFT_TRANSPOSED_ATTRIBUTES, attribute.name()) >= 0) attributes.set(attribute);
   }
   const auto widen = [](const Tensor& tensor) { return convert_fast(tensor, DType::kFloat64); };
   const Tensor exact = ctx.apply("ConvTranspose", {widen(to_channels_first(x)), widen(ctx.input(1))}, attributes);
@@ -136,9 +137,6 @@ void run_conv(RunContext& ctx) {
   const Tensor y = epilogue.finish();
   ctx.set_output(0, channels_last ? y : to_channels_first(y));
 }
-
-#define WEFT_CONV_ATTRIBUTES "group=1 " WEFT_WINDOW_ATTRIBUTES
-#define WEFT_TRANSPOSED_ATTRIBUTES WEFT_CONV_ATTRIBUTES " output_padding output_shape"
 
 // Conv's weights are [M, C / groups, ...], and ConvTranspose's [C, M / groups, ...].
 template <size_t kAxis>

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "ops/invoke.h"
-
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "kernels/movement/copy.h"
+#include "ops/invoke.h"
 
 namespace weft {
 namespace {
